@@ -1,0 +1,105 @@
+//! Installs what a task lacks: system packages, and toolkits under `target/`.
+
+use crate::{layout::Toolkit, target_dir};
+use anyhow::{Context, Result, anyhow, bail};
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
+
+/// The toolkit that the committed bindings come from.
+pub const MAIN_TOOLKIT: &str = "13.0";
+pub const OTHER_TOOLKITS: [&str; 3] = ["12.2", "12.9", "13.2"];
+
+/// Package managers, each with the words that install a package without questions.
+const MANAGERS: [(&str, &str); 4] = [
+    ("apt-get", "install -y -qq --no-install-recommends"),
+    ("dnf", "install -y"),
+    ("pacman", "-S --needed --noconfirm"),
+    ("zypper", "--non-interactive install"),
+];
+
+/// Installs `what`, given its packages for each of [`MANAGERS`].
+fn system_package(sh: &Shell, what: &str, packages: [&str; 4]) -> Result<()> {
+    let ((manager, verb), packages) = MANAGERS
+        .into_iter()
+        .zip(packages)
+        .find(|((manager, _), _)| which::which(manager).is_ok())
+        .with_context(|| format!("install {what} (on Debian: {}), then run this again", packages[0]))?;
+    let sudo = if cmd!(sh, "id -u").read()? == "0" { "" } else { "sudo " };
+    let mut line = format!("{sudo}{manager} {verb} {packages}");
+    if manager == "apt-get" {
+        line = format!("{sudo}apt-get update -qq; {line}");
+    }
+    eprintln!("Installing {what}: {line}");
+    cmd!(sh, "sh -c {line}")
+        .env("DEBIAN_FRONTEND", "noninteractive")
+        .quiet()
+        .run()
+        .map_err(|_| anyhow!("could not install {what}. Run this, then try again:\n\n    {line}"))
+}
+
+fn succeeds(command: xshell::Cmd<'_>) -> bool {
+    command.quiet().ignore_stdout().ignore_stderr().run().is_ok()
+}
+
+/// Whether the system's loader knows a library whose name starts with `name`.
+pub fn has_library(sh: &Shell, name: &str) -> bool {
+    let listing = cmd!(sh, "/sbin/ldconfig -p").read().unwrap_or_default();
+    listing.lines().any(|line| line.trim_start().starts_with(name))
+}
+
+pub fn libclang(sh: &Shell) -> Result<()> {
+    let known = ["libclang.so", "libclang-1", "libclang-2"].iter().any(|name| has_library(sh, name));
+    if known || sh.var_os("LIBCLANG_PATH").is_some() {
+        return Ok(());
+    }
+    system_package(sh, "libclang", ["libclang-dev", "clang-devel", "clang", "clang-devel"])
+}
+
+pub fn pocl(sh: &Shell) -> Result<()> {
+    if Path::new("/etc/OpenCL/vendors/pocl.icd").is_file() && has_library(sh, "libOpenCL.so.1") {
+        return Ok(());
+    }
+    let packages = ["pocl-opencl-icd ocl-icd-libopencl1", "pocl ocl-icd", "pocl ocl-icd", "pocl libOpenCL1"];
+    system_package(sh, "PoCL (OpenCL on the CPU)", packages)
+}
+
+/// Installs a program whose package has the program's name.
+pub fn program(sh: &Shell, name: &str) -> Result<()> {
+    if which::which(name).is_ok() { Ok(()) } else { system_package(sh, name, [name; 4]) }
+}
+
+/// Unpacks wheels into `target/wheels/{name}`, unless they are already there.
+pub fn wheels(sh: &Shell, name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    let dir = target_dir().join("wheels").join(name);
+    if dir.is_dir() {
+        return Ok(dir);
+    }
+    if !succeeds(cmd!(sh, "python3 -m pip --version")) {
+        system_package(sh, "pip", ["python3-pip", "python3-pip", "python-pip", "python3-pip"])?;
+    }
+    eprintln!("Installing {} into {}", requirements.join(" "), dir.display());
+    // An interrupted download must not look like a finished one.
+    let partial = dir.with_file_name(format!("{name}-partial"));
+    sh.remove_path(&partial)?;
+    let pip = cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary=:all: {requirements...} --target");
+    let by_hand = format!("{pip} '{}'", dir.display());
+    if pip.arg(&partial).env("PIP_ROOT_USER_ACTION", "ignore").quiet().run().is_err() {
+        bail!("could not install {name}. Run this, then try again:\n\n    {by_hand}");
+    }
+    std::fs::rename(&partial, &dir)?;
+    Ok(dir)
+}
+
+/// NVIDIA's headers and runtime, at fixed versions so that generated files do not drift.
+pub fn toolkit(sh: &Shell, version: &str) -> Result<Toolkit> {
+    let requirements = match version {
+        "12.2" => ["nvidia-cuda-runtime-cu12==12.2.140", "nvidia-cuda-nvcc-cu12==12.2.140"],
+        "12.9" => ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86"],
+        "13.0" => ["nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88"],
+        "13.2" => ["nvidia-cuda-runtime==13.2.86", "nvidia-cuda-crt==13.2.86"],
+        _ => bail!("no wheels are listed for CUDA {version}"),
+    };
+    let dir = wheels(sh, &format!("cuda-{version}"), &requirements)?;
+    Toolkit::at(&dir, std::env::consts::ARCH)
+        .map_err(|why| anyhow!("{}: {why}. Delete it and try again", dir.display()))
+}
