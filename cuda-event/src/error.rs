@@ -1,0 +1,161 @@
+//! The one error type.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong: the call, the driver's code and, where known, the cause and the cure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(Arc<Detail>);
+
+#[derive(Debug)]
+struct Detail {
+    kind: ErrorKind,
+    call: &'static str,
+    code: Option<(ErrorCode, Option<&'static str>)>,
+    advice: Cow<'static, str>,
+}
+
+/// A driver's own code, kept even if this crate does not know it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// A `CUresult`.
+    Driver(u32),
+    /// A `cudaError_t`.
+    Runtime(u32),
+    /// An OpenCL error, or the status of a failed command.
+    OpenCl(i32),
+}
+
+/// The category of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The CUDA driver or the OpenCL loader is not installed, or cannot start.
+    NoDriver,
+    /// The driver lacks a call that is needed.
+    DriverTooOld,
+    /// There is no such device, or none at all.
+    NoSuchDevice,
+    /// The flags have bits that this crate does not know.
+    UnknownFlags,
+    /// `INTERPROCESS` was given without `DISABLE_TIMING`.
+    TimedInterprocess,
+    /// The objects belong to different contexts, or the context is of the wrong sort.
+    WrongContext,
+    /// The event, or its OpenCL queue, was created without timing.
+    Untimed,
+    /// The event has never been recorded.
+    Unrecorded,
+    /// The work has not finished yet.
+    NotFinished,
+    /// The end came before the start.
+    Swapped,
+    /// GPU work faulted. The context is lost, and the device runs no more of its work.
+    DeviceFault,
+    /// The context was destroyed or reset, or the driver has shut down.
+    ContextDestroyed,
+    /// The driver ran out of memory or handles.
+    OutOfMemory,
+    /// The stream is being captured into a graph.
+    Capturing,
+    /// The call is only for a stream that is being captured.
+    NotCapturing,
+    /// The event was last recorded in a capture, so it has no meaning to the host.
+    CapturedEvent,
+    /// This process is the child of a `fork`, where the driver cannot be used.
+    Forked,
+    /// A gate reached its time limit before it was opened.
+    GateExpired,
+    /// A stated limit of this crate was reached.
+    LimitReached,
+    /// `wait_any` was given nothing to wait for.
+    EmptyList,
+    /// The bytes are not an IPC handle that the driver can open.
+    MalformedHandle,
+    /// The IPC handle was exported by this process.
+    OwnHandle,
+    /// The event was not created for sharing between processes.
+    NotShareable,
+    /// An OpenCL command or user event failed.
+    CommandFailed,
+    /// An OpenCL user event has no timestamps.
+    UserEvent,
+    /// An argument cannot be used.
+    InvalidArgument,
+    /// The back end cannot do this.
+    Unsupported,
+    /// The operating system refused, for instance to start a thread.
+    System,
+    /// Anything else: see [`Error::code`]. A later release may give such an error its own kind.
+    Other,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(
+        kind: ErrorKind,
+        call: &'static str,
+        advice: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self(Arc::new(Detail { kind, call, code: None, advice: advice.into() }))
+    }
+
+    #[cold]
+    pub(crate) fn coded(
+        kind: ErrorKind,
+        call: &'static str,
+        code: ErrorCode,
+        name: Option<&'static str>,
+        advice: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self(Arc::new(Detail { kind, call, code: Some((code, name)), advice: advice.into() }))
+    }
+
+    /// Gives the cause of a code that means something particular to one call.
+    #[cold]
+    pub(crate) fn explained(self, kind: ErrorKind, advice: impl Into<Cow<'static, str>>) -> Self {
+        Self(Arc::new(Detail { kind, call: self.0.call, code: self.0.code, advice: advice.into() }))
+    }
+
+    /// Returns the category.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Returns the name of the call that failed: the driver's, or ours if we refused first.
+    pub fn call(&self) -> &'static str {
+        self.0.call
+    }
+
+    /// Returns the driver's code, if the error came from a driver.
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.0.code.map(|(code, _)| code)
+    }
+}
+
+impl fmt::Display for Detail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed", self.call)?;
+        if let Some((code, name)) = self.code {
+            let number = match code {
+                ErrorCode::Driver(number) | ErrorCode::Runtime(number) => i64::from(number),
+                ErrorCode::OpenCl(number) => i64::from(number),
+            };
+            match name {
+                Some(name) => write!(f, " with {name} ({number})")?,
+                None => write!(f, " with code {number}")?,
+            }
+        }
+        if self.advice.is_empty() { Ok(()) } else { write!(f, ": {}", self.advice) }
+    }
+}
+
+#[test]
+fn a_result_fits_in_a_register() {
+    assert_eq!(size_of::<Result<()>>(), size_of::<usize>());
+}

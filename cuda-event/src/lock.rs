@@ -1,0 +1,7 @@
+//! Locking that ignores poison: no user code runs under our locks, and `Drop` must not panic.
+
+use std::sync::{LockResult, PoisonError};
+
+pub(crate) fn unpoisoned<Guard>(result: LockResult<Guard>) -> Guard {
+    result.unwrap_or_else(PoisonError::into_inner)
+}

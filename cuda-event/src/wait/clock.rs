@@ -1,0 +1,62 @@
+//! Time and sleep, behind a trait so that the pacer can be tested with a fake.
+
+use std::time::{Duration, Instant};
+
+pub(super) trait Clock {
+    fn now(&self) -> Instant;
+    fn sleep(&mut self, duration: Duration);
+}
+
+#[derive(Default)]
+pub(super) struct SystemClock {
+    slack: Option<TightSlack>,
+}
+
+impl Clock for SystemClock {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn sleep(&mut self, duration: Duration) {
+        self.slack.get_or_insert_with(TightSlack::new);
+        std::thread::sleep(duration);
+    }
+}
+
+/// Stops Linux from adding 50 µs to this thread's sleeps, until dropped.
+pub(super) struct TightSlack {
+    #[cfg(target_os = "linux")]
+    previous: libc::c_int,
+}
+
+#[cfg(target_os = "linux")]
+impl TightSlack {
+    pub fn new() -> Self {
+        // SAFETY: this request takes no pointer, and reads a setting of this thread.
+        let tight = Self { previous: unsafe { libc::prctl(libc::PR_GET_TIMERSLACK) } };
+        tight.set(1);
+        tight
+    }
+
+    fn set(&self, nanoseconds: libc::c_int) {
+        // A slack that could not be read could not be restored.
+        if self.previous > 1 {
+            // SAFETY: this request takes no pointer, and changes a setting of this thread.
+            unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, nanoseconds as libc::c_ulong) };
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for TightSlack {
+    fn drop(&mut self) {
+        self.set(self.previous);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl TightSlack {
+    pub fn new() -> Self {
+        Self {}
+    }
+}

@@ -1,0 +1,138 @@
+//! The trait for anything that can be waited for, and what a back end supplies for it.
+
+use super::lane::{Lane, Place};
+use super::options::Wait;
+use super::pacer::WaitPolicy;
+use super::{callbacks, threads};
+use crate::error::{Error, ErrorKind, Result};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A back end's view of one piece of work.
+pub trait Source: Send + Sync {
+    /// Asks once, without blocking and without disturbing other threads.
+    fn query(&self) -> Result<bool>;
+
+    /// Its place in an ordered stream, if it has a fixed one.
+    fn place(&self) -> Option<(&Lane, &Place)> {
+        None
+    }
+}
+
+pub trait Sealed {
+    #[doc(hidden)]
+    fn borrowed_source(&self) -> &dyn Source;
+    #[doc(hidden)]
+    fn shared_source(&self) -> Arc<dyn Source>;
+}
+
+/// GPU work that can be waited for: a marker, an event, a timing or an OpenCL event.
+///
+/// Each of those can also be `.await`ed, on any executor. [`Wait`] adds a policy for one call,
+/// lists, and deadlines for futures.
+///
+/// Every method fails if the work or its device did. The trait is sealed.
+pub trait Completion: Sealed {
+    /// Returns whether the work has finished. Does not wait.
+    #[inline]
+    fn is_complete(&self) -> Result<bool, Error> {
+        self.borrowed_source().query()
+    }
+
+    /// Blocks until the work has finished.
+    fn wait(&self) -> Result<(), Error> {
+        Wait::new().one(self).map(drop)
+    }
+
+    /// Blocks for at most `timeout`, and returns whether the work has finished.
+    ///
+    /// Zero asks once, and `Duration::MAX` waits for ever.
+    fn wait_timeout(&self, timeout: Duration) -> Result<bool, Error> {
+        Wait::new().timeout(timeout).one(self)
+    }
+
+    /// Blocks until `deadline` at the latest, and returns whether the work has finished.
+    fn wait_deadline(&self, deadline: Instant) -> Result<bool, Error> {
+        Wait::new().deadline(deadline).one(self)
+    }
+
+    /// Runs `callback` exactly once, when the work has finished or failed.
+    ///
+    /// Callbacks share one thread of their own, and may call the driver. One that blocks delays
+    /// only other callbacks, and one that panics harms nothing.
+    ///
+    /// # Errors
+    ///
+    /// Fails, without running the callback, if a thread cannot start or after a `fork`.
+    fn on_complete(
+        &self,
+        callback: impl FnOnce(Result<(), Error>) + Send + 'static,
+    ) -> Result<(), Error>
+    where
+        Self: Sized,
+    {
+        call_back(self, None, Box::new(callback))
+    }
+
+    /// Holds `value`, such as a pinned buffer, until the device can no longer be using it.
+    ///
+    /// It is dropped on the callback thread after success or an [`ErrorKind::DeviceFault`], whatever
+    /// happens to `self` and its futures. After any other error, here or later, it is leaked.
+    fn keep_alive(&self, value: impl Send + 'static) -> Result<(), Error>
+    where
+        Self: Sized,
+    {
+        let value = ManuallyDrop::new(value);
+        let release = move |outcome: Result<()>| {
+            if outcome.err().is_none_or(|error| error.kind() == ErrorKind::DeviceFault) {
+                drop(ManuallyDrop::into_inner(value));
+            }
+        };
+        call_back(self, Some(WaitPolicy::Sleep), Box::new(release))
+    }
+}
+
+fn call_back(work: &dyn Sealed, policy: Option<WaitPolicy>, callback: callbacks::Callback) -> Result<()> {
+    let reactor = threads::reactor()?;
+    let notify = super::reactor::Notify::Callback(callbacks::queue()?, callback);
+    reactor.register(work.shared_source(), policy, notify, Instant::now());
+    Ok(())
+}
+
+macro_rules! through_pointer {
+    ($($pointer:ty),*) => {$(
+        impl<T: Completion + ?Sized> Sealed for $pointer {
+            fn borrowed_source(&self) -> &dyn Source {
+                (**self).borrowed_source()
+            }
+
+            fn shared_source(&self) -> Arc<dyn Source> {
+                (**self).shared_source()
+            }
+        }
+
+        impl<T: Completion + ?Sized> Completion for $pointer {}
+    )*};
+}
+
+through_pointer!(&T, Box<T>, Arc<T>);
+
+/// Lets a completion be awaited, by value or by reference.
+macro_rules! awaitable {
+    ($type:ty) => {
+        $crate::wait::awaitable!(@one $type);
+        $crate::wait::awaitable!(@one &$type);
+    };
+    (@one $type:ty) => {
+        impl ::std::future::IntoFuture for $type {
+            type Output = Result<(), $crate::Error>;
+            type IntoFuture = $crate::WaitFuture<()>;
+
+            fn into_future(self) -> Self::IntoFuture {
+                $crate::wait_all_async([self])
+            }
+        }
+    };
+}
+pub(crate) use awaitable;

@@ -1,0 +1,164 @@
+//! The one future behind every async wait.
+
+use super::alarm::Alarm;
+use super::clock::SystemClock;
+use super::completion::Source;
+use super::options::empty_list;
+use super::pacer::WaitPolicy;
+use super::reactor::{Notify, Reactor, Registration};
+use super::slot::{Hurry, News, Slot};
+use super::threads;
+use crate::error::{Error, Result};
+use crate::fork;
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    All,
+    Any,
+}
+
+/// A wait for GPU work, on any executor. Dropping it cancels the wait, but not the work.
+#[must_use = "futures do nothing unless awaited"]
+pub struct WaitFuture<T> {
+    sources: VecDeque<Arc<dyn Source>>,
+    goal: Goal,
+    policy: Option<WaitPolicy>,
+    deadline: Option<Instant>,
+    first_error: Option<Error>,
+    race: Option<Race>,
+    alarm: Option<Alarm>,
+    /// Makes the output from the index that finished, or from `None` at the deadline.
+    output: fn(Option<usize>) -> T,
+}
+
+impl<T> WaitFuture<T> {
+    pub(super) fn new(
+        sources: VecDeque<Arc<dyn Source>>,
+        goal: Goal,
+        policy: Option<WaitPolicy>,
+        deadline: Option<Instant>,
+        output: fn(Option<usize>) -> T,
+    ) -> Self {
+        Self { sources, goal, policy, deadline, first_error: None, race: None, alarm: None, output }
+    }
+
+    fn advance(&mut self, waker: &Waker) -> Poll<Result<Option<usize>>> {
+        let expired = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        if self.goal == Goal::Any {
+            if self.sources.is_empty() {
+                return Poll::Ready(Err(empty_list()));
+            }
+            return self.first_of(self.sources.len(), expired, waker);
+        }
+        let mut in_time = Some(0);
+        while !self.sources.is_empty() {
+            match ready!(self.first_of(1, expired, waker)) {
+                Ok(winner) => in_time = in_time.and(winner),
+                Err(error) => self.first_error = self.first_error.take().or(Some(error)),
+            }
+            self.race = None;
+            self.sources.pop_front();
+        }
+        Poll::Ready(self.first_error.take().map_or(Ok(in_time), Err))
+    }
+
+    /// Waits for the first to end among the leading `count` sources.
+    fn first_of(&mut self, count: usize, expired: bool, waker: &Waker) -> Poll<Result<Option<usize>>> {
+        let sources = &self.sources.make_contiguous()[..count];
+        if self.race.is_none() || expired {
+            for (index, source) in sources.iter().enumerate() {
+                if source.query()? {
+                    return Poll::Ready(Ok(Some(index)));
+                }
+            }
+            if expired {
+                return Poll::Ready(Ok(None));
+            }
+        }
+        fork::check("await")?;
+        let race = match &mut self.race {
+            Some(race) => race,
+            None => self.race.insert(Race::start(threads::reactor()?, sources, self.policy)),
+        };
+        if let Poll::Ready(ended) = race.poll(sources, waker) {
+            return Poll::Ready(ended.map(Some));
+        }
+        if let Some(deadline) = self.deadline {
+            if !self.alarm.as_ref().is_some_and(|alarm| alarm.will_wake(waker)) {
+                self.alarm = Some(Alarm::set(deadline, waker)?);
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl<T> Future for WaitFuture<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let winner = ready!(self.advance(cx.waker()));
+        (self.race, self.alarm) = (None, None);
+        self.sources.clear();
+        Poll::Ready(winner.map(self.output))
+    }
+}
+
+impl<T> fmt::Debug for WaitFuture<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WaitFuture").field("remaining", &self.sources.len()).finish_non_exhaustive()
+    }
+}
+
+/// Sources registered with the reactor, of which the first to end wins.
+struct Race {
+    reactor: &'static Reactor,
+    slot: Arc<Slot>,
+    registrations: Vec<Registration>,
+    hurry: Option<Box<Hurry>>,
+}
+
+impl Race {
+    fn start(reactor: &'static Reactor, sources: &[Arc<dyn Source>], policy: Option<WaitPolicy>) -> Self {
+        let (slot, now) = (Arc::<Slot>::default(), Instant::now());
+        let register = |(index, source): (usize, &Arc<dyn Source>)| {
+            reactor.register(source.clone(), policy, Notify::Task(slot.clone(), index), now)
+        };
+        let registrations = sources.iter().enumerate().map(register).collect();
+        Self { reactor, slot, registrations, hurry: None }
+    }
+
+    fn poll(&mut self, sources: &[Arc<dyn Source>], waker: &Waker) -> Poll<Result<usize>> {
+        match self.slot.take(waker) {
+            Some(News::Ended(ended)) => return Poll::Ready(ended),
+            Some(News::Due(hurry)) => self.hurry = Some(Box::new(hurry)),
+            None => {}
+        }
+        if let Some(hurry) = &mut self.hurry {
+            if hurry.pacer.poll(&*sources[hurry.index], &SystemClock::default())? {
+                return Poll::Ready(Ok(hurry.index));
+            }
+            if Instant::now() < hurry.until {
+                waker.wake_by_ref();
+            } else {
+                self.hurry = None;
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Race {
+    fn drop(&mut self) {
+        if !fork::in_child() {
+            // Newest first, so that the reactor is not roused for each new head of a stream.
+            let now = Instant::now();
+            self.registrations.drain(..).rev().for_each(|one| self.reactor.cancel(one, now));
+        }
+    }
+}

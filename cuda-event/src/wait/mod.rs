@@ -1,0 +1,33 @@
+//! Every way to wait, written once against [`Source`]. Nothing here knows a driver.
+
+pub(crate) mod alarm;
+mod blocking;
+mod callbacks;
+mod clock;
+mod completion;
+#[cfg(test)]
+mod fakes;
+mod forecast;
+mod future;
+mod lane;
+mod options;
+mod pacer;
+mod reactor;
+mod slot;
+mod threads;
+
+pub(crate) use callbacks::drop_off_reactor;
+pub use completion::Completion;
+pub(crate) use completion::{Sealed, Source, awaitable};
+pub use future::WaitFuture;
+pub(crate) use lane::{Lane, Place};
+pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
+pub use pacer::WaitPolicy;
+
+/// The reactor's locks, which unit tests replace with loom's.
+mod sync {
+    #[cfg(test)]
+    pub use loom::sync::{Condvar, Mutex};
+    #[cfg(not(test))]
+    pub use std::sync::{Condvar, Mutex};
+}

@@ -1,0 +1,141 @@
+//! Waits with a policy, a deadline or a list.
+
+use super::blocking::Blocking;
+use super::clock::SystemClock;
+use super::completion::{Completion, Sealed};
+use super::future::{Goal, WaitFuture};
+use super::pacer::WaitPolicy;
+use crate::error::{Error, ErrorKind, Result};
+use std::time::{Duration, Instant};
+
+/// How to wait: a policy and a time limit, for one completion or a list, blocking or async.
+///
+/// ```
+/// use cuda_event::{Context, Stream, StreamExt, Wait, WaitPolicy};
+/// use std::time::Duration;
+///
+/// let ctx = Context::primary(0)?;
+/// let markers = [Stream::new(&ctx)?.mark()?, Stream::new(&ctx)?.mark()?];
+/// let wait = Wait::new().policy(WaitPolicy::Spin).timeout(Duration::from_secs(10));
+/// assert!(wait.all(&markers)?);
+/// assert_eq!(wait.any(&markers)?, Some(0));
+/// # Ok::<(), cuda_event::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Wait {
+    policy: Option<WaitPolicy>,
+    timeout: Option<Duration>,
+    deadline: Option<Instant>,
+}
+
+impl Wait {
+    /// Waits with each stream's own policy, and no time limit.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Overrides the streams' policies.
+    pub fn policy(self, policy: WaitPolicy) -> Self {
+        Self { policy: Some(policy), ..self }
+    }
+
+    /// Gives up this long after each call that waits or makes a future.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Gives up at `deadline`, or at the timeout if that comes first.
+    pub fn deadline(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Blocks for one completion, and returns whether it finished in time.
+    pub fn one(self, work: impl Completion) -> Result<bool, Error> {
+        self.blocking().one(work.borrowed_source())
+    }
+
+    /// Blocks for every completion, and returns whether all finished in time.
+    ///
+    /// # Errors
+    ///
+    /// Returns the first error in the list, after waiting for the others.
+    pub fn all(self, list: impl IntoIterator<Item: Completion>) -> Result<bool, Error> {
+        let list: Vec<_> = list.into_iter().collect();
+        self.blocking().all(list.iter().map(Sealed::borrowed_source))
+    }
+
+    /// Blocks until one completion has finished, and returns its index, or `None` at the limit.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the list is empty, or if the first to end has failed.
+    pub fn any(self, list: impl IntoIterator<Item: Completion>) -> Result<Option<usize>, Error> {
+        let list: Vec<_> = list.into_iter().collect();
+        if list.is_empty() {
+            return Err(empty_list());
+        }
+        self.blocking().any(&list.iter().map(Sealed::borrowed_source).collect::<Vec<_>>())
+    }
+
+    /// [`one`](Self::one) as a future.
+    pub fn one_async(self, work: impl Completion) -> WaitFuture<bool> {
+        self.all_async([work])
+    }
+
+    /// [`all`](Self::all) as a future.
+    pub fn all_async(self, list: impl IntoIterator<Item: Completion>) -> WaitFuture<bool> {
+        self.future(list, Goal::All, |winner| winner.is_some())
+    }
+
+    /// [`any`](Self::any) as a future.
+    pub fn any_async(self, list: impl IntoIterator<Item: Completion>) -> WaitFuture<Option<usize>> {
+        self.future(list, Goal::Any, |winner| winner)
+    }
+
+    fn limit(self) -> Option<Instant> {
+        let timeout = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        timeout.into_iter().chain(self.deadline).min()
+    }
+
+    fn blocking(self) -> Blocking<SystemClock> {
+        Blocking { clock: SystemClock::default(), policy: self.policy, deadline: self.limit() }
+    }
+
+    fn future<T>(
+        self,
+        list: impl IntoIterator<Item: Completion>,
+        goal: Goal,
+        output: fn(Option<usize>) -> T,
+    ) -> WaitFuture<T> {
+        let sources = list.into_iter().map(|work| work.shared_source()).collect();
+        WaitFuture::new(sources, goal, self.policy, self.limit(), output)
+    }
+}
+
+pub(super) fn empty_list() -> Error {
+    Error::new(ErrorKind::EmptyList, "wait_any", "the list is empty, so the wait could never end")
+}
+
+/// Blocks until every completion has finished. See [`Wait::all`].
+///
+/// A list of `&dyn Completion` can mix CUDA and OpenCL.
+#[doc(alias = "clWaitForEvents", alias = "waitForEvents")]
+pub fn wait_all(list: impl IntoIterator<Item: Completion>) -> Result<(), Error> {
+    Wait::new().all(list).map(drop)
+}
+
+/// Blocks until one completion has finished, and returns its index. See [`Wait::any`].
+pub fn wait_any(list: impl IntoIterator<Item: Completion>) -> Result<usize, Error> {
+    Wait::new().any(list).map(Option::unwrap_or_default)
+}
+
+/// [`wait_all`] as a future.
+pub fn wait_all_async(list: impl IntoIterator<Item: Completion>) -> WaitFuture<()> {
+    Wait::new().future(list, Goal::All, |_| ())
+}
+
+/// [`wait_any`] as a future.
+pub fn wait_any_async(list: impl IntoIterator<Item: Completion>) -> WaitFuture<usize> {
+    Wait::new().future(list, Goal::Any, Option::unwrap_or_default)
+}

@@ -1,0 +1,132 @@
+//! Decides when to poll next: sleep while the work cannot be done, spin when it is due.
+
+use super::clock::Clock;
+use super::completion::Source;
+use super::forecast::{Bounds, Forecast};
+use crate::error::Result;
+use std::time::{Duration, Instant};
+
+const fn micros(count: u64) -> Duration {
+    Duration::from_micros(count)
+}
+
+/// Work with no forecast often ends sooner than a sleep could.
+const FIRST_SPIN: Duration = micros(20);
+const SHORTEST_NAP: Duration = micros(30);
+/// The most that a wrong forecast can add to a wait.
+const LONGEST_SLEEP: Duration = micros(1000);
+/// The same, once recent work has ended earlier than forecast.
+const WARY_SLEEP: Duration = micros(200);
+/// Long sleeps overshoot, so they end this far ahead of the due time.
+const FAR_LEAD: Duration = micros(250);
+/// A short sleep then leads up to here, where the spin begins.
+const NEAR_LEAD: Duration = micros(80);
+/// How long the spin goes on once the work is overdue.
+const TAIL: Duration = micros(40);
+/// A vaguer forecast than this is not worth spinning through.
+const WIDEST_SPIN: Duration = micros(250);
+
+/// How a wait trades promptness against CPU time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WaitPolicy {
+    /// Learns how long a stream's work takes, sleeps through most of it and spins at the end.
+    /// With no pattern, it naps for 1% of the time that the work has taken so far.
+    #[default]
+    Adaptive,
+    /// Polls without pause, using a whole core.
+    Spin,
+    /// Never spins. Naps for an eighth of the time so far, from 0.1 to 1 ms.
+    Sleep,
+}
+
+/// Paces the polls of one pending source.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pacer {
+    policy: WaitPolicy,
+    began: Instant,
+    queued: Instant,
+    start: Bounds<Instant>,
+    forecast: Forecast,
+    last_pending: Instant,
+}
+
+impl Pacer {
+    /// Starts pacing a source that was pending at `now`. `policy` overrides its stream's.
+    pub fn new(source: &dyn Source, policy: Option<WaitPolicy>, now: Instant) -> Self {
+        let place = source.place();
+        let queued = place.and_then(|(_, place)| place.queued).unwrap_or(now);
+        let (start, forecast) = match place {
+            Some((lane, _)) => lane.forecast(queued),
+            None => (Bounds { low: now, high: now }, Forecast::default()),
+        };
+        let policy = policy.or(place.map(|(lane, _)| lane.policy())).unwrap_or_default();
+        Self { policy, began: now, queued, start, forecast, last_pending: now }
+    }
+
+    /// Polls, and teaches the source's lane when it ends. Only the source can say that it has.
+    pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<bool> {
+        let asked = clock.now();
+        let done = source.query()?;
+        if !done {
+            self.last_pending = asked;
+        } else if let Some((lane, place)) = source.place() {
+            lane.learn(place, self.queued, Bounds { low: self.last_pending, high: clock.now() });
+        }
+        Ok(done)
+    }
+
+    pub fn policy(&self) -> WaitPolicy {
+        self.policy
+    }
+
+    /// How long to sleep before the next poll. Zero means spin.
+    pub fn pause(&self, now: Instant) -> Duration {
+        let age = now - self.start.high;
+        let nap = |share: u32, shortest: Duration| {
+            let longest = (age / 1000).clamp(LONGEST_SLEEP, 10 * LONGEST_SLEEP);
+            (age / share).clamp(shortest, longest)
+        };
+        match (self.policy, self.due(now)) {
+            (WaitPolicy::Spin, _) => Duration::ZERO,
+            (WaitPolicy::Sleep, _) => nap(8, micros(100)),
+            (_, Some(due)) if now + NEAR_LEAD + SHORTEST_NAP < due.low => self.approach(now, due.low),
+            (_, Some(due)) if due.high - due.low <= WIDEST_SPIN => Duration::ZERO,
+            (_, Some(due)) => ((due.high - due.low) / 8).min(nap(100, SHORTEST_NAP)),
+            (_, None) if now < self.began + FIRST_SPIN => Duration::ZERO,
+            (_, None) => nap(100, SHORTEST_NAP),
+        }
+    }
+
+    fn approach(&self, now: Instant, due: Instant) -> Duration {
+        let left = due - now;
+        if left <= FAR_LEAD + SHORTEST_NAP {
+            return left - NEAR_LEAD;
+        }
+        let wary = self.forecast.stray.is_some_and(|stray| self.start.low + stray < due);
+        (left - FAR_LEAD).min(if wary { WARY_SLEEP } else { LONGEST_SLEEP })
+    }
+
+    /// The next stretch of time in which the work is likely to end.
+    fn due(&self, now: Instant) -> Option<Bounds<Instant>> {
+        let window = |spike: &Bounds<Duration>| Bounds {
+            low: self.start.low + spike.low,
+            high: self.start.high + spike.high + TAIL,
+        };
+        self.forecast.spikes().iter().map(window).find(|due| now < due.high)
+    }
+
+    /// The next stretch of time that would be spun through, if the work is at least `length` long.
+    pub fn spin_window(&self, now: Instant, length: Duration) -> Option<Bounds<Instant>> {
+        self.due(now).filter(|due| {
+            self.policy == WaitPolicy::Adaptive
+                && due.high - due.low <= WIDEST_SPIN
+                && due.low - self.start.low >= length
+        })
+    }
+}
+
+/// The rest after a round of polls that took `round`, so that long lists do not fill a core.
+pub(super) fn rest_after(round: Duration) -> Duration {
+    if round > micros(200) { (round * 3).min(20 * LONGEST_SLEEP) } else { Duration::ZERO }
+}
