@@ -18,6 +18,7 @@ pub const DRIVER: &str = "
     cuEventDestroy_v2 cuIpcGetEventHandle cuIpcOpenEventHandle
     cuGraphCreate cuGraphDestroy cuGraphGetNodes cuGraphNodeGetType cuGraphAddEmptyNode
     cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
+    cuUserObjectCreate cuUserObjectRelease cuGraphRetainUserObject
     cuGraphAddEventRecordNode cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent
     cuGraphAddEventWaitNode cuGraphEventWaitNodeGetEvent cuGraphEventWaitNodeSetEvent
     cuGraphExecEventRecordNodeSetEvent cuGraphExecEventWaitNodeSetEvent
@@ -61,8 +62,7 @@ pub const RUNTIME: &str = "
 ";
 
 /// Enums that the functions take as plain integers.
-pub const FLAG_TYPES: &str =
-    "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue)_flags";
+pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|userObject)_flags";
 
 /// Macro constants.
 pub const CONSTANTS: &str = "CUDA_VERSION|CUDART_VERSION|(CU|CUDA)_IPC_HANDLE_SIZE\

@@ -51,7 +51,10 @@ fn run_bindgen(include: &[PathBuf]) -> Result<String> {
         .allowlist_function(functions.join("|"))
         .allowlist_type(FLAG_TYPES)
         .allowlist_var(CONSTANTS)
-        .default_enum_style(bindgen::EnumVariation::NewType { is_bitfield: false, is_global: false })
+        .default_enum_style(bindgen::EnumVariation::NewType {
+            is_bitfield: false,
+            is_global: false,
+        })
         .bitfield_enum(format!("{FLAG_TYPES}_enum"))
         .rust_target("1.85".parse()?)
         .use_core()
@@ -63,9 +66,9 @@ fn run_bindgen(include: &[PathBuf]) -> Result<String> {
     // bindgen reports a missing libclang by panicking.
     let generated = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| builder.generate()))
         .map_err(|_| {
-            "bindgen could not run. Install libclang (Debian: libclang-dev) or set LIBCLANG_PATH, \
+        "bindgen could not run. Install libclang (Debian: libclang-dev) or set LIBCLANG_PATH, \
              or use the committed bindings: default-features = false, features = [\"link\"]"
-        })?;
+    })?;
     Ok(generated?.to_string())
 }
 
@@ -106,7 +109,11 @@ fn function_table(signatures: &HashMap<String, Signature>) -> Result<String> {
 
 fn compact(tokens: &impl ToTokens) -> String {
     let spaced = tokens.to_token_stream().to_string();
-    spaced.replace(" :: ", "::").replace("::core", " ::core").replace(" : ", ": ").replace("* ", "*")
+    spaced
+        .replace(" :: ", "::")
+        .replace("::core", " ::core")
+        .replace(" : ", ": ")
+        .replace("* ", "*")
 }
 
 fn constants(file: &syn::File) -> impl Iterator<Item = (String, &syn::ImplItemConst)> {

@@ -20,7 +20,9 @@ pub fn emit(toolkit: &Toolkit, out: &Path) -> Result<(), Box<dyn Error + Send + 
     if cfg!(feature = "static-cudart") {
         if !windows && !lib.join("libcudart_static.a").is_file() {
             let lib = lib.display();
-            return Err(format!("`static-cudart` needs libcudart_static.a, which {lib} lacks").into());
+            return Err(
+                format!("`static-cudart` needs libcudart_static.a, which {lib} lacks").into()
+            );
         }
         println!("cargo:rustc-link-lib=static=cudart_static");
         for system in ["dl", "rt", "pthread"].iter().filter(|_| !windows) {

@@ -29,13 +29,18 @@ impl Search {
         for name in ROOT_VARIABLES {
             if let Some(root) = self.variable(name) {
                 return self.chosen(root).map_err(|why| {
-                    format!("{name} is set to {root:?}, which is not a CUDA toolkit: {why}.\n{WAYS_OUT}")
+                    format!(
+                        "{name} is set to {root:?}, which is not a CUDA toolkit: {why}.\n{WAYS_OUT}"
+                    )
                 });
             }
         }
         let places = [
             ("pkg-config", self.pkg_config_roots()),
-            ("CONDA_PREFIX", self.variable("CONDA_PREFIX").map(Path::to_owned).into_iter().collect()),
+            (
+                "CONDA_PREFIX",
+                self.variable("CONDA_PREFIX").map(Path::to_owned).into_iter().collect(),
+            ),
             ("nvcc on PATH", self.nvcc_roots()),
             ("system folders", self.system_roots()),
         ];
@@ -70,8 +75,11 @@ impl Search {
 
     fn pkg_config(&self, arguments: &[&str]) -> String {
         let program = self.variable("PKG_CONFIG").unwrap_or(Path::new("pkg-config"));
-        let output = Command::new(program).args(arguments).env_clear().envs(&self.variables).output();
-        output.map(|output| String::from_utf8_lossy(&output.stdout).trim().into()).unwrap_or_default()
+        let output =
+            Command::new(program).args(arguments).env_clear().envs(&self.variables).output();
+        output
+            .map(|output| String::from_utf8_lossy(&output.stdout).trim().into())
+            .unwrap_or_default()
     }
 
     fn pkg_config_roots(&self) -> Vec<PathBuf> {
@@ -87,7 +95,9 @@ impl Search {
             .filter_map(|name| {
                 let value = |variable| self.pkg_config(&[variable, name]).replace("\\ ", " ");
                 match value("--variable=cudaroot") {
-                    root if root.is_empty() => Some(Path::new(&value("--variable=includedir")).parent()?.into()),
+                    root if root.is_empty() => {
+                        Some(Path::new(&value("--variable=includedir")).parent()?.into())
+                    }
                     root => Some(root.into()),
                 }
             })
@@ -114,7 +124,9 @@ impl Search {
                 .into_iter()
                 .flatten()
                 .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-                .filter(|name| name == "cuda" || name.starts_with("cuda-") || name.starts_with("v1"))
+                .filter(|name| {
+                    name == "cuda" || name.starts_with("cuda-") || name.starts_with("v1")
+                })
                 .collect();
             children.sort_by_key(|name| std::cmp::Reverse((name == "cuda", numbers(name))));
             roots.extend(children.iter().map(|child| folder.join(child)));

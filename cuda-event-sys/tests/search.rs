@@ -47,7 +47,11 @@ fn every_packagers_layout_is_recognised() {
         ("include", "include", "lib/x64/cudart.lib"),
         (conda, conda, "targets/x86_64-linux/lib/libcudart.so"),
         ("nvidia/cu13/include", "nvidia/cu13/include", "nvidia/cu13/lib/libcudart.so.13"),
-        ("nvidia/cuda_runtime/include", "nvidia/cuda_nvcc/include", "nvidia/cuda_runtime/lib/libcudart.so.12"),
+        (
+            "nvidia/cuda_runtime/include",
+            "nvidia/cuda_nvcc/include",
+            "nvidia/cuda_runtime/lib/libcudart.so.12",
+        ),
     ] {
         let dir = tempdir().unwrap();
         let root = install(dir.path(), include, crt, runtime, 12_090);
@@ -63,7 +67,8 @@ fn every_packagers_layout_is_recognised() {
 fn places_are_tried_in_order() {
     let dir = tempdir().unwrap();
     let at = |name: &str| plain(&dir.path().join(name), 13_000);
-    let (pc, bin, system) = (dir.path().join("pc"), dir.path().join("nvcc/bin"), dir.path().join("system"));
+    let (pc, bin, system) =
+        (dir.path().join("pc"), dir.path().join("nvcc/bin"), dir.path().join("system"));
     for (version, root) in [("12.9", at("older")), ("12.10", at("with space"))] {
         let text = format!("cudaroot={}\nName: cuda\nDescription: d\nVersion: 1\n", root.display());
         write(pc.join(format!("cuda-{version}.pc")), &text);
@@ -84,7 +89,8 @@ fn places_are_tried_in_order() {
     at("system/cuda-12.9");
     let newest = at("system/cuda-13.0");
     for first in 0..=order.len() {
-        let mut set: Vec<_> = order[first..].iter().map(|(name, value, _)| (*name, &**value)).collect();
+        let mut set: Vec<_> =
+            order[first..].iter().map(|(name, value, _)| (*name, &**value)).collect();
         set.push(("PKG_CONFIG", &pkg_config));
         let expected = order.get(first).map_or(&newest, |(_, _, root)| root);
         assert_eq!(&find(&set, &system).unwrap().root, expected);
@@ -97,7 +103,8 @@ fn a_path_works_as_people_type_it() {
     let root = plain(&dir.path().join("my cuda"), 13_000);
     for suffix in ["/", "//", "/.", " ", "\r"] {
         let typed = PathBuf::from(format!("{}{suffix}", root.display()));
-        let found = find(&[("CUDA_PATH", Path::new("")), ("CUDA_HOME", &typed)], dir.path()).unwrap();
+        let found =
+            find(&[("CUDA_PATH", Path::new("")), ("CUDA_HOME", &typed)], dir.path()).unwrap();
         assert_eq!(found.root.as_os_str(), root.as_os_str());
     }
 }
@@ -126,7 +133,9 @@ fn a_failed_search_lists_the_places_and_the_ways_out() {
     let dir = tempdir().unwrap();
     let message = find(&[], dir.path()).unwrap_err();
     let system = dir.path().to_str().unwrap();
-    for part in ["CUDA_ROOT", "pkg-config", "CONDA_PREFIX", "nvcc", system, "default-features = false"] {
+    for part in
+        ["CUDA_ROOT", "pkg-config", "CONDA_PREFIX", "nvcc", system, "default-features = false"]
+    {
         assert!(message.contains(part), "{message}");
     }
 }

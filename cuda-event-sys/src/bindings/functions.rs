@@ -58,6 +58,9 @@ functions! {
     linkable DRIVER ["cuGraphInstantiateWithFlags"] fn cuGraphInstantiateWithFlags(phGraphExec: *mut CUgraphExec, hGraph: CUgraph, flags: ::core::ffi::c_ulonglong) -> CUresult;
     linkable DRIVER ["cuGraphLaunch"] fn cuGraphLaunch(hGraphExec: CUgraphExec, hStream: CUstream) -> CUresult;
     linkable DRIVER ["cuGraphExecDestroy"] fn cuGraphExecDestroy(hGraphExec: CUgraphExec) -> CUresult;
+    linkable DRIVER ["cuUserObjectCreate"] fn cuUserObjectCreate(object_out: *mut CUuserObject, ptr: *mut ::core::ffi::c_void, destroy: CUhostFn, initialRefcount: ::core::ffi::c_uint, flags: ::core::ffi::c_uint) -> CUresult;
+    linkable DRIVER ["cuUserObjectRelease"] fn cuUserObjectRelease(object: CUuserObject, count: ::core::ffi::c_uint) -> CUresult;
+    linkable DRIVER ["cuGraphRetainUserObject"] fn cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, count: ::core::ffi::c_uint, flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuGraphAddEventRecordNode"] fn cuGraphAddEventRecordNode(phGraphNode: *mut CUgraphNode, hGraph: CUgraph, dependencies: *const CUgraphNode, numDependencies: usize, event: CUevent) -> CUresult;
     linkable DRIVER ["cuGraphEventRecordNodeGetEvent"] fn cuGraphEventRecordNodeGetEvent(hNode: CUgraphNode, event_out: *mut CUevent) -> CUresult;
     linkable DRIVER ["cuGraphEventRecordNodeSetEvent"] fn cuGraphEventRecordNodeSetEvent(hNode: CUgraphNode, event: CUevent) -> CUresult;

@@ -77,6 +77,12 @@ pub struct CUgraphExec_st {
 pub type CUgraphExec = *mut CUgraphExec_st;
 #[repr(C)]
 #[derive(Debug)]
+pub struct CUuserObject_st {
+    _unused: [u8; 0],
+}
+pub type CUuserObject = *mut CUuserObject_st;
+#[repr(C)]
+#[derive(Debug)]
 pub struct CUgreenCtx_st {
     _unused: [u8; 0],
 }
@@ -1042,6 +1048,41 @@ impl cudaError_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct cudaError_enum(pub ::core::ffi::c_uint);
 pub use self::cudaError_enum as CUresult;
+impl CUuserObject_flags_enum {
+    pub const CU_USER_OBJECT_NO_DESTRUCTOR_SYNC: CUuserObject_flags_enum = CUuserObject_flags_enum(
+        1,
+    );
+}
+impl ::core::ops::BitOr<CUuserObject_flags_enum> for CUuserObject_flags_enum {
+    type Output = Self;
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        CUuserObject_flags_enum(self.0 | other.0)
+    }
+}
+impl ::core::ops::BitOrAssign for CUuserObject_flags_enum {
+    #[inline]
+    fn bitor_assign(&mut self, rhs: CUuserObject_flags_enum) {
+        self.0 |= rhs.0;
+    }
+}
+impl ::core::ops::BitAnd<CUuserObject_flags_enum> for CUuserObject_flags_enum {
+    type Output = Self;
+    #[inline]
+    fn bitand(self, other: Self) -> Self {
+        CUuserObject_flags_enum(self.0 & other.0)
+    }
+}
+impl ::core::ops::BitAndAssign for CUuserObject_flags_enum {
+    #[inline]
+    fn bitand_assign(&mut self, rhs: CUuserObject_flags_enum) {
+        self.0 &= rhs.0;
+    }
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUuserObject_flags_enum(pub ::core::ffi::c_uint);
+pub use self::CUuserObject_flags_enum as CUuserObject_flags;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct dim3 {

@@ -17,7 +17,8 @@ struct Alarms {
     looks_at: Option<Instant>,
 }
 
-static ALARMS: Mutex<Alarms> = Mutex::new(Alarms { set: BTreeMap::new(), serial: 0, looks_at: None });
+static ALARMS: Mutex<Alarms> =
+    Mutex::new(Alarms { set: BTreeMap::new(), serial: 0, looks_at: None });
 static SOONER: Condvar = Condvar::new();
 
 /// Cancelled on drop.

@@ -59,7 +59,8 @@ impl<C: Clock> Blocking<C> {
             })
         };
         let candidates = sources.iter().enumerate().filter(|(_, source)| may_be_first(**source));
-        let mut watched: Vec<_> = candidates.map(|(index, source)| self.watch(index, *source)).collect();
+        let mut watched: Vec<_> =
+            candidates.map(|(index, source)| self.watch(index, *source)).collect();
         self.race(&mut watched)
     }
 
@@ -75,7 +76,8 @@ impl<C: Clock> Blocking<C> {
                 return Ok(None);
             }
             let now = self.clock.now();
-            let mut pause = watched.iter().map(|one| one.pacer.pause(now)).min().unwrap_or_default();
+            let mut pause =
+                watched.iter().map(|one| one.pacer.pause(now)).min().unwrap_or_default();
             if !pause.is_zero() && watched.len() > 1 {
                 pause = pause.max(rest_after(now - polled));
             }

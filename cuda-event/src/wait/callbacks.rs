@@ -31,7 +31,9 @@ impl Queue {
 fn run() {
     loop {
         let calls = unpoisoned(QUEUE.calls.lock());
-        let batch = std::mem::take(&mut *unpoisoned(QUEUE.filled.wait_while(calls, |calls| calls.is_empty())));
+        let batch = std::mem::take(&mut *unpoisoned(
+            QUEUE.filled.wait_while(calls, |calls| calls.is_empty()),
+        ));
         for (callback, outcome) in batch {
             shielded(|| callback(outcome));
         }
@@ -41,8 +43,14 @@ fn run() {
 /// Drops a value whose drop may block or run users' code, which the reactor must never do.
 pub(crate) fn drop_off_reactor(value: impl Send + 'static) {
     if threads::on_reactor() {
-        if let Ok(queue) = queue() {
-            queue.push(Box::new(move |_| drop(value)), Ok(()));
-        }
+        drop_later(value);
+    }
+}
+
+/// Drops a value on the callback thread, or leaks it if that cannot start.
+pub(crate) fn drop_later(value: impl Send + 'static) {
+    match queue() {
+        Ok(queue) => queue.push(Box::new(move |_| drop(value)), Ok(())),
+        Err(_) => std::mem::forget(value),
     }
 }

@@ -93,7 +93,11 @@ pub trait Completion: Sealed {
     }
 }
 
-fn call_back(work: &dyn Sealed, policy: Option<WaitPolicy>, callback: callbacks::Callback) -> Result<()> {
+fn call_back(
+    work: &dyn Sealed,
+    policy: Option<WaitPolicy>,
+    callback: callbacks::Callback,
+) -> Result<()> {
     let reactor = threads::reactor()?;
     let notify = super::reactor::Notify::Callback(callbacks::queue()?, callback);
     reactor.register(work.shared_source(), policy, notify, Instant::now());

@@ -69,7 +69,12 @@ impl<T> WaitFuture<T> {
     }
 
     /// Waits for the first to end among the leading `count` sources.
-    fn first_of(&mut self, count: usize, expired: bool, waker: &Waker) -> Poll<Result<Option<usize>>> {
+    fn first_of(
+        &mut self,
+        count: usize,
+        expired: bool,
+        waker: &Waker,
+    ) -> Poll<Result<Option<usize>>> {
         let sources = &self.sources.make_contiguous()[..count];
         if self.race.is_none() || expired {
             for (index, source) in sources.iter().enumerate() {
@@ -124,7 +129,11 @@ struct Race {
 }
 
 impl Race {
-    fn start(reactor: &'static Reactor, sources: &[Arc<dyn Source>], policy: Option<WaitPolicy>) -> Self {
+    fn start(
+        reactor: &'static Reactor,
+        sources: &[Arc<dyn Source>],
+        policy: Option<WaitPolicy>,
+    ) -> Self {
         let (slot, now) = (Arc::<Slot>::default(), Instant::now());
         let register = |(index, source): (usize, &Arc<dyn Source>)| {
             reactor.register(source.clone(), policy, Notify::Task(slot.clone(), index), now)
@@ -136,7 +145,7 @@ impl Race {
     fn poll(&mut self, sources: &[Arc<dyn Source>], waker: &Waker) -> Poll<Result<usize>> {
         match self.slot.take(waker) {
             Some(News::Ended(ended)) => return Poll::Ready(ended),
-            Some(News::Due(hurry)) => self.hurry = Some(Box::new(hurry)),
+            Some(News::Due(hurry)) => self.hurry = Some(hurry),
             None => {}
         }
         if let Some(hurry) = &mut self.hurry {

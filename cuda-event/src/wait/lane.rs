@@ -68,7 +68,8 @@ impl Lane {
     pub(super) fn forecast(&self, queued: Instant) -> (Bounds<Instant>, Forecast) {
         self.waited_on.store(true, Ordering::Relaxed);
         let history = unpoisoned(self.history.lock());
-        let (start, mut lengths, learned) = (history.start(queued), history.lengths, history.learned);
+        let (start, mut lengths, learned) =
+            (history.start(queued), history.lengths, history.learned);
         drop(history);
         (start, Forecast::from_samples(&mut lengths[..learned.min(SAMPLES)]))
     }

@@ -16,7 +16,7 @@ mod reactor;
 mod slot;
 mod threads;
 
-pub(crate) use callbacks::drop_off_reactor;
+pub(crate) use callbacks::{drop_later, drop_off_reactor};
 pub use completion::Completion;
 pub(crate) use completion::{Sealed, Source, awaitable};
 pub use future::WaitFuture;

@@ -90,7 +90,9 @@ impl Pacer {
         match (self.policy, self.due(now)) {
             (WaitPolicy::Spin, _) => Duration::ZERO,
             (WaitPolicy::Sleep, _) => nap(8, micros(100)),
-            (_, Some(due)) if now + NEAR_LEAD + SHORTEST_NAP < due.low => self.approach(now, due.low),
+            (_, Some(due)) if now + NEAR_LEAD + SHORTEST_NAP < due.low => {
+                self.approach(now, due.low)
+            }
             (_, Some(due)) if due.high - due.low <= WIDEST_SPIN => Duration::ZERO,
             (_, Some(due)) => ((due.high - due.low) / 8).min(nap(100, SHORTEST_NAP)),
             (_, None) if now < self.began + FIRST_SPIN => Duration::ZERO,

@@ -106,7 +106,9 @@ impl Reactor {
             if !matches!(job.outcome, Ok(false)) {
                 let entry = table.remove(job.registration, now);
                 ended.extend(entry.map(|entry| (entry, job.outcome.clone())));
-            } else if let (Some((entry, waiting)), Some(pacer)) = (table.get(job.registration), job.pacer) {
+            } else if let (Some((entry, waiting)), Some(pacer)) =
+                (table.get(job.registration), job.pacer)
+            {
                 entry.pacer = Some(Box::new(pacer));
                 let due = plan(entry, pacer, waiting, now, &mut hurried);
                 table.poll_by(job.registration, if due > now { due.max(now + rest) } else { due });
@@ -123,7 +125,7 @@ impl Reactor {
                 Notify::Callback(queue, callback) => queue.push(callback, outcome.map(drop)),
             }
         }
-        hurried.into_iter().for_each(|(slot, hurry)| slot.post(News::Due(hurry)));
+        hurried.into_iter().for_each(|(slot, hurry)| slot.post(News::Due(Box::new(hurry))));
     }
 }
 

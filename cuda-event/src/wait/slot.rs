@@ -12,7 +12,7 @@ pub(super) enum News {
     /// The source at this index has ended.
     Ended(Result<usize>),
     /// A source is nearly due. An idle executor is slow to wake, so the task polls it itself.
-    Due(Hurry),
+    Due(Box<Hurry>),
 }
 
 #[derive(Clone, Copy)]
@@ -23,14 +23,14 @@ pub(super) struct Hurry {
 }
 
 #[derive(Default)]
-pub(super) struct Slot(Mutex<(Option<Box<News>>, Option<Waker>)>);
+pub(super) struct Slot(Mutex<(Option<News>, Option<Waker>)>);
 
 impl Slot {
     /// Leaves news and wakes the task. The first ending is never overwritten.
     pub fn post(&self, news: News) {
         let mut slot = unpoisoned(self.0.lock());
-        if !matches!(slot.0.as_deref(), Some(News::Ended(_))) {
-            slot.0 = Some(Box::new(news));
+        if !matches!(slot.0, Some(News::Ended(_))) {
+            slot.0 = Some(news);
         }
         let waker = slot.1.take();
         drop(slot);
@@ -44,6 +44,6 @@ impl Slot {
         let mut slot = unpoisoned(self.0.lock());
         let (news, _replaced) = (slot.0.take(), slot.1.replace(waker));
         drop(slot);
-        news.map(|news| *news)
+        news
     }
 }

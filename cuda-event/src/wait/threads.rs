@@ -36,7 +36,11 @@ impl LazyThread {
         if !*started {
             let spawned = thread::Builder::new().name(self.name.into()).spawn(self.body);
             spawned.map_err(|error| {
-                Error::new(ErrorKind::System, self.name, format!("could not start a thread: {error}"))
+                Error::new(
+                    ErrorKind::System,
+                    self.name,
+                    format!("could not start a thread: {error}"),
+                )
             })?;
             *started = true;
         }

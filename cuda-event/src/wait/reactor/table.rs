@@ -70,7 +70,9 @@ impl Table {
     pub fn insert(&mut self, entry: Entry, now: Instant) -> Registration {
         self.serial += 1;
         let (group, ticket) = match entry.source.place() {
-            Some((lane, place)) => (GroupKey::Lane(std::ptr::from_ref(lane).addr()), place.tickets.start),
+            Some((lane, place)) => {
+                (GroupKey::Lane(std::ptr::from_ref(lane).addr()), place.tickets.start)
+            }
             None => (GroupKey::Alone(self.serial), 0),
         };
         let registration = Registration { group, order: (ticket, self.serial) };

@@ -1,0 +1,273 @@
+//! A context, kept alive by everything that is made in it.
+
+use super::handle::{Handle, Owner, PeerContext};
+use super::registry::ContextState;
+use super::{BorrowedStream, Dependency, Event, PerThreadStream};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::{CUcontext, CUdevice};
+use crate::{fork, wait};
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+/// The first driver with context and stream identities.
+const OLDEST_DRIVER: i32 = 12_000;
+
+/// A CUDA context. Clones share it, and its streams, events and markers keep it alive.
+///
+/// Nothing in this crate needs the context to be current, or changes which one is.
+#[derive(Clone)]
+#[doc(alias = "CUcontext")]
+pub struct Context(Arc<Inner>);
+
+struct Inner {
+    state: Arc<ContextState>,
+    claim: Claim,
+}
+
+/// What keeps the driver's context alive.
+enum Claim {
+    Primary(CUdevice),
+    /// The caller of `from_raw` does.
+    Promised,
+    Peer {
+        _owner: Owner,
+    },
+}
+
+impl Context {
+    /// Retains the primary context of a device: the one that the runtime and most libraries use.
+    ///
+    /// # Errors
+    ///
+    /// [`NoDriver`](ErrorKind::NoDriver), [`DriverTooOld`](ErrorKind::DriverTooOld) or
+    /// [`NoSuchDevice`](ErrorKind::NoSuchDevice).
+    #[doc(alias = "cuDevicePrimaryCtxRetain", alias = "cudaSetDevice", alias = "setDevice")]
+    pub fn primary(device: usize) -> Result<Self, Error> {
+        start_driver()?;
+        let (mut count, mut handle) = (0, 0);
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuDeviceGetCount(&mut count)) }?;
+        let Some(ordinal) = i32::try_from(device).ok().filter(|ordinal| *ordinal < count) else {
+            let advice = format!(
+                "there is no device {device}: the driver sees {count}, numbered from 0; \
+                 check CUDA_VISIBLE_DEVICES"
+            );
+            return Err(Error::new(ErrorKind::NoSuchDevice, "Context::primary", advice));
+        };
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuDeviceGet(&mut handle, ordinal)) }?;
+        Self::retain(handle)
+    }
+
+    /// Retains the primary context that this thread chose with `cudaSetDevice`, or device 0's.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`](ErrorKind::WrongContext) if the current context is not a primary one,
+    /// since nothing could keep it alive.
+    #[doc(alias = "cuCtxGetCurrent", alias = "cudaGetDevice", alias = "getDevice")]
+    pub fn current() -> Result<Self, Error> {
+        start_driver()?;
+        let (mut current, mut device) = (ptr::null_mut(), 0);
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuCtxGetCurrent(&mut current)) }?;
+        if current.is_null() {
+            return Self::primary(0);
+        }
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuCtxGetDevice(&mut device)) }?;
+        let primary = Self::retain(device)?;
+        if primary.as_raw() != current {
+            let advice = "the current context is not a primary one; use Context::from_raw";
+            return Err(Error::new(ErrorKind::WrongContext, "Context::current", advice));
+        }
+        Ok(primary)
+    }
+
+    /// Uses a context that something else owns. It is never destroyed by this crate.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a valid context until every clone of the result, and every stream, event,
+    /// marker, future and callback made from it, is gone.
+    pub unsafe fn from_raw(raw: CUcontext) -> Result<Self, Error> {
+        if raw.is_null() {
+            let advice = "the handle is null; Context::current gives the thread's context";
+            return Err(Error::new(ErrorKind::InvalidArgument, "Context::from_raw", advice));
+        }
+        start_driver()?;
+        Self::claimed(raw, Claim::Promised)
+    }
+
+    pub(super) fn of_peer(peer: &dyn PeerContext) -> Result<Self> {
+        fork::watch();
+        Self::claimed(peer.raw(), Claim::Peer { _owner: peer.owner() })
+    }
+
+    fn retain(device: CUdevice) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
+        Self::claimed(raw, Claim::Primary(device))
+    }
+
+    fn claimed(raw: CUcontext, claim: Claim) -> Result<Self> {
+        // SAFETY: `claim` keeps the context alive.
+        let state = unsafe { ContextState::of(Handle(raw)) }?;
+        if claim.keeps_pool() {
+            state.add_user();
+        }
+        Ok(Self(Arc::new(Inner { state, claim })))
+    }
+
+    /// Returns the driver's handle, which is valid while `self` is.
+    #[inline]
+    pub fn as_raw(&self) -> CUcontext {
+        self.0.state.raw.0
+    }
+
+    /// Returns the legacy default stream.
+    ///
+    /// Work on it follows earlier work in the context's blocking streams, and holds their later
+    /// work. Non-blocking streams are left out.
+    #[doc(alias = "CU_STREAM_LEGACY", alias = "cudaStreamLegacy", alias = "Null")]
+    pub fn default_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: every context has this stream.
+        unsafe { BorrowedStream::from_raw(self, crate::sys::CU_STREAM_LEGACY) }
+    }
+
+    /// Returns the calling thread's own default stream.
+    #[doc(alias = "CU_STREAM_PER_THREAD", alias = "cudaStreamPerThread")]
+    pub fn per_thread_stream(&self) -> PerThreadStream<'_> {
+        PerThreadStream::new(self)
+    }
+
+    /// Records `event` after all work so far in every stream of this context.
+    ///
+    /// This invalidates any capture that is running in the context.
+    ///
+    /// # Errors
+    ///
+    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
+    #[doc(alias = "cuCtxRecordEvent")]
+    pub fn record_event(&self, event: &Event) -> Result<(), Error> {
+        // SAFETY: both handles are borrowed from their keepers.
+        event.recorded(unsafe { driver!(cuCtxRecordEvent(self.as_raw(), event.as_raw())) })
+    }
+
+    /// Makes all later work in every stream of this context wait for `event`, on the device.
+    ///
+    /// This invalidates any capture that is running in the context.
+    ///
+    /// # Errors
+    ///
+    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
+    #[doc(alias = "cuCtxWaitEvent")]
+    pub fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
+        // SAFETY: both handles are borrowed from their keepers.
+        unsafe { driver!(cuCtxWaitEvent(self.as_raw(), event.raw_event())) }
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> &ContextState {
+        &self.0.state
+    }
+
+    #[inline]
+    pub(super) fn enter(&self) -> Result<Entered<'_>> {
+        // SAFETY: the guard borrows `self`, which keeps the context alive.
+        unsafe { Entered::new(self.as_raw()) }
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        self.state().id == other.state().id
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.as_raw()).finish()
+    }
+}
+
+impl Claim {
+    /// A peer's claims come and go with each marker, so the pool must outlast them.
+    fn keeps_pool(&self) -> bool {
+        !matches!(self, Self::Peer { .. })
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        let claim = std::mem::replace(&mut self.claim, Claim::Promised);
+        if fork::in_child() {
+            return std::mem::forget(claim);
+        }
+        if claim.keeps_pool() {
+            self.state.remove_user();
+        }
+        // The last release waits for the device.
+        wait::drop_off_reactor(claim);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Self::Primary(device) = *self {
+            // SAFETY: this balances the retain that made the claim.
+            let _ = unsafe { driver!(cuDevicePrimaryCtxRelease(device)) };
+        }
+    }
+}
+
+fn start_driver() -> Result<()> {
+    let mut version = 0;
+    // SAFETY: the only pointer is to a local.
+    unsafe { driver!(cuInit(0)).and_then(|()| driver!(cuDriverGetVersion(&mut version))) }?;
+    fork::watch();
+    if version < OLDEST_DRIVER {
+        let (major, minor) = (version / 1000, version % 1000 / 10);
+        let advice = format!("the driver has CUDA {major}.{minor}; install one with 12.0 or later");
+        return Err(Error::new(ErrorKind::DriverTooOld, "cuDriverGetVersion", advice));
+    }
+    Ok(())
+}
+
+/// Keeps a context current on this thread until dropped.
+pub(super) struct Entered<'a> {
+    pushed: bool,
+    _this_thread: PhantomData<&'a *const ()>,
+}
+
+impl Entered<'_> {
+    /// # Safety
+    ///
+    /// `context` must outlive the guard.
+    #[inline]
+    pub unsafe fn new(context: CUcontext) -> Result<Self> {
+        let mut current = ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuCtxGetCurrent(&mut current)) }?;
+        let pushed = current != context;
+        if pushed {
+            // SAFETY: the caller keeps the context alive.
+            unsafe { driver!(cuCtxPushCurrent(context)) }?;
+        }
+        Ok(Self { pushed, _this_thread: PhantomData })
+    }
+}
+
+impl Drop for Entered<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: this pops what `new` pushed on this thread, into a temporary.
+            let _ = unsafe { driver!(cuCtxPopCurrent(&mut ptr::null_mut())) };
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! The driver's reusable event.
+
+use super::borrowed_event::to_duration;
+use super::codes::is;
+use super::handle::{Handle, Owner};
+use super::{AsStream, BorrowedEvent, Context, EventFlags};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::{CUevent, CUresult};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use watch::Watch;
+
+mod watch;
+
+/// The driver's event: reusable, with flags. Each operation is one driver call.
+///
+/// It stands for the work before its latest [`record`](Self::record). Until the first, it is
+/// complete, and waiting for it does nothing. Dropping a pending event returns at once.
+///
+/// It is also a [`Completion`](crate::Completion), whose waits observe the latest record at each
+/// poll. To wait for one particular point, a [`Marker`](crate::Marker) is cheaper and prompter.
+///
+/// ```
+/// use cuda_event::{Context, Event, Stream};
+///
+/// let ctx = Context::primary(0)?;
+/// let (stream, start, end) = (Stream::new(&ctx)?, Event::new(&ctx)?, Event::new(&ctx)?);
+/// start.record(&stream)?;
+/// end.record(&stream)?;
+/// end.synchronize()?;
+/// assert!(end.elapsed_since(&start)?.as_secs() < 10);
+/// # Ok::<(), cuda_event::Error>(())
+/// ```
+#[derive(Debug)]
+#[doc(alias = "CUevent", alias = "cudaEvent_t", alias = "cv::cuda::Event")]
+#[doc(alias = "cuEventDestroy", alias = "cudaEventDestroy")]
+pub struct Event {
+    raw: Handle<CUevent>,
+    /// Unknown for an adopted handle.
+    flags: Option<EventFlags>,
+    keeper: Keeper,
+    captured: AtomicBool,
+    /// Made by the first future or callback, so that other events need no allocation.
+    watch: OnceLock<Arc<Watch>>,
+    context: Context,
+}
+
+/// Who destroys the handle.
+#[derive(Clone, Debug)]
+enum Keeper {
+    Us,
+    #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
+    Peer {
+        _owner: Owner,
+    },
+    /// It was given away by `into_raw`.
+    Caller,
+}
+
+impl Event {
+    /// Creates a timed event, as `cudaEventCreate` does.
+    #[inline]
+    #[doc(alias = "cudaEventCreate")]
+    pub fn new(context: &Context) -> Result<Self, Error> {
+        Self::with_flags(context, EventFlags::DEFAULT)
+    }
+
+    /// Creates an event.
+    ///
+    /// # Errors
+    ///
+    /// [`UnknownFlags`](ErrorKind::UnknownFlags) or
+    /// [`TimedInterprocess`](ErrorKind::TimedInterprocess).
+    #[inline]
+    #[doc(alias = "cuEventCreate", alias = "cudaEventCreateWithFlags", alias = "Event::Event")]
+    pub fn with_flags(context: &Context, flags: EventFlags) -> Result<Self, Error> {
+        Ok(Self::assemble(context, flags.create_event(context)?, Some(flags), Keeper::Us))
+    }
+
+    /// Takes ownership of a `CUevent` or a `cudaEvent_t`, which are the same type.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a valid event of `context` that nothing else will destroy.
+    #[doc(alias = "wrapEvent")]
+    pub unsafe fn from_raw(context: &Context, raw: CUevent) -> Self {
+        Self::assemble(context, Handle(raw), None, Keeper::Us)
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be an event of `context` that is valid while `owner` is held.
+    #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
+    pub(super) unsafe fn of_peer(context: &Context, raw: CUevent, owner: Owner) -> Self {
+        Self::assemble(context, Handle(raw), None, Keeper::Peer { _owner: owner })
+    }
+
+    #[inline]
+    fn assemble(
+        context: &Context,
+        raw: Handle<CUevent>,
+        flags: Option<EventFlags>,
+        keeper: Keeper,
+    ) -> Self {
+        let (captured, watch) = Default::default();
+        Self { raw, flags, keeper, captured, watch, context: context.clone() }
+    }
+
+    pub(super) fn known_to_have(mut self, flags: EventFlags) -> Self {
+        self.flags = Some(flags);
+        self
+    }
+
+    /// Gives the handle away. The caller must destroy it, and keep its context alive until then.
+    ///
+    /// Futures and callbacks that still wait for it end with an error. An event that came from
+    /// another crate remains that crate's to destroy.
+    #[must_use = "the event leaks unless it is destroyed"]
+    pub fn into_raw(mut self) -> CUevent {
+        self.watch.get().inspect(|watch| watch.let_go());
+        self.keeper = Keeper::Caller;
+        self.raw.0
+    }
+
+    /// Returns the driver's handle, which is valid while `self` is.
+    #[inline]
+    #[doc(alias = "getEvent")]
+    pub fn as_raw(&self) -> CUevent {
+        self.raw.0
+    }
+
+    /// Borrows the event, to use it with others that are borrowed.
+    #[inline]
+    pub fn as_borrowed(&self) -> BorrowedEvent<'_> {
+        // SAFETY: `self` keeps the event and its context alive.
+        unsafe { BorrowedEvent::from_raw(self.raw.0) }
+    }
+
+    /// Returns the event's context.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Makes the event stand for the work so far in `stream`, replacing any earlier record.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`](ErrorKind::WrongContext) if the stream is in another context.
+    #[inline]
+    #[doc(alias = "cuEventRecord", alias = "cudaEventRecord", alias = "Event::record")]
+    pub fn record(&self, stream: impl AsStream) -> Result<(), Error> {
+        self.as_borrowed().record(stream)?;
+        self.set_captured(false);
+        Ok(())
+    }
+
+    /// Returns whether the work before the latest record has finished. Does not wait.
+    ///
+    /// Like the driver's call, this invalidates a global-mode capture on another thread.
+    /// [`Completion::is_complete`](crate::Completion::is_complete) does not.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the driver reports a fault, which may come from earlier GPU work.
+    #[inline]
+    #[doc(alias = "cuEventQuery", alias = "cudaEventQuery", alias = "queryIfComplete")]
+    pub fn is_complete(&self) -> Result<bool, Error> {
+        refuse_captured(&self.captured, "cuEventQuery")?;
+        self.as_borrowed().is_complete()
+    }
+
+    /// Blocks in the driver until the work before the latest record has finished.
+    ///
+    /// It spins unless the event has [`BLOCKING_SYNC`](EventFlags::BLOCKING_SYNC). For a deadline,
+    /// use [`Completion`](crate::Completion).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the driver reports a fault, which may come from earlier GPU work.
+    #[inline]
+    #[doc(alias = "cuEventSynchronize", alias = "cudaEventSynchronize")]
+    #[doc(alias = "waitForCompletion")]
+    pub fn synchronize(&self) -> Result<(), Error> {
+        refuse_captured(&self.captured, "cuEventSynchronize")?;
+        self.as_borrowed().synchronize()
+    }
+
+    /// Returns the device time from `start` to `self`. Never blocks.
+    ///
+    /// # Errors
+    ///
+    /// [`Untimed`](ErrorKind::Untimed), [`Unrecorded`](ErrorKind::Unrecorded),
+    /// [`NotFinished`](ErrorKind::NotFinished), [`Swapped`](ErrorKind::Swapped) or
+    /// [`WrongContext`](ErrorKind::WrongContext). The flags of an adopted handle are unknown, so
+    /// for it the first two are both [`InvalidArgument`](ErrorKind::InvalidArgument).
+    #[inline]
+    #[doc(alias = "cuEventElapsedTime", alias = "cudaEventElapsedTime", alias = "elapsedTime")]
+    pub fn elapsed_since(&self, start: &Self) -> Result<Duration, Error> {
+        to_duration(self.elapsed_ms_since(start)?)
+    }
+
+    /// Returns the driver's milliseconds from `start` to `self`, negative if `self` came first.
+    #[inline]
+    pub fn elapsed_ms_since(&self, start: &Self) -> Result<f32, Error> {
+        refuse_captured(&self.captured, "cuEventElapsedTime")?;
+        refuse_captured(&start.captured, "cuEventElapsedTime")?;
+        let elapsed = self.as_borrowed().elapsed_ms_since(start.as_borrowed());
+        elapsed.map_err(|error| self.explain_elapsed(start, error))
+    }
+
+    /// The driver has one code for three causes.
+    #[cold]
+    fn explain_elapsed(&self, start: &Self, error: Error) -> Error {
+        let flags = [self.flags, start.flags];
+        if !is(&error, CUresult::CUDA_ERROR_INVALID_HANDLE) {
+            error
+        } else if self.context != start.context {
+            let advice = "the events belong to different contexts; create both in one";
+            error.explained(ErrorKind::WrongContext, advice)
+        } else if flags.iter().flatten().any(|flags| flags.contains(EventFlags::DISABLE_TIMING)) {
+            let advice = "an event has no timestamp; create both without DISABLE_TIMING";
+            error.explained(ErrorKind::Untimed, advice)
+        } else if flags.iter().all(Option::is_some) {
+            error.explained(ErrorKind::Unrecorded, "an event was never recorded; record both first")
+        } else {
+            error
+        }
+    }
+
+    /// Notes the outcome of a record that was made some other way.
+    pub(super) fn recorded(&self, outcome: Result<()>) -> Result<()> {
+        outcome
+            .map(|()| _ = self.set_captured(false))
+            .map_err(super::borrowed_event::explain_record)
+    }
+
+    /// Returns the earlier value.
+    #[inline]
+    pub(super) fn set_captured(&self, captured: bool) -> bool {
+        let before = self.captured.load(Ordering::Relaxed);
+        if before != captured {
+            self.captured.store(captured, Ordering::Relaxed);
+            self.watch.get().inspect(|watch| watch.captured.store(captured, Ordering::Relaxed));
+        }
+        before
+    }
+}
+
+#[inline]
+fn refuse_captured(captured: &AtomicBool, call: &'static str) -> Result<()> {
+    if captured.load(Ordering::Relaxed) {
+        return Err(Error::new(ErrorKind::CapturedEvent, call, super::codes::CAPTURED));
+    }
+    Ok(())
+}
+
+impl Drop for Event {
+    #[inline]
+    fn drop(&mut self) {
+        if matches!(self.keeper, Keeper::Us) && self.watch.get().is_none() {
+            // SAFETY: we own the handle, no future shares it, and its context is still held.
+            let _ = unsafe { driver!(cuEventDestroy(self.raw.0)) };
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Lets futures and callbacks outlive the `Event` that they wait for.
+
+use super::{Event, Keeper, refuse_captured};
+use crate::cuda::capture::Relaxed;
+use crate::cuda::handle::Handle;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lock::unpoisoned;
+use crate::sys::CUevent;
+use crate::wait::{Completion, Sealed, Source, awaitable, drop_off_reactor};
+use crate::{BorrowedEvent, Context, fork};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, RwLock};
+
+/// Takes over destroying the event, which happens when its last waiter goes.
+#[derive(Debug)]
+pub(super) struct Watch {
+    /// `None` once the handle has been given away.
+    raw: RwLock<Option<Handle<CUevent>>>,
+    keeper: Keeper,
+    pub captured: AtomicBool,
+    _context: Context,
+}
+
+impl Watch {
+    /// Waits for any poll in progress, and stops all later ones.
+    pub fn let_go(&self) {
+        if !fork::in_child() {
+            *unpoisoned(self.raw.write()) = None;
+        }
+    }
+}
+
+impl Source for Watch {
+    fn query(&self) -> Result<bool> {
+        let _relaxed = Relaxed::enter()?;
+        refuse_captured(&self.captured, "cuEventQuery")?;
+        let raw = unpoisoned(self.raw.read());
+        let Some(Handle(raw)) = *raw else {
+            let advice = "the event was given away by into_raw while it was being waited for";
+            return Err(Error::new(ErrorKind::InvalidArgument, "cuEventQuery", advice));
+        };
+        // SAFETY: the handle is ours, or its peer's that we hold, while the lock is held.
+        unsafe { BorrowedEvent::from_raw(raw) }.is_complete()
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        match (std::mem::replace(&mut self.keeper, Keeper::Caller), *unpoisoned(self.raw.get_mut()))
+        {
+            (Keeper::Us, Some(raw)) => {
+                // SAFETY: the event and all its waiters are gone, and its context is still held.
+                let _ = unsafe { driver!(cuEventDestroy(raw.0)) };
+            }
+            (keeper, _) => drop_off_reactor(keeper),
+        }
+    }
+}
+
+impl Source for Event {
+    fn query(&self) -> Result<bool> {
+        let _relaxed = Relaxed::enter()?;
+        self.is_complete()
+    }
+}
+
+impl Sealed for Event {
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        let watch = || {
+            Arc::new(Watch {
+                raw: RwLock::new(Some(self.raw)),
+                keeper: self.keeper.clone(),
+                captured: AtomicBool::new(self.captured.load(Ordering::Relaxed)),
+                _context: self.context.clone(),
+            })
+        };
+        // After a fork, the cell may be stuck half filled; this watch can only report the fork.
+        if fork::in_child() { watch() } else { self.watch.get_or_init(watch).clone() }
+    }
+}
+
+impl Completion for Event {}
+awaitable!(Event);

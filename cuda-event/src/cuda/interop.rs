@@ -1,0 +1,66 @@
+//! Other crates' streams and events.
+
+use super::handle::{Owner, PeerContext};
+use super::stream_ext::HasEvent;
+use super::{AsStream, BorrowedStream, Context, Event};
+use crate::error::Error;
+use crate::sys::{CUcontext, CUevent};
+use std::sync::Arc;
+
+/// These crates name their accessors alike, and each has its own copy of the handle types.
+macro_rules! peer {
+    ($context:ty, $stream:ty, $event:ty) => {
+        impl PeerContext for Arc<$context> {
+            fn raw(&self) -> CUcontext {
+                self.cu_ctx().cast()
+            }
+
+            fn owner(&self) -> Owner {
+                Owner { _held: self.clone() }
+            }
+        }
+
+        /// Shares the other crate's context, and keeps it alive.
+        impl TryFrom<&Arc<$context>> for Context {
+            type Error = Error;
+
+            fn try_from(context: &Arc<$context>) -> Result<Self, Error> {
+                Self::of_peer(context)
+            }
+        }
+
+        impl AsStream for $stream {
+            fn as_stream(&self) -> BorrowedStream<'_> {
+                // SAFETY: the borrow keeps the stream, and the context that it names, alive.
+                unsafe { BorrowedStream::of_peer(self.context(), self.cu_stream().cast()) }
+            }
+        }
+
+        impl HasEvent for $event {
+            fn raw_event(&self) -> CUevent {
+                self.cu_event().cast()
+            }
+        }
+
+        /// Shares the other crate's event, which gains deadlines, callbacks and `.await`.
+        impl TryFrom<Arc<$event>> for Event {
+            type Error = Error;
+
+            fn try_from(event: Arc<$event>) -> Result<Self, Error> {
+                let (context, raw) = (Context::of_peer(event.context())?, event.raw_event());
+                // SAFETY: the event is in that context, and is destroyed only with its owner.
+                Ok(unsafe { Self::of_peer(&context, raw, Owner { _held: event }) })
+            }
+        }
+    };
+}
+
+#[cfg(feature = "cudarc-0_19")]
+peer!(
+    cudarc_0_19::driver::CudaContext,
+    cudarc_0_19::driver::CudaStream,
+    cudarc_0_19::driver::CudaEvent
+);
+
+#[cfg(feature = "cuda-core-0_5")]
+peer!(cuda_core_0_5::Context, cuda_core_0_5::Stream, cuda_core_0_5::Event);

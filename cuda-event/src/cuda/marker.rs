@@ -1,0 +1,225 @@
+//! One point in one stream, recorded once.
+
+use super::borrowed_event::{BorrowedEvent, to_duration};
+use super::capture::Relaxed;
+use super::handle::Handle;
+use super::route::Route;
+use super::{BorrowedStream, Context, EventFlags};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fork;
+use crate::sys::CUevent;
+use crate::wait::{Completion, Lane, Place, Sealed, Source, awaitable};
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use triomphe::UniqueArc;
+
+/// One point in one stream, made by [`StreamExt::mark`](crate::StreamExt::mark).
+///
+/// It is recorded once and can never be overwritten, so any number of threads and tasks may wait
+/// for it through [`Completion`] or `.await`. It remembers that it has completed. Its event comes
+/// from a pool, and goes back when the last clone is dropped, whether or not it is pending.
+///
+/// ```
+/// use cuda_event::{Completion, Context, Stream, StreamExt};
+///
+/// let stream = Stream::new(&Context::primary(0)?)?;
+/// let marker = stream.mark()?;
+/// marker.wait()?;
+/// assert!(marker.is_complete()?);
+/// # Ok::<(), cuda_event::Error>(())
+/// ```
+///
+/// A marker has no timestamp. For that, use a [`TimedMarker`]:
+///
+/// ```compile_fail,E0599
+/// fn took(start: cuda_event::Marker, end: cuda_event::Marker) {
+///     end.elapsed_since(&start);
+/// }
+/// ```
+///
+/// Nor can it be recorded again:
+///
+/// ```compile_fail,E0599
+/// fn again(marker: cuda_event::Marker, stream: cuda_event::Stream) {
+///     marker.record(&stream);
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Marker(ManuallyDrop<triomphe::Arc<Node>>);
+
+/// An event, pooled together with its reference count so that marking does not allocate.
+pub(super) struct Node {
+    event: Handle<CUevent>,
+    pub timed: bool,
+    complete: AtomicBool,
+    /// After an error the event's state is unknown, so it is not reused.
+    spoiled: AtomicBool,
+    /// `None` in the pool, which must not keep its own context alive.
+    recorded: Option<(Arc<Route>, Place)>,
+}
+
+impl Node {
+    #[cold]
+    fn create(context: &Context, timed: bool) -> Result<UniqueArc<Self>> {
+        let flags = if timed { EventFlags::DEFAULT } else { EventFlags::DISABLE_TIMING };
+        let event = flags.create_event(context)?;
+        let (complete, spoiled) = Default::default();
+        Ok(UniqueArc::new(Self { event, timed, complete, spoiled, recorded: None }))
+    }
+
+    /// The caller keeps the event's context alive.
+    pub fn destroy(node: UniqueArc<Self>) {
+        // SAFETY: the node is the event's only holder, and is consumed.
+        let _ = unsafe { driver!(cuEventDestroy(node.event.0)) };
+    }
+}
+
+impl Marker {
+    #[inline]
+    pub(super) fn record(stream: BorrowedStream<'_>, timed: bool) -> Result<Self> {
+        let _entered = stream.enter()?;
+        stream.refuse_capture("mark")?;
+        let route = stream.route()?;
+        let mut node = match route.context.state().pool.take(route.track.serial, timed) {
+            Some(node) => node,
+            None => Node::create(&route.context, timed)?,
+        };
+        let (recorded, place) = route.track.lane.enter(|| {
+            // SAFETY: the node owns the event, and the stream is borrowed from its keeper.
+            unsafe { driver!(cuEventRecord(node.event.0, stream.as_raw())) }
+        });
+        if let Err(error) = recorded {
+            Node::destroy(node);
+            return Err(error);
+        }
+        *node.complete.get_mut() = false;
+        node.recorded = Some((route, place));
+        Ok(Self(ManuallyDrop::new(node.shareable())))
+    }
+
+    /// Returns the event, for another library to wait on while `self` is alive.
+    ///
+    /// It must not be recorded or destroyed.
+    #[inline]
+    pub fn as_raw(&self) -> CUevent {
+        self.0.event.0
+    }
+
+    fn event(&self) -> BorrowedEvent<'_> {
+        // SAFETY: the node is not pooled or destroyed while a marker holds it.
+        unsafe { BorrowedEvent::from_raw(self.as_raw()) }
+    }
+
+    fn context(&self) -> Option<&Context> {
+        self.0.recorded.as_ref().map(|(route, _)| &route.context)
+    }
+
+    fn ask_driver(&self) -> Result<bool> {
+        let answer = Relaxed::enter().and_then(|_relaxed| self.event().is_complete());
+        match answer {
+            Ok(true) => self.0.complete.store(true, Ordering::Release),
+            Ok(false) => {}
+            Err(_) => self.0.spoiled.store(true, Ordering::Relaxed),
+        }
+        answer
+    }
+}
+
+impl Drop for Marker {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let shared = unsafe { ManuallyDrop::take(&mut self.0) };
+        // The first try is only a load, and usually succeeds.
+        let last = triomphe::Arc::try_unique(shared).map_or_else(triomphe::Arc::into_unique, Some);
+        let Some(mut node) = last else { return };
+        let Some((route, _)) = node.recorded.take() else { return };
+        if *node.spoiled.get_mut() || fork::in_child() {
+            Node::destroy(node);
+        } else {
+            route.context.state().pool.put(route.track.serial, node);
+        }
+    }
+}
+
+impl Source for Marker {
+    #[inline]
+    fn query(&self) -> Result<bool> {
+        if self.0.complete.load(Ordering::Acquire) { Ok(true) } else { self.ask_driver() }
+    }
+
+    fn place(&self) -> Option<(&Lane, &Place)> {
+        self.0.recorded.as_ref().map(|(route, place)| (&route.track.lane, place))
+    }
+}
+
+impl Sealed for Marker {
+    #[inline]
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        Arc::new(self.clone())
+    }
+}
+
+impl Completion for Marker {}
+awaitable!(Marker);
+
+impl fmt::Debug for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Marker").field(&self.0.event).finish()
+    }
+}
+
+/// A [`Marker`] with a timestamp, made by [`StreamExt::mark_timed`](crate::StreamExt::mark_timed).
+///
+/// It costs the host about a microsecond, and the stream about two.
+#[derive(Clone, Debug)]
+pub struct TimedMarker(pub(super) Marker);
+
+impl TimedMarker {
+    /// Returns the device time from `start` to `self`. Never blocks.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFinished`](ErrorKind::NotFinished), [`Swapped`](ErrorKind::Swapped) or
+    /// [`WrongContext`](ErrorKind::WrongContext).
+    pub fn elapsed_since(&self, start: &Self) -> Result<Duration, Error> {
+        to_duration(self.elapsed_ms_since(start)?)
+    }
+
+    /// Returns the driver's milliseconds from `start` to `self`, negative if `self` came first.
+    pub fn elapsed_ms_since(&self, start: &Self) -> Result<f32, Error> {
+        if self.0.context() != start.0.context() {
+            let advice = "the markers belong to different contexts, which share no clock";
+            return Err(Error::new(ErrorKind::WrongContext, "elapsed_since", advice));
+        }
+        let _relaxed = Relaxed::enter()?;
+        self.0.event().elapsed_ms_since(start.0.event())
+    }
+}
+
+impl From<TimedMarker> for Marker {
+    fn from(timed: TimedMarker) -> Self {
+        timed.0
+    }
+}
+
+impl Sealed for TimedMarker {
+    #[inline]
+    fn borrowed_source(&self) -> &dyn Source {
+        &self.0
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        self.0.shared_source()
+    }
+}
+
+impl Completion for TimedMarker {}
+awaitable!(TimedMarker);

@@ -1,0 +1,33 @@
+//! The CUDA back end. It calls only libcuda.
+
+#[macro_use]
+mod codes;
+mod borrowed_event;
+mod capture;
+mod context;
+mod event;
+mod flags;
+mod gate;
+mod handle;
+#[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
+mod interop;
+mod ipc;
+mod marker;
+mod pool;
+mod registry;
+mod route;
+mod scratch;
+mod stream;
+mod stream_ext;
+
+pub use borrowed_event::BorrowedEvent;
+pub use codes::{check_driver, check_runtime};
+pub use context::Context;
+pub use event::Event;
+pub use flags::EventFlags;
+pub use gate::Gate;
+pub use ipc::IpcHandle;
+pub use marker::{Marker, TimedMarker};
+pub(crate) use scratch::CacheFlusher;
+pub use stream::{AsStream, BorrowedStream, PerThreadStream, Stream};
+pub use stream_ext::{Dependency, StreamExt};

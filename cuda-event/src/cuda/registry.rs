@@ -1,0 +1,77 @@
+//! What we keep for each of the driver's contexts, however many `Context`s refer to it.
+
+use super::gate::Words;
+use super::handle::Handle;
+use super::pool::Pool;
+use super::route::ForeignTracks;
+use crate::error::Result;
+use crate::lock::unpoisoned;
+use crate::sys::CUcontext;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, RwLock};
+
+/// By the handle's address. An entry is replaced when a new context takes that address.
+static STATES: RwLock<BTreeMap<usize, Arc<ContextState>>> = RwLock::new(BTreeMap::new());
+
+pub(super) struct ContextState {
+    pub raw: Handle<CUcontext>,
+    pub id: u64,
+    pub pool: Pool,
+    pub tracks: ForeignTracks,
+    pub gate_words: Mutex<Option<Arc<Words>>>,
+    users: AtomicUsize,
+}
+
+impl ContextState {
+    /// # Safety
+    ///
+    /// `raw` must be a live context.
+    pub unsafe fn of(raw: Handle<CUcontext>) -> Result<Arc<Self>> {
+        let mut id = 0;
+        // SAFETY: the caller keeps the context alive, and the pointer is to a local.
+        unsafe { driver!(cuCtxGetId(raw.0, &mut id)) }?;
+        let find = |states: &BTreeMap<usize, Arc<Self>>| {
+            states.get(&raw.0.addr()).filter(|state| state.id == id).cloned()
+        };
+        let known = STATES.read().ok().and_then(|states| find(&states));
+        if let Some(state) = known {
+            return Ok(state);
+        }
+        let mut states = unpoisoned(STATES.write());
+        Ok(find(&states).unwrap_or_else(|| {
+            let state = Arc::new(Self {
+                raw,
+                id,
+                pool: Pool::default(),
+                tracks: ForeignTracks::default(),
+                gate_words: Mutex::default(),
+                users: AtomicUsize::new(0),
+            });
+            // The old state's events went with its context, so they are only forgotten.
+            states.insert(raw.0.addr(), state.clone());
+            state
+        }))
+    }
+
+    pub fn add_user(&self) {
+        self.users.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Destroys the pooled events with the last user, who must still keep the context alive.
+    pub fn remove_user(&self) {
+        if self.users.fetch_sub(1, Ordering::AcqRel) != 1 {
+            return;
+        }
+        let mut id = 0;
+        // SAFETY: the caller keeps the context alive, and the pointer is to a local.
+        let asked = unsafe { driver!(cuCtxGetId(self.raw.0, &mut id)) };
+        let was_reset = match asked {
+            Ok(()) => id != self.id,
+            Err(error) => error.kind() == crate::ErrorKind::ContextDestroyed,
+        };
+        if !was_reset {
+            self.pool.destroy_all();
+        }
+    }
+}

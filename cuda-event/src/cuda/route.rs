@@ -1,0 +1,65 @@
+//! Ties a stream to its context, its waiting history and its share of the pool.
+
+use super::Context;
+use crate::lock::unpoisoned;
+use crate::wait::{Lane, WaitPolicy};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, RwLock};
+
+/// Idle tracks of other people's streams are kept up to this many.
+const IDLE_TRACKS: usize = 1024;
+
+/// All that a marker needs, behind one reference count that other streams do not share.
+#[derive(Debug)]
+#[repr(align(128))]
+pub(super) struct Route {
+    pub context: Context,
+    pub track: Arc<Track>,
+}
+
+#[derive(Debug)]
+pub(super) struct Track {
+    pub lane: Lane,
+    /// Counts up, so streams made one after another use different shards of the pool.
+    pub serial: usize,
+}
+
+impl Track {
+    pub fn new() -> Arc<Self> {
+        static SERIAL: AtomicUsize = AtomicUsize::new(0);
+        Arc::new(Self { lane: Lane::default(), serial: SERIAL.fetch_add(1, Ordering::Relaxed) })
+    }
+}
+
+/// The tracks of streams that we do not own, by `cuStreamGetId`.
+#[derive(Default)]
+pub(super) struct ForeignTracks(RwLock<(HashMap<u64, Arc<Track>>, usize)>);
+
+impl ForeignTracks {
+    pub fn get(&self, stream_id: u64) -> Arc<Track> {
+        if let Some(track) = unpoisoned(self.0.read()).0.get(&stream_id) {
+            return track.clone();
+        }
+        let (tracks, in_use) = &mut *unpoisoned(self.0.write());
+        // Nobody tells us when such a stream is destroyed.
+        if tracks.len() >= IDLE_TRACKS + 2 * *in_use {
+            tracks.retain(|_, track| {
+                Arc::strong_count(track) > 1 || track.lane.policy() != WaitPolicy::default()
+            });
+            *in_use = tracks.len();
+        }
+        tracks.entry(stream_id).or_insert_with(Track::new).clone()
+    }
+}
+
+#[test]
+fn idle_tracks_are_forgotten_but_busy_and_configured_ones_stay() {
+    let tracks = ForeignTracks::default();
+    let busy = tracks.get(0);
+    tracks.get(1).lane.set_policy(WaitPolicy::Spin);
+    (2..10_000).for_each(|id| drop(tracks.get(id)));
+    assert!(unpoisoned(tracks.0.read()).0.len() <= IDLE_TRACKS + 4);
+    assert!(Arc::ptr_eq(&busy, &tracks.get(0)));
+    assert_eq!(tracks.get(1).lane.policy(), WaitPolicy::Spin);
+}

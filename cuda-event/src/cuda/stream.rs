@@ -1,0 +1,244 @@
+//! Streams: ours, borrowed, and the default ones.
+
+use super::Context;
+use super::context::Entered;
+use super::handle::{Handle, PeerContext};
+use super::route::{Route, Track};
+use crate::error::{Error, Result};
+use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
+use std::fmt;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// Anything that can lend a CUDA stream. [`StreamExt`](crate::StreamExt) has the operations.
+///
+/// Implement it for your own stream type with [`BorrowedStream::from_raw`].
+pub trait AsStream {
+    /// Borrows the stream.
+    fn as_stream(&self) -> BorrowedStream<'_>;
+}
+
+/// A stream that we own. Dropping it returns at once, and its queued work still runs.
+#[derive(Debug)]
+#[doc(alias = "CUstream", alias = "cudaStream_t", alias = "cv::cuda::Stream")]
+#[doc(alias = "cuStreamDestroy", alias = "cudaStreamDestroy")]
+pub struct Stream {
+    /// `None` only inside `into_raw`.
+    raw: Option<Handle<CUstream>>,
+    route: Arc<Route>,
+}
+
+impl Stream {
+    /// Creates a stream that synchronises with the default stream, as `cudaStreamCreate` does.
+    #[doc(alias = "cuStreamCreate", alias = "cudaStreamCreate", alias = "Stream::Stream")]
+    pub fn new(context: &Context) -> Result<Self, Error> {
+        Self::create(context, CUstream_flags::CU_STREAM_DEFAULT)
+    }
+
+    /// Creates a stream that ignores the default stream.
+    #[doc(alias = "CU_STREAM_NON_BLOCKING", alias = "cudaStreamNonBlocking")]
+    pub fn non_blocking(context: &Context) -> Result<Self, Error> {
+        Self::create(context, CUstream_flags::CU_STREAM_NON_BLOCKING)
+    }
+
+    fn create(context: &Context, flags: CUstream_flags) -> Result<Self> {
+        let _entered = context.enter()?;
+        let mut raw = std::ptr::null_mut();
+        // SAFETY: the pointer is to a local, and a live context is current.
+        unsafe { driver!(cuStreamCreate(&mut raw, flags.0)) }?;
+        // SAFETY: the stream is new, and in that context.
+        Ok(unsafe { Self::from_raw(context, raw) })
+    }
+
+    /// Takes ownership of a `CUstream` or a `cudaStream_t`, which are the same type.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a stream created in `context` that nothing else will destroy. The default
+    /// streams can only be borrowed.
+    pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Self {
+        let route = Arc::new(Route { context: context.clone(), track: Track::new() });
+        Self { raw: Some(Handle(raw)), route }
+    }
+
+    /// Gives the handle away. The caller must destroy it, and keep its context alive until then.
+    #[must_use = "the stream leaks unless it is destroyed"]
+    pub fn into_raw(mut self) -> CUstream {
+        let raw = self.as_raw();
+        self.raw = None;
+        raw
+    }
+
+    /// Returns the driver's handle, which is valid while `self` is.
+    #[inline]
+    #[doc(alias = "cudaPtr", alias = "getStream")]
+    pub fn as_raw(&self) -> CUstream {
+        self.raw.map_or(std::ptr::null_mut(), |raw| raw.0)
+    }
+
+    /// Returns the stream's context.
+    pub fn context(&self) -> &Context {
+        &self.route.context
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Some(raw) = self.raw {
+            // SAFETY: we own the handle, and its context is still held.
+            let _ = unsafe { driver!(cuStreamDestroy(raw.0)) };
+        }
+    }
+}
+
+/// A stream that something else owns.
+///
+/// ```compile_fail,E0515
+/// use cuda_event::{AsStream, BorrowedStream, Stream};
+///
+/// fn outlive_the_owner(stream: Stream) -> BorrowedStream<'static> {
+///     stream.as_stream()
+/// }
+/// ```
+#[derive(Clone, Copy)]
+pub struct BorrowedStream<'a> {
+    raw: Handle<CUstream>,
+    home: Home<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Home<'a> {
+    Ours(&'a Arc<Route>),
+    Context(&'a Context),
+    #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
+    Peer(&'a dyn PeerContext),
+}
+
+impl<'a> BorrowedStream<'a> {
+    /// Borrows a `CUstream` or a `cudaStream_t`, which are the same type.
+    ///
+    /// Null, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD` mean those streams of `context`.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a stream of `context` that is valid for the whole lifetime.
+    #[inline]
+    #[doc(alias = "wrapStream")]
+    pub unsafe fn from_raw(context: &'a Context, raw: CUstream) -> Self {
+        Self { raw: Handle(raw), home: Home::Context(context) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `from_raw`.
+    #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
+    pub(super) unsafe fn of_peer(context: &'a dyn PeerContext, raw: CUstream) -> Self {
+        Self { raw: Handle(raw), home: Home::Peer(context) }
+    }
+
+    /// Returns the driver's handle.
+    #[inline]
+    pub fn as_raw(self) -> CUstream {
+        self.raw.0
+    }
+
+    /// Makes the context current if the handle is a default stream's, which names none.
+    #[inline]
+    pub(super) fn enter(self) -> Result<Option<Entered<'a>>> {
+        if self.raw.0.addr() > CU_STREAM_PER_THREAD.addr() {
+            return Ok(None);
+        }
+        let context = match self.home {
+            Home::Ours(route) => route.context.as_raw(),
+            Home::Context(context) => context.as_raw(),
+            Home::Peer(peer) => peer.raw(),
+        };
+        // SAFETY: the home keeps the context alive for 'a.
+        unsafe { Entered::new(context) }.map(Some)
+    }
+
+    pub(crate) fn context(self) -> Result<Context> {
+        match self.home {
+            Home::Ours(route) => Ok(route.context.clone()),
+            Home::Context(context) => Ok(context.clone()),
+            Home::Peer(peer) => Context::of_peer(peer),
+        }
+    }
+
+    /// The caller has entered the stream, and has seen that it is not capturing.
+    #[inline]
+    pub(super) fn route(self) -> Result<Arc<Route>> {
+        if let Home::Ours(route) = self.home { Ok(route.clone()) } else { self.foreign_route() }
+    }
+
+    fn foreign_route(self) -> Result<Arc<Route>> {
+        let mut id = 0;
+        // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
+        unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }?;
+        let context = self.context()?;
+        let track = context.state().tracks.get(id);
+        Ok(Arc::new(Route { context, track }))
+    }
+}
+
+impl fmt::Debug for BorrowedStream<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("BorrowedStream").field(&self.raw).finish()
+    }
+}
+
+/// The calling thread's own default stream, from [`Context::per_thread_stream`].
+///
+/// On another thread it would mean another stream, so it cannot be sent there:
+///
+/// ```compile_fail,E0277
+/// fn send(context: &cuda_event::Context) -> impl Send {
+///     context.per_thread_stream()
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct PerThreadStream<'a> {
+    context: &'a Context,
+    _this_thread: PhantomData<*const ()>,
+}
+
+impl<'a> PerThreadStream<'a> {
+    pub(super) fn new(context: &'a Context) -> Self {
+        Self { context, _this_thread: PhantomData }
+    }
+}
+
+impl AsStream for Stream {
+    #[inline]
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        BorrowedStream { raw: Handle(self.as_raw()), home: Home::Ours(&self.route) }
+    }
+}
+
+impl AsStream for BorrowedStream<'_> {
+    #[inline]
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        *self
+    }
+}
+
+impl AsStream for PerThreadStream<'_> {
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: every context has this stream.
+        unsafe { BorrowedStream::from_raw(self.context, CU_STREAM_PER_THREAD) }
+    }
+}
+
+macro_rules! through_pointer {
+    ($($pointer:ty),*) => {$(
+        impl<T: AsStream + ?Sized> AsStream for $pointer {
+            #[inline]
+            fn as_stream(&self) -> BorrowedStream<'_> {
+                (**self).as_stream()
+            }
+        }
+    )*};
+}
+
+through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);

@@ -1,0 +1,163 @@
+//! What can be done with any stream.
+
+use super::{
+    AsStream, BorrowedEvent, BorrowedStream, Event, EventFlags, Gate, Marker, TimedMarker,
+};
+use crate::error::{Error, Result};
+use crate::sys::{CUevent, CUevent_wait_flags};
+use crate::wait::WaitPolicy;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Operations on every [`AsStream`]: ours, borrowed, or another crate's.
+pub trait StreamExt: AsStream {
+    /// Marks the point after all the work queued so far.
+    ///
+    /// # Errors
+    ///
+    /// [`Capturing`](crate::ErrorKind::Capturing) if the stream is, and the capture is unharmed.
+    #[inline]
+    fn mark(&self) -> Result<Marker, Error> {
+        Marker::record(self.as_stream(), false)
+    }
+
+    /// [`mark`](Self::mark), with a timestamp.
+    #[inline]
+    fn mark_timed(&self) -> Result<TimedMarker, Error> {
+        Marker::record(self.as_stream(), true).map(TimedMarker)
+    }
+
+    /// Makes later work in this stream wait for an event or a marker, on the device.
+    ///
+    /// The wait is for the event's latest record: recording or dropping it afterwards changes
+    /// nothing. It may belong to another context.
+    ///
+    /// # Errors
+    ///
+    /// [`Capturing`](crate::ErrorKind::Capturing) if a capturing stream is given a marker.
+    #[inline]
+    #[doc(alias = "cuStreamWaitEvent", alias = "cudaStreamWaitEvent", alias = "waitEvent")]
+    fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
+        let stream = self.as_stream();
+        let _entered = stream.enter()?;
+        if event.is_marker() {
+            stream.refuse_capture("wait_event")?;
+        }
+        queue_wait(stream, &event, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)
+    }
+
+    /// Makes later work in this stream wait for the work so far in `other`, on the device.
+    ///
+    /// Under graph capture, this forks a stream from `other`, or joins `other` back.
+    fn wait_stream(&self, other: impl AsStream) -> Result<(), Error> {
+        let other = other.as_stream();
+        if !other.is_capturing()? {
+            return self.wait_event(other.mark()?);
+        }
+        // A captured event must never enter the pool.
+        let edge = Event::with_flags(&other.context()?, EventFlags::DISABLE_TIMING)?;
+        edge.record(other)?;
+        self.wait_event(&edge)
+    }
+
+    /// Adds a node to the graph that this stream is capturing, which waits for `event` at each
+    /// replay. The graph and its executables keep the event alive.
+    ///
+    /// # Errors
+    ///
+    /// [`NotCapturing`](crate::ErrorKind::NotCapturing) outside a capture.
+    #[doc(alias = "CU_EVENT_WAIT_EXTERNAL", alias = "cudaEventWaitExternal")]
+    fn wait_external(&self, event: &Event) -> Result<(), Error> {
+        let stream = self.as_stream();
+        let _entered = stream.enter()?;
+        event.tie_to_capture(stream, "wait_external")?;
+        queue_wait(stream, event, CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL)
+    }
+
+    /// Returns whether the stream is being captured into a graph.
+    #[doc(alias = "cuStreamIsCapturing", alias = "cudaStreamIsCapturing")]
+    fn is_capturing(&self) -> Result<bool, Error> {
+        let stream = self.as_stream();
+        let _entered = stream.enter()?;
+        stream.capturing()
+    }
+
+    /// Sets how this stream's markers are waited for, unless a [`Wait`](crate::Wait) overrides it.
+    fn set_wait_policy(&self, policy: WaitPolicy) -> Result<(), Error> {
+        let stream = self.as_stream();
+        let _entered = stream.enter()?;
+        stream.refuse_capture("set_wait_policy")?;
+        stream.route()?.track.lane.set_policy(policy);
+        Ok(())
+    }
+
+    /// Holds later work in this stream until the [`Gate`] is opened or dropped, or `limit` has
+    /// passed. A limit above an hour counts as an hour.
+    ///
+    /// # Errors
+    ///
+    /// [`Capturing`](crate::ErrorKind::Capturing), or
+    /// [`LimitReached`](crate::ErrorKind::LimitReached) if the context has 4,096 gates that are
+    /// alive or that their streams have not passed.
+    #[doc(alias = "cuStreamWaitValue32")]
+    fn hold(&self, limit: Duration) -> Result<Gate, Error> {
+        Gate::close(self.as_stream(), limit)
+    }
+}
+
+impl<S: AsStream + ?Sized> StreamExt for S {}
+
+#[inline]
+fn queue_wait(
+    stream: BorrowedStream<'_>,
+    event: &impl Dependency,
+    flags: CUevent_wait_flags,
+) -> Result<()> {
+    // SAFETY: both handles are borrowed from their keepers.
+    unsafe { driver!(cuStreamWaitEvent(stream.as_raw(), event.raw_event(), flags.0)) }
+}
+
+/// What a stream can wait for: an event, a marker, or another crate's event. The trait is sealed.
+pub trait Dependency: HasEvent {}
+
+impl<T: HasEvent + ?Sized> Dependency for T {}
+
+pub trait HasEvent {
+    /// Returns a handle that is valid while `self` is borrowed.
+    #[doc(hidden)]
+    fn raw_event(&self) -> CUevent;
+
+    #[doc(hidden)]
+    #[inline]
+    fn is_marker(&self) -> bool {
+        false
+    }
+}
+
+macro_rules! has_event {
+    ($([$($generics:tt)*] $type:ty: |$this:ident| $raw:expr, $is_marker:expr;)*) => {$(
+        impl<$($generics)*> HasEvent for $type {
+            #[inline]
+            fn raw_event(&self) -> CUevent {
+                let $this = self;
+                $raw
+            }
+
+            #[inline]
+            fn is_marker(&self) -> bool {
+                #[allow(unused_variables)]
+                let $this = self;
+                $is_marker
+            }
+        }
+    )*};
+}
+
+has_event! {
+    [] Event: |event| event.as_raw(), false;
+    [] BorrowedEvent<'_>: |event| event.as_raw(), false;
+    [] Marker: |marker| marker.as_raw(), true;
+    [] TimedMarker: |timed| timed.0.as_raw(), true;
+    [T: HasEvent + ?Sized] &T: |inner| T::raw_event(inner), T::is_marker(inner);
+    [T: HasEvent + ?Sized] Arc<T>: |inner| T::raw_event(inner), T::is_marker(inner);
+}

@@ -1,0 +1,59 @@
+//! Order, wait for and time GPU work, whichever library queued it.
+//!
+//! ```
+//! use cuda_event::{Completion, Context, Stream, StreamExt};
+//! use std::time::Duration;
+//!
+//! let ctx = Context::primary(0)?;
+//! let (upload, compute) = (Stream::new(&ctx)?, Stream::new(&ctx)?);
+//! compute.wait_event(upload.mark()?)?; // on the device
+//! let done = compute.mark()?;
+//! assert!(done.wait_timeout(Duration::from_secs(10))?); // or `done.await?`
+//! # Ok::<(), cuda_event::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | order streams | [`StreamExt`], [`Marker`], [`Event`], [`Gate`] |
+//! | wait, with a deadline, a callback or `.await` | [`Completion`], [`Wait`] |
+//! | time work | [`Timeline`], [`Benchmark`], [`Profiler`] |
+//! | use another library's streams | [`AsStream`], [`BorrowedStream`] |
+//! | reach another process | [`IpcHandle`] |
+//!
+//! # Features
+//!
+//! | Feature | Gives |
+//! | --- | --- |
+//! | `bindgen`, `link` (default) | bindings from your toolkit, and a linked libcuda |
+//! | neither | no build needs, and a driver loaded on first use; libraries should choose this |
+//! | `static-cudart` | a statically linked runtime, for calls through [`sys`] |
+//! | `opencl` | the `opencl` module |
+//! | `trace` | Chrome trace JSON from a [`Profile`] |
+//! | `serde` | serialising an [`IpcHandle`] |
+//! | `cudarc-0_19`, `cuda-core-0_5` | those crates' streams and events |
+
+#![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
+
+mod cuda;
+mod error;
+mod fork;
+mod lock;
+#[cfg(feature = "opencl")]
+pub mod opencl;
+mod timing;
+mod wait;
+
+pub use cuda::{
+    AsStream, BorrowedEvent, BorrowedStream, Context, Dependency, Event, EventFlags, Gate,
+    IpcHandle, Marker, PerThreadStream, Stream, StreamExt, TimedMarker, check_driver,
+    check_runtime,
+};
+pub use cuda_event_sys as sys;
+pub use error::{Error, ErrorCode, ErrorKind};
+pub use timing::{
+    Benchmark, HostScope, Measurement, Method, Profile, Profiler, Scope, ScopeEnd, Span, Stop,
+    Summary, Timeline, Timing, TimingFuture, Track,
+};
+pub use wait::{
+    Completion, Wait, WaitFuture, WaitPolicy, wait_all, wait_all_async, wait_any, wait_any_async,
+};

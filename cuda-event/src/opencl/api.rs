@@ -1,0 +1,120 @@
+//! Opens the OpenCL loader.
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::fork;
+use opencl_sys::cl_function_types::*;
+use std::sync::OnceLock;
+
+const LOADER: &str = if cfg!(windows) {
+    "OpenCL.dll"
+} else if cfg!(target_os = "macos") {
+    "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+} else {
+    "libOpenCL.so.1"
+};
+
+macro_rules! entry_points {
+    ($($name:ident: $type:ident,)*) => {
+        #[allow(non_snake_case)]
+        pub(super) struct Api {
+            $(pub $name: $type,)*
+            _library: libloading::Library,
+        }
+
+        impl Api {
+            fn open() -> Result<Self, libloading::Error> {
+                // SAFETY: the loader's initialisers may run on any thread. Each symbol has the
+                // type that Khronos gives it, and the library is kept with them.
+                unsafe {
+                    let library = libloading::Library::new(LOADER)?;
+                    Ok(Self {
+                        $($name: library.get(stringify!($name).as_bytes()).ok().and_then(|f| *f),)*
+                        _library: library,
+                    })
+                }
+            }
+        }
+    };
+}
+
+entry_points! {
+    clGetPlatformIDs: clGetPlatformIDs_t,
+    clGetDeviceIDs: clGetDeviceIDs_t,
+    clCreateContext: clCreateContext_t,
+    clRetainContext: clRetainContext_t,
+    clReleaseContext: clReleaseContext_t,
+    clGetContextInfo: clGetContextInfo_t,
+    clCreateCommandQueue: clCreateCommandQueue_t,
+    clRetainCommandQueue: clRetainCommandQueue_t,
+    clReleaseCommandQueue: clReleaseCommandQueue_t,
+    clGetCommandQueueInfo: clGetCommandQueueInfo_t,
+    clFlush: clFlush_t,
+    clEnqueueMarkerWithWaitList: clEnqueueMarkerWithWaitList_t,
+    clEnqueueBarrierWithWaitList: clEnqueueBarrierWithWaitList_t,
+    clRetainEvent: clRetainEvent_t,
+    clReleaseEvent: clReleaseEvent_t,
+    clGetEventInfo: clGetEventInfo_t,
+    clGetEventProfilingInfo: clGetEventProfilingInfo_t,
+    clWaitForEvents: clWaitForEvents_t,
+    clCreateUserEvent: clCreateUserEvent_t,
+    clSetUserEventStatus: clSetUserEventStatus_t,
+}
+
+static API: OnceLock<Result<Api, String>> = OnceLock::new();
+
+/// Returns one entry point, unless this is the child of a fork.
+#[inline]
+pub(super) fn entry<F>(call: &'static str, pick: impl FnOnce(&Api) -> Option<F>) -> Result<F> {
+    fork::check(call)?;
+    let api = match API.get() {
+        Some(Ok(api)) => api,
+        _ => open(call)?,
+    };
+    pick(api).ok_or_else(|| {
+        let advice = "the OpenCL loader lacks this call; install one for OpenCL 1.2 or later";
+        Error::new(ErrorKind::DriverTooOld, call, advice)
+    })
+}
+
+#[cold]
+fn open(call: &'static str) -> Result<&'static Api> {
+    let api = API.get_or_init(|| Api::open().map_err(|error| error.to_string()));
+    api.as_ref().inspect(|_| fork::watch()).map_err(|reason| {
+        let advice = format!(
+            "could not load {LOADER}: {reason}; install an OpenCL loader and a driver \
+             (Debian: ocl-icd-libopencl1, and pocl-opencl-icd for the CPU)"
+        );
+        Error::new(ErrorKind::NoDriver, call, advice)
+    })
+}
+
+/// Makes a call that returns a code.
+macro_rules! cl {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        match $crate::opencl::api::entry(stringify!($function), |api| api.$function) {
+            Ok(function) => $crate::opencl::codes::check(stringify!($function), function($($argument),*)),
+            Err(missing) => Err(missing),
+        }
+    };
+}
+
+/// Makes a call that returns an object, and gives its code through a last argument.
+macro_rules! cl_create {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::opencl::api::entry(stringify!($function), |api| api.$function).and_then(|function| {
+            let mut code = 0;
+            let raw = function($($argument,)* &mut code);
+            $crate::opencl::codes::check(stringify!($function), code).map(|()| raw)
+        })
+    };
+}
+
+/// Reads one fixed-size property. `$type` must be the property's.
+macro_rules! cl_info {
+    ($function:ident($object:expr, $property:expr) -> $type:ty) => {{
+        let mut value: $type = ::std::mem::zeroed();
+        let pointer = ::std::ptr::from_mut(&mut value).cast();
+        cl!($function($object, $property, size_of::<$type>(), pointer, ::std::ptr::null_mut()))
+            .map(|()| value)
+    }};
+}

@@ -1,0 +1,39 @@
+//! OpenCL events, with one behaviour on every driver. The loader is opened at run time.
+//!
+//! An [`Event`] is a [`Completion`](crate::Completion), so it has deadlines, callbacks and
+//! `.await`, and can share a list with CUDA markers.
+//!
+//! ```
+//! use cuda_event::{Completion, opencl};
+//!
+//! let context = opencl::Context::first_available()?;
+//! let user = opencl::UserEvent::new(&context)?;
+//! let marker = opencl::Queue::new(&context)?.marker(&[user.event()])?;
+//! assert!(!marker.is_complete()?);
+//! user.complete()?;
+//! marker.wait()?;
+//! # Ok::<(), cuda_event::Error>(())
+//! ```
+
+#[macro_use]
+mod api;
+#[macro_use]
+mod object;
+mod codes;
+mod context;
+mod event;
+mod hold;
+mod info;
+mod ledger;
+mod poll;
+mod profiling;
+mod queue;
+mod user_event;
+
+pub use context::Context;
+pub use event::Event;
+pub(crate) use hold::Hold;
+pub use info::{CommandType, Status};
+pub use profiling::Timestamps;
+pub use queue::{Queue, QueueFlags};
+pub use user_event::UserEvent;

@@ -1,0 +1,108 @@
+//! A command's timestamps.
+
+use super::{CommandType, Event, QueueFlags};
+use crate::error::{Error, ErrorKind, Result};
+use crate::wait::Completion;
+use opencl_sys::*;
+use std::time::Duration;
+
+const CALL: &str = "Event::timestamps";
+
+/// When a command reached each stage, in nanoseconds of its device's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timestamps {
+    /// The host queued it.
+    pub queued: u64,
+    /// The driver sent it to the device.
+    pub submitted: u64,
+    /// It began to run.
+    pub started: u64,
+    /// It finished running.
+    pub ended: u64,
+    /// Its child commands finished too. Drivers before OpenCL 2.0 do not say.
+    pub complete: Option<u64>,
+}
+
+impl Timestamps {
+    /// Returns the time from being queued to starting.
+    ///
+    /// # Errors
+    ///
+    /// [`Swapped`](ErrorKind::Swapped) if the driver's stamps run backwards.
+    pub fn waiting(&self) -> Result<Duration, Error> {
+        between(self.queued, self.started)
+    }
+
+    /// Returns the time from starting to ending. Fails as [`waiting`](Self::waiting) does.
+    pub fn running(&self) -> Result<Duration, Error> {
+        between(self.started, self.ended)
+    }
+}
+
+fn between(start: u64, end: u64) -> Result<Duration> {
+    end.checked_sub(start).map(Duration::from_nanos).ok_or_else(|| {
+        let advice = format!("the driver gave an end ({end}) before the start ({start})");
+        Error::new(ErrorKind::Swapped, CALL, advice)
+    })
+}
+
+impl Event {
+    /// Returns the command's timestamps. Never blocks.
+    ///
+    /// # Errors
+    ///
+    /// [`UserEvent`](ErrorKind::UserEvent), [`Untimed`](ErrorKind::Untimed),
+    /// [`NotFinished`](ErrorKind::NotFinished) or [`CommandFailed`](ErrorKind::CommandFailed).
+    #[doc(alias = "clGetEventProfilingInfo", alias = "getProfilingInfo")]
+    pub fn timestamps(&self) -> Result<Timestamps, Error> {
+        // Some drivers answer with zeros instead of an error, so each cause is checked first.
+        if self.command_type()? == CommandType::USER {
+            let advice = "a user event has no timestamps; time a marker that waits for it";
+            return Err(Error::new(ErrorKind::UserEvent, CALL, advice));
+        }
+        if let Some(queue) = self.queue()? {
+            queue.require_profiling(CALL)?;
+        }
+        if !self.is_complete()? {
+            let advice = "the command has not finished; wait for it first";
+            return Err(Error::new(ErrorKind::NotFinished, CALL, advice));
+        }
+        // SAFETY: `self` keeps the event alive, and every stamp is a cl_ulong.
+        let stamp =
+            |stage| unsafe { cl_info!(clGetEventProfilingInfo(self.as_raw(), stage) -> cl_ulong) };
+        let stamps = Timestamps {
+            queued: stamp(CL_PROFILING_COMMAND_QUEUED)?,
+            submitted: stamp(CL_PROFILING_COMMAND_SUBMIT)?,
+            started: stamp(CL_PROFILING_COMMAND_START)?,
+            ended: stamp(CL_PROFILING_COMMAND_END)?,
+            complete: stamp(CL_PROFILING_COMMAND_COMPLETE).ok().filter(|stamp| *stamp != 0),
+        };
+        if stamps.started == 0 || stamps.ended == 0 {
+            let advice = "the driver kept no timestamps for this command";
+            return Err(Error::new(ErrorKind::Untimed, CALL, advice));
+        }
+        Ok(stamps)
+    }
+
+    pub(crate) fn ended_since(&self, start: &Self) -> Result<Duration> {
+        let end = self.timestamps()?.ended;
+        between(start.timestamps()?.ended, end)
+    }
+}
+
+impl super::Queue {
+    pub(crate) fn require_profiling(&self, call: &'static str) -> Result<()> {
+        if self.flags()?.contains(QueueFlags::PROFILING) {
+            return Ok(());
+        }
+        let advice = "the queue keeps no timestamps; create it with QueueFlags::PROFILING";
+        Err(Error::new(ErrorKind::Untimed, call, advice))
+    }
+}
+
+#[test]
+fn stamps_that_run_backwards_are_an_error_and_large_ones_stay_exact() {
+    assert_eq!(between(5, 4).unwrap_err().kind(), ErrorKind::Swapped);
+    assert_eq!(between(u64::MAX - 1, u64::MAX).unwrap(), Duration::from_nanos(1));
+}

@@ -1,0 +1,10 @@
+//! The timer, the benchmark and the profiler, on either back end.
+
+mod benchmark;
+mod profiler;
+mod target;
+mod timer;
+
+pub use benchmark::{Benchmark, Measurement, Method, Stop};
+pub use profiler::{HostScope, Profile, Profiler, Scope, ScopeEnd, Span, Summary, Track};
+pub use timer::{Timeline, Timing, TimingFuture};

@@ -1,0 +1,55 @@
+//! The profiler's rows, and the device clock that each one reads.
+
+use super::anchor::DeviceClock;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lock::unpoisoned;
+use crate::timing::target::Target;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+const MOST_ROWS: usize = 4096;
+
+#[derive(Debug)]
+pub(super) struct Row {
+    pub index: usize,
+    pub name: Arc<str>,
+    /// OpenCL needs none: its events say when they were queued.
+    pub clock: Option<Arc<DeviceClock>>,
+}
+
+#[derive(Default)]
+pub(super) struct Tracks {
+    /// By name, stream and clock.
+    rows: HashMap<(Arc<str>, usize, Option<usize>), Arc<Row>>,
+    clocks: Vec<Arc<DeviceClock>>,
+}
+
+impl Tracks {
+    pub fn row(tracks: &Mutex<Self>, name: &str, target: Target<'_>) -> Result<Arc<Row>> {
+        let context = target.cuda().map(|stream| stream.context()).transpose()?;
+        let mut tracks = unpoisoned(tracks.lock());
+        let clock = context.as_ref().map(|context| tracks.clock(context)).transpose()?;
+        let key = (Arc::from(name), target.address(), clock);
+        if let Some(row) = tracks.rows.get(&key) {
+            return Ok(row.clone());
+        }
+        let index = tracks.rows.len();
+        if index == MOST_ROWS {
+            let advice =
+                format!("a profiler has at most {MOST_ROWS} tracks; reuse streams and their names");
+            return Err(Error::new(ErrorKind::LimitReached, "Profiler::track", advice));
+        }
+        let clock = clock.map(|clock| tracks.clocks[clock].clone());
+        let row = Arc::new(Row { index, name: key.0.clone(), clock });
+        tracks.rows.insert(key, row.clone());
+        Ok(row)
+    }
+
+    fn clock(&mut self, context: &crate::Context) -> Result<usize> {
+        if let Some(index) = self.clocks.iter().position(|clock| clock.context() == context) {
+            return Ok(index);
+        }
+        self.clocks.push(Arc::new(DeviceClock::new(context)?));
+        Ok(self.clocks.len() - 1)
+    }
+}

@@ -1,0 +1,131 @@
+//! The reactor's hand-offs, in every interleaving that loom finds.
+
+use super::*;
+use crate::wait::fakes::{FakeClock, FakeWork};
+use loom::sync::Notify as Parker;
+use loom::thread;
+use std::task::{Wake, Waker};
+
+struct Task(Parker);
+
+impl Wake for Task {
+    fn wake(self: Arc<Self>) {
+        self.0.notify();
+    }
+}
+
+#[derive(Clone)]
+struct World {
+    reactor: Arc<Reactor>,
+    clock: FakeClock,
+    lane: Arc<crate::wait::Lane>,
+}
+
+impl World {
+    fn new() -> Self {
+        Self { reactor: Arc::default(), clock: FakeClock::new(), lane: Arc::default() }
+    }
+
+    fn finished_work(&self) -> Arc<dyn Source> {
+        Arc::new(FakeWork::queue(&self.clock, &self.lane, self.clock.now()))
+    }
+
+    fn register(&self, work: Arc<dyn Source>, slot: &Arc<Slot>, index: usize) -> Registration {
+        self.reactor.register(work, None, Notify::Task(slot.clone(), index), self.clock.now())
+    }
+
+    /// A lost wake-up leaves this asleep, which loom reports as a deadlock.
+    fn serve_until_last_holder_of(&self, work: &Arc<dyn Source>) -> thread::JoinHandle<()> {
+        let (world, work) = (self.clone(), Arc::downgrade(work));
+        thread::spawn(move || {
+            let mut jobs = Vec::new();
+            while work.strong_count() > 0 {
+                world.reactor.next_jobs(&mut jobs, &world.clock);
+                world.reactor.run_jobs(&mut jobs, &world.clock);
+            }
+        })
+    }
+
+    fn assert_idle(&self) {
+        assert_eq!(self.reactor.table.lock().unwrap().next_due(), None);
+    }
+}
+
+fn ending(slot: &Slot) -> usize {
+    let task = Arc::new(Task(Parker::new()));
+    loop {
+        match slot.take(&Waker::from(task.clone())) {
+            Some(News::Ended(index)) => return index.unwrap(),
+            _ => task.0.wait(),
+        }
+    }
+}
+
+#[test]
+fn registering_wakes_the_reactor_and_an_ending_wakes_the_task() {
+    loom::model(|| {
+        let (world, slot) = (World::new(), Arc::default());
+        let work = world.finished_work();
+        let reactor = world.serve_until_last_holder_of(&work);
+        world.register(work, &slot, 7);
+        assert_eq!(ending(&slot), 7);
+        reactor.join().unwrap();
+        world.assert_idle();
+    });
+}
+
+#[test]
+fn cancelling_the_oldest_mid_poll_strands_no_later_marker() {
+    loom::model(|| {
+        let (world, cancelled, slot) = (World::new(), Arc::default(), Arc::default());
+        let never = world.clock.now() + Duration::from_secs(1);
+        let oldest = world.register(
+            Arc::new(FakeWork::queue(&world.clock, &world.lane, never)),
+            &cancelled,
+            0,
+        );
+        let later = world.finished_work();
+        let (mut jobs, poller) = (Vec::new(), world.clone());
+        world.register(later, &slot, 1);
+        let first_poll = thread::spawn(move || {
+            poller.reactor.next_jobs(&mut jobs, &poller.clock);
+            poller.reactor.run_jobs(&mut jobs, &poller.clock);
+        });
+        world.reactor.cancel(oldest, world.clock.now());
+        first_poll.join().unwrap();
+        let due = world.reactor.table.lock().unwrap().next_due();
+        if let Some(due) = due {
+            assert!(due <= world.clock.now());
+            let mut jobs = Vec::new();
+            world.reactor.next_jobs(&mut jobs, &world.clock);
+            world.reactor.run_jobs(&mut jobs, &world.clock);
+        }
+        assert_eq!((ending(&slot), Arc::strong_count(&cancelled)), (1, 1));
+        world.assert_idle();
+    });
+}
+
+#[test]
+fn a_marker_registered_while_its_stream_is_being_polled_is_served() {
+    loom::model(|| {
+        let (world, first, second) = (World::new(), Arc::default(), Arc::default());
+        let early = world.register(world.finished_work(), &first, 0);
+        let work = world.finished_work();
+        let reactor = world.serve_until_last_holder_of(&work);
+        world.register(work, &second, 1);
+        world.reactor.cancel(early, world.clock.now());
+        assert_eq!(ending(&second), 1);
+        reactor.join().unwrap();
+        world.assert_idle();
+    });
+}
+
+#[test]
+fn the_first_ending_wins() {
+    loom::model(|| {
+        let slot = Arc::<Slot>::default();
+        slot.post(News::Ended(Ok(1)));
+        slot.post(News::Ended(Ok(2)));
+        assert_eq!(ending(&slot), 1);
+    });
+}
