@@ -23,7 +23,9 @@ fn system_package(sh: &Shell, what: &str, packages: [&str; 4]) -> Result<()> {
         .into_iter()
         .zip(packages)
         .find(|((manager, _), _)| which::which(manager).is_ok())
-        .with_context(|| format!("install {what} (on Debian: {}), then run this again", packages[0]))?;
+        .with_context(|| {
+            format!("install {what} (on Debian: {}), then run this again", packages[0])
+        })?;
     let sudo = if cmd!(sh, "id -u").read()? == "0" { "" } else { "sudo " };
     let mut line = format!("{sudo}{manager} {verb} {packages}");
     if manager == "apt-get" {
@@ -48,7 +50,8 @@ pub fn has_library(sh: &Shell, name: &str) -> bool {
 }
 
 pub fn libclang(sh: &Shell) -> Result<()> {
-    let known = ["libclang.so", "libclang-1", "libclang-2"].iter().any(|name| has_library(sh, name));
+    let known =
+        ["libclang.so", "libclang-1", "libclang-2"].iter().any(|name| has_library(sh, name));
     if known || sh.var_os("LIBCLANG_PATH").is_some() {
         return Ok(());
     }
@@ -59,7 +62,8 @@ pub fn pocl(sh: &Shell) -> Result<()> {
     if Path::new("/etc/OpenCL/vendors/pocl.icd").is_file() && has_library(sh, "libOpenCL.so.1") {
         return Ok(());
     }
-    let packages = ["pocl-opencl-icd ocl-icd-libopencl1", "pocl ocl-icd", "pocl ocl-icd", "pocl libOpenCL1"];
+    let packages =
+        ["pocl-opencl-icd ocl-icd-libopencl1", "pocl ocl-icd", "pocl ocl-icd", "pocl libOpenCL1"];
     system_package(sh, "PoCL (OpenCL on the CPU)", packages)
 }
 
@@ -81,7 +85,10 @@ pub fn wheels(sh: &Shell, name: &str, requirements: &[&str]) -> Result<PathBuf> 
     // An interrupted download must not look like a finished one.
     let partial = dir.with_file_name(format!("{name}-partial"));
     sh.remove_path(&partial)?;
-    let pip = cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary=:all: {requirements...} --target");
+    let pip = cmd!(
+        sh,
+        "python3 -m pip install --quiet --no-deps --only-binary=:all: {requirements...} --target"
+    );
     let by_hand = format!("{pip} '{}'", dir.display());
     if pip.arg(&partial).env("PIP_ROOT_USER_ACTION", "ignore").quiet().run().is_err() {
         bail!("could not install {name}. Run this, then try again:\n\n    {by_hand}");

@@ -1,0 +1,134 @@
+//! Graph capture. A graph replays its nodes in the order that they were captured.
+
+use crate::device::Work;
+use crate::entry::Out;
+use crate::*;
+use std::cell::Cell;
+use std::sync::Arc;
+
+const GLOBAL: u32 = 0;
+const RELAXED: u32 = 2;
+
+thread_local! {
+    static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
+}
+
+pub fn is_relaxed() -> bool {
+    MODE.get() == RELAXED
+}
+
+#[derive(Clone)]
+pub enum Node {
+    Work(Work),
+    Record(Handle),
+    Wait(Handle),
+}
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    user_objects: Vec<Arc<UserObject>>,
+}
+
+/// Its handle is also its graph's.
+pub struct Capture {
+    mode: u32,
+    invalidated: bool,
+}
+
+pub struct UserObject {
+    destroy: extern "C" fn(usize),
+    data: usize,
+}
+
+impl Drop for UserObject {
+    fn drop(&mut self) {
+        (self.destroy)(self.data);
+    }
+}
+
+impl Sim {
+    pub fn invalidate<T>(&mut self, capture: Handle, code: Code) -> Result<T> {
+        self.captures.entry(capture).and_modify(|capture| capture.invalidated = true);
+        Err(code)
+    }
+
+    pub fn refuse_under_global_capture(&mut self) -> Result {
+        let global =
+            self.captures.iter().find(|(_, capture)| capture.mode == GLOBAL && !is_relaxed());
+        global
+            .map(|(handle, _)| *handle)
+            .map_or(Ok(()), |capture| self.invalidate(capture, CAPTURE_UNSUPPORTED))
+    }
+
+    pub fn add_node(&mut self, capture: Handle, node: Node) -> Result {
+        if self.captures[&capture].invalidated {
+            return Err(CAPTURE_INVALIDATED);
+        }
+        self.graphs.get_mut(&capture).unwrap().nodes.push(node);
+        Ok(())
+    }
+
+    /// Returns the driver's status number, and the capture.
+    fn capture_of(&mut self, stream: Handle) -> Result<(u32, Handle)> {
+        let stream = self.stream(stream)?;
+        match self.streams[&stream].capture {
+            Some(capture) => Ok((1 + u32::from(self.captures[&capture].invalidated), capture)),
+            None if self.is_implicitly_captured(stream) => Err(CAPTURE_IMPLICIT),
+            None => Ok((0, 0)),
+        }
+    }
+
+    fn graph(&mut self, handle: Handle) -> Result<Graph> {
+        self.graphs.get(&handle).cloned().ok_or_else(|| self.stale_handle())
+    }
+}
+
+entry_points! {
+    fn cuThreadExchangeStreamCaptureMode(_sim, mode: &mut u32) { *mode = MODE.replace(*mode) }
+    fn cuStreamIsCapturing(sim, stream: Handle, status: Out<u32>) { status.write(sim.capture_of(stream)?.0) }
+    fn cuStreamGetCaptureInfo_v2(sim, stream: Handle, status: Out<u32>, _id: usize, graph: Out<Handle>) {
+        let (number, capture) = sim.capture_of(stream)?;
+        status.write(number);
+        graph.write(capture);
+    }
+    fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
+        let (stream, capture) = (sim.stream(stream)?, sim.handle());
+        sim.captures.insert(capture, Capture { mode, invalidated: false });
+        sim.graphs.insert(capture, Graph::default());
+        sim.streams.get_mut(&stream).unwrap().capture = Some(capture);
+    }
+    fn cuStreamEndCapture(sim, stream: Handle, graph: Out<Handle>) {
+        let capture = sim.capture_of(stream)?.1;
+        sim.streams.values_mut().for_each(|stream| _ = stream.capture.take_if(|joined| *joined == capture));
+        if sim.captures.remove(&capture).ok_or(ILLEGAL_STATE)?.invalidated {
+            sim.graphs.remove(&capture);
+            return Err(CAPTURE_INVALIDATED);
+        }
+        graph.write(capture);
+    }
+    fn cuGraphInstantiateWithFlags(sim, executable: Out<Handle>, graph: Handle, _flags: u64) {
+        let (copy, handle) = (sim.graph(graph)?, sim.handle());
+        sim.graphs.insert(*executable.write(handle), copy);
+    }
+    fn cuGraphLaunch(sim, executable: Handle, stream: Handle) {
+        for node in sim.graph(executable)?.nodes {
+            match node {
+                Node::Work(work) => sim.submit(stream, work)?,
+                Node::Record(event) => sim.record(event, stream, 0, Vec::new())?,
+                Node::Wait(event) => sim.stream_wait(stream, event, 0)?,
+            }
+        }
+    }
+    fn cuGraphDestroy(sim, graph: Handle) { sim.graphs.remove(&graph).ok_or_else(|| sim.stale_handle())? }
+    fn cuGraphExecDestroy(sim, graph: Handle) { sim.graphs.remove(&graph).ok_or_else(|| sim.stale_handle())? }
+    fn cuUserObjectCreate(sim, object: Out<Handle>, data: usize, destroy: extern "C" fn(usize)) {
+        let handle = *object.write(sim.handle());
+        sim.user_objects.insert(handle, Arc::new(UserObject { destroy, data }));
+    }
+    fn cuGraphRetainUserObject(sim, graph: Handle, object: Handle) {
+        let object = sim.user_objects[&object].clone();
+        sim.graphs.get_mut(&graph).ok_or(INVALID_VALUE)?.user_objects.push(object);
+    }
+    fn cuUserObjectRelease(sim, object: Handle) { sim.user_objects.remove(&object).ok_or_else(|| sim.stale_handle())? }
+}

@@ -1,0 +1,113 @@
+//! The one device, and its contexts.
+
+use crate::entry::{Out, SPIN};
+use crate::*;
+use std::cell::RefCell;
+
+const PRIMARY: Handle = 0x1000;
+const NAME: &[u8] = b"Simulated GPU\0";
+
+thread_local! {
+    static STACK: RefCell<Vec<Handle>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Clone, Copy)]
+pub struct Context {
+    /// Streams and events name this, since the primary context's handle outlives a reset.
+    pub id: Handle,
+    pub faulted: bool,
+}
+
+impl Sim {
+    pub fn context_id(&self, handle: Handle) -> Result<Handle> {
+        self.contexts.get(&handle).map(|context| context.id).ok_or(CONTEXT_IS_DESTROYED)
+    }
+
+    pub fn current(&self) -> Result<Handle> {
+        let id = self.context_id(current_handle().ok_or(INVALID_CONTEXT)?)?;
+        self.usable(id).map(|()| id)
+    }
+
+    pub fn usable(&self, id: Handle) -> Result {
+        let context = self.contexts.values().find(|context| context.id == id);
+        if context.ok_or(CONTEXT_IS_DESTROYED)?.faulted { Err(LAUNCH_FAILED) } else { Ok(()) }
+    }
+
+    pub fn synchronize(&self, id: Handle) -> Result {
+        let busy =
+            self.streams.values().any(|stream| stream.context == id && !stream.queue.is_empty());
+        if busy { Err(SPIN) } else { Ok(()) }
+    }
+
+    /// Its events and streams stay in the books, so that a leak is still counted.
+    fn destroy(&mut self, handle: Handle) -> Result {
+        self.synchronize(self.context_id(handle)?)?;
+        self.contexts.remove(&handle);
+        Ok(())
+    }
+}
+
+fn current_handle() -> Option<Handle> {
+    STACK.try_with(|stack| stack.borrow().last().copied()).ok().flatten()
+}
+
+entry_points! {
+    fn cuInit(_sim, _flags: u32) {
+        if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| devices.is_empty()) {
+            return Err(NO_DEVICE);
+        }
+    }
+    fn cuDriverGetVersion(_sim, version: Out<i32>) {
+        let built = if cfg!(feature = "old-driver") { 12_020 } else { 13_000 };
+        version.write(std::env::var("SIM_DRIVER_VERSION").map_or(built, |text| text.parse().unwrap()));
+    }
+    fn cuDeviceGetCount(_sim, count: Out<i32>) { count.write(1) }
+    fn cuDeviceGet(_sim, device: Out<i32>, ordinal: i32) { device.write(ordinal) }
+    fn cuDeviceGetName(_sim, name: Out<[u8; NAME.len()]>, _size: i32, _device: i32) {
+        name.write(NAME.try_into().unwrap())
+    }
+    fn cuDeviceGetAttribute(_sim, value: Out<i32>, _attribute: u32, _device: i32) { value.write(1 << 16) }
+    fn cuDevicePrimaryCtxRetain(sim, context: Out<Handle>, _device: i32) {
+        let id = sim.handle();
+        sim.contexts.entry(PRIMARY).or_insert(Context { id, faulted: false });
+        sim.primary_retains += 1;
+        context.write(PRIMARY);
+    }
+    fn cuDevicePrimaryCtxRelease_v2(sim, _device: i32) {
+        match sim.primary_retains {
+            0 => return Err(sim.stale_handle()),
+            1 if sim.contexts.contains_key(&PRIMARY) => sim.destroy(PRIMARY)?,
+            _ => {}
+        }
+        sim.primary_retains -= 1;
+    }
+    fn cuCtxCreate_v2(sim, context: Out<Handle>, _flags: u32, _device: i32) {
+        let id = *context.write(sim.handle());
+        sim.contexts.insert(id, Context { id, faulted: false });
+        STACK.with_borrow_mut(|stack| stack.push(id));
+    }
+    fn cuCtxDestroy_v2(sim, context: Handle) {
+        sim.destroy(context)?;
+        STACK.with_borrow_mut(|stack| stack.pop_if(|top| *top == context));
+    }
+    fn cuCtxPushCurrent_v2(sim, context: Handle) {
+        sim.context_id(context)?;
+        STACK.with_borrow_mut(|stack| stack.push(context));
+    }
+    fn cuCtxPopCurrent_v2(_sim, context: Out<Handle>) {
+        context.write(STACK.with_borrow_mut(Vec::pop).ok_or(INVALID_CONTEXT)?)
+    }
+    fn cuCtxSetCurrent(_sim, context: Handle) {
+        STACK.with_borrow_mut(|stack| {
+            stack.pop();
+            stack.extend(Some(context).filter(|context| *context != 0));
+        })
+    }
+    fn cuCtxGetCurrent(_sim, context: Out<Handle>) { context.write(current_handle().unwrap_or(0)) }
+    fn cuCtxGetDevice(sim, device: Out<i32>) {
+        sim.current()?;
+        device.write(0);
+    }
+    fn cuCtxGetId(sim, context: Handle, id: Out<u64>) { id.write(sim.context_id(context)? as u64) }
+    fn cuCtxSynchronize(sim) { sim.synchronize(sim.current()?)? }
+}

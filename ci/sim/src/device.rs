@@ -1,0 +1,114 @@
+//! Runs queued work up to the present.
+
+use crate::ipc::SharedCounters;
+use crate::{Handle, Sim};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Instant;
+
+/// Stream time, in nanoseconds, as the H100 spends it.
+pub const LAUNCH_TIME: u64 = 1800;
+pub const TIMESTAMP_TIME: u64 = 1250;
+
+/// When a piece of work finished, once it has.
+pub type Point = Arc<OnceLock<u64>>;
+
+pub fn now() -> u64 {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    EPOCH.elapsed().as_nanos() as u64
+}
+
+#[derive(Clone)]
+pub enum Work {
+    /// Takes this long, then stores a value if the address is not null.
+    Run {
+        time: u64,
+        address: usize,
+        value: u32,
+    },
+    Trap,
+    WaitValue {
+        address: usize,
+        value: u32,
+    },
+    Publish(Arc<SharedCounters>, u64),
+    WaitShared(Arc<SharedCounters>, u64),
+}
+
+impl Work {
+    pub fn taking(time: u64) -> Self {
+        Self::Run { time, address: 0, value: 0 }
+    }
+}
+
+pub struct Queued {
+    pub work: Work,
+    pub after: Vec<Point>,
+    pub not_before: u64,
+    pub end: Point,
+}
+
+fn word(address: usize) -> &'static AtomicU32 {
+    // SAFETY: callers of the driver keep mapped memory alive while queued work uses it.
+    unsafe { AtomicU32::from_ptr(address as *mut u32) }
+}
+
+impl Queued {
+    /// Returns when the work ended, if it has by `now`.
+    fn run(&mut self, now: u64) -> Option<u64> {
+        let start = self
+            .after
+            .iter()
+            .try_fold(self.not_before, |start, point| Some(start.max(*point.get()?)))?;
+        match &self.work {
+            &Work::Run { time, address, value } => (start + time <= now).then(|| {
+                if address != 0 {
+                    word(address).store(value, Ordering::Release);
+                }
+                start + time
+            }),
+            Work::Trap => Some(start),
+            &Work::WaitValue { address, value } => {
+                (word(address).load(Ordering::Acquire).wrapping_sub(value) as i32 >= 0)
+                    .then_some(now)
+            }
+            Work::Publish(counters, record) => {
+                counters.complete(*record);
+                Some(start)
+            }
+            Work::WaitShared(counters, record) => counters.has_completed(*record).then_some(now),
+        }
+    }
+}
+
+impl Sim {
+    pub fn advance(&mut self) {
+        let (now, mut progress) = (now(), true);
+        while std::mem::take(&mut progress) {
+            let mut faulted = None;
+            for stream in self.streams.values_mut() {
+                while let Some(end) = stream.queue.front_mut().and_then(|front| front.run(now)) {
+                    let done = stream.queue.pop_front().unwrap();
+                    if matches!(done.work, Work::Trap) {
+                        faulted = Some(stream.context);
+                        break;
+                    }
+                    progress = done.end.set(end).is_ok();
+                }
+            }
+            faulted.into_iter().for_each(|context| self.fault(context));
+        }
+        self.streams.retain(|_, stream| !stream.destroyed || !stream.queue.is_empty());
+    }
+
+    fn fault(&mut self, id: Handle) {
+        self.contexts
+            .values_mut()
+            .filter(|context| context.id == id)
+            .for_each(|context| context.faulted = true);
+        self.streams
+            .values_mut()
+            .filter(|stream| stream.context == id)
+            .for_each(|stream| stream.queue.clear());
+    }
+}

@@ -1,0 +1,164 @@
+//! Events.
+
+use crate::capture::Node;
+use crate::device::{Point, TIMESTAMP_TIME, Work};
+use crate::entry::{Out, SLEEP, SPIN, wait};
+use crate::ipc::SharedCounters;
+use crate::*;
+use std::sync::Arc;
+
+const BLOCKING_SYNC: u32 = 1;
+pub const DISABLE_TIMING: u32 = 2;
+const INTERPROCESS: u32 = 4;
+const EXTERNAL: u32 = 1;
+
+#[derive(Clone, Default)]
+pub struct Event {
+    pub context: Handle,
+    pub flags: u32,
+    pub record: Option<Point>,
+    pub capture: Option<Handle>,
+    pub shared: Option<Arc<SharedCounters>>,
+}
+
+impl Sim {
+    pub fn event(&mut self, handle: Handle) -> Result<Event> {
+        let event = self.events.get(&handle).cloned().ok_or_else(|| self.stale_handle())?;
+        self.usable(event.context).map(|()| event)
+    }
+
+    /// An event that the host wants to know about.
+    fn asked(&mut self, handle: Handle) -> Result<Event> {
+        let event = self.event(handle)?;
+        match event.capture {
+            Some(capture) if self.captures.contains_key(&capture) => {
+                self.invalidate(capture, CAPTURED_EVENT)
+            }
+            Some(_) => Err(INVALID_VALUE),
+            None => self.refuse_under_global_capture().map(|()| event),
+        }
+    }
+
+    pub fn record(
+        &mut self,
+        handle: Handle,
+        stream: Handle,
+        flags: u32,
+        after: Vec<Point>,
+    ) -> Result {
+        let (mut event, stream) = (self.event(handle)?, self.stream(stream)?);
+        if event.context != self.streams[&stream].context {
+            return Err(INVALID_HANDLE);
+        }
+        match (self.streams[&stream].capture, flags) {
+            (Some(capture), EXTERNAL) => self.add_node(capture, Node::Record(handle))?,
+            (None, EXTERNAL) => return Err(ILLEGAL_STATE),
+            (Some(capture), _) => event.capture = Some(capture),
+            (None, _) => {
+                let work = match &event.shared {
+                    Some(counters) => Work::Publish(counters.clone(), counters.record()),
+                    None => Work::taking(if event.flags & DISABLE_TIMING == 0 {
+                        TIMESTAMP_TIME
+                    } else {
+                        0
+                    }),
+                };
+                (event.record, event.capture) = (Some(self.enqueue(stream, work, after)), None);
+            }
+        }
+        self.events.insert(handle, event);
+        Ok(())
+    }
+
+    pub fn stream_wait(&mut self, stream: Handle, handle: Handle, flags: u32) -> Result {
+        let (event, stream) = (self.event(handle)?, self.stream(stream)?);
+        match (self.streams[&stream].capture, event.capture, flags) {
+            (Some(capture), _, EXTERNAL) => self.add_node(capture, Node::Wait(handle))?,
+            (None, _, EXTERNAL) => return Err(ILLEGAL_STATE),
+            (_, Some(capture), _) if !self.captures.contains_key(&capture) => {
+                return Err(INVALID_VALUE);
+            }
+            (_, Some(capture), _) => self.streams.get_mut(&stream).unwrap().capture = Some(capture),
+            (Some(capture), None, _) => return self.invalidate(capture, CAPTURE_ISOLATION),
+            (None, None, _) => {
+                let shared = event
+                    .shared
+                    .map(|counters| Work::WaitShared(counters.clone(), counters.recorded()));
+                self.enqueue(
+                    stream,
+                    shared.unwrap_or(Work::taking(0)),
+                    event.record.into_iter().collect(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn elapsed(&mut self, start: Handle, end: Handle) -> Result<f32> {
+        let (start, end) = (self.asked(start)?, self.asked(end)?);
+        let comparable =
+            start.context == end.context && (start.flags | end.flags) & DISABLE_TIMING == 0;
+        let (start, end) =
+            start.record.zip(end.record).filter(|_| comparable).ok_or(INVALID_HANDLE)?;
+        let (start, end) = start.get().zip(end.get()).ok_or(NOT_READY)?;
+        Ok(((*end as f64 - *start as f64) / 1e6) as f32)
+    }
+}
+
+impl Event {
+    fn query(&self) -> Result {
+        let done = match &self.shared {
+            Some(counters) => counters.has_completed(counters.recorded()),
+            None => self.record.as_ref().is_none_or(|point| point.get().is_some()),
+        };
+        if done { Ok(()) } else { Err(NOT_READY) }
+    }
+}
+
+entry_points! {
+    fn cuEventCreate(sim, event: Out<Handle>, flags: u32) {
+        if matches!(flags, 4 | 5 | 8..) {
+            return Err(INVALID_VALUE);
+        }
+        let (context, shared) = (sim.current()?, (flags & INTERPROCESS != 0).then(SharedCounters::new));
+        let handle = *event.write(sim.handle());
+        sim.events.insert(handle, Event { context, flags, shared, ..Event::default() });
+    }
+    fn cuEventDestroy_v2(sim, event: Handle) {
+        let usable = sim.event(event);
+        sim.events.remove(&event);
+        usable?;
+    }
+    fn cuEventRecord(sim, event: Handle, stream: Handle) { sim.record(event, stream, 0, Vec::new())? }
+    fn cuEventRecordWithFlags(sim, event: Handle, stream: Handle, flags: u32) {
+        sim.record(event, stream, flags, Vec::new())?
+    }
+    fn cuEventQuery(sim, event: Handle) { sim.asked(event)?.query()? }
+    fn cuEventSynchronize(sim, event: Handle) {
+        let event = sim.asked(event)?;
+        wait(event.query(), if event.flags & BLOCKING_SYNC == 0 { SPIN } else { SLEEP })?;
+    }
+    fn cuStreamWaitEvent(sim, stream: Handle, event: Handle, flags: u32) { sim.stream_wait(stream, event, flags)? }
+    fn cuEventElapsedTime(sim, time: Out<f32>, start: Handle, end: Handle) { time.write(sim.elapsed(start, end)?) }
+
+    #[cfg(not(feature = "old-driver"))]
+    fn cuEventElapsedTime_v2(sim, time: Out<f32>, start: Handle, end: Handle) { time.write(sim.elapsed(start, end)?) }
+    #[cfg(not(feature = "old-driver"))]
+    fn cuCtxRecordEvent(sim, context: Handle, event: Handle) {
+        let context = sim.context_id(context)?;
+        let streams = sim.streams.values().filter(|stream| stream.context == context);
+        let after = streams.filter_map(|stream| stream.last.clone()).collect();
+        let hidden = sim.new_stream(context, stream::Kind::NonBlocking);
+        let recorded = sim.record(event, hidden, 0, after);
+        sim.streams.get_mut(&hidden).unwrap().destroyed = true;
+        recorded?;
+    }
+    #[cfg(not(feature = "old-driver"))]
+    fn cuCtxWaitEvent(sim, context: Handle, event: Handle) {
+        let context = sim.context_id(context)?;
+        let streams = sim.streams.iter().filter(|(_, stream)| stream.context == context && !stream.destroyed);
+        for stream in streams.map(|(handle, _)| *handle).collect::<Vec<_>>() {
+            sim.stream_wait(stream, event, 0)?;
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! A simulated libcuda, for tests only.
+//!
+//! It has no thread: each call first works out what the device would have done by now. Its two
+//! kernels, `spin` and `fault`, are known by name. Its behaviour is the H100's, as far as the tests
+//! that run on both can tell.
+
+#![allow(non_snake_case)]
+
+#[macro_use]
+mod entry;
+mod capture;
+mod context;
+mod device;
+mod event;
+mod ipc;
+mod launch;
+mod stream;
+
+use std::collections::{BTreeMap, HashMap};
+
+type Code = u32;
+type Result<T = ()> = std::result::Result<T, Code>;
+/// Handles are never reused, so a stale one is always noticed.
+type Handle = usize;
+
+const INVALID_VALUE: Code = 1;
+const NO_DEVICE: Code = 100;
+const INVALID_CONTEXT: Code = 201;
+const MAP_FAILED: Code = 205;
+const INVALID_HANDLE: Code = 400;
+const ILLEGAL_STATE: Code = 401;
+const NOT_FOUND: Code = 500;
+const NOT_READY: Code = 600;
+const CONTEXT_IS_DESTROYED: Code = 709;
+const LAUNCH_FAILED: Code = 719;
+const CAPTURE_UNSUPPORTED: Code = 900;
+const CAPTURE_INVALIDATED: Code = 901;
+const CAPTURE_ISOLATION: Code = 905;
+const CAPTURE_IMPLICIT: Code = 906;
+const CAPTURED_EVENT: Code = 907;
+
+#[derive(Default)]
+struct Sim {
+    last_handle: Handle,
+    contexts: HashMap<Handle, context::Context>,
+    primary_retains: u64,
+    streams: BTreeMap<Handle, stream::Stream>,
+    events: HashMap<Handle, event::Event>,
+    captures: HashMap<Handle, capture::Capture>,
+    graphs: HashMap<Handle, capture::Graph>,
+    user_objects: HashMap<Handle, std::sync::Arc<capture::UserObject>>,
+    memory: HashMap<usize, Vec<u64>>,
+    counts: HashMap<&'static str, u64>,
+    /// Calls to let through, and the code to fail the next with.
+    injection: Option<(u64, Code)>,
+}
+
+impl Sim {
+    fn handle(&mut self) -> Handle {
+        self.last_handle += 0x100;
+        0x1000 + self.last_handle
+    }
+
+    fn count(&mut self, what: &'static str) {
+        *self.counts.entry(what).or_default() += 1;
+    }
+
+    /// Where a real driver might crash.
+    fn stale_handle(&mut self) -> Code {
+        self.count("stale handles");
+        INVALID_HANDLE
+    }
+}

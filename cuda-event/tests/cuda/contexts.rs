@@ -1,0 +1,126 @@
+//! Several contexts, whole contexts, and threads that have none.
+
+use crate::*;
+
+fn current() -> usize {
+    let mut raw = std::ptr::null_mut();
+    // SAFETY: the pointer is to a local.
+    unsafe { cuda!(cuCtxGetCurrent(&mut raw)) }.unwrap();
+    raw.addr()
+}
+
+fn exchange_capture_mode(mut mode: sys::CUstreamCaptureMode) -> sys::CUstreamCaptureMode {
+    // SAFETY: the pointer is to a local.
+    unsafe { cuda!(cuThreadExchangeStreamCaptureMode(&mut mode)) }.unwrap();
+    mode
+}
+
+fn use_everything(ctx: &Context) -> Outcome {
+    let (owned, per_thread) = (Stream::new(ctx)?, ctx.per_thread_stream());
+    for stream in [owned.as_stream(), ctx.default_stream(), per_thread.as_stream()] {
+        let event = Event::new(ctx)?;
+        stream.set_wait_policy(WaitPolicy::Adaptive)?;
+        event.record(stream)?;
+        stream.wait_event(&event)?;
+        stream.hold(LONG)?.open()?;
+        stream.wait_stream(&owned)?;
+        stream.time(|| ())?.1.wait_elapsed()?;
+        event.synchronize()?;
+        event.elapsed_since(&event)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_new_thread_needs_no_set_up_and_is_left_as_it_was() -> Outcome {
+    let gpu = gpu();
+    let thread_local = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+    exchange_capture_mode(thread_local);
+    assert_eq!(current(), 0);
+    use_everything(&gpu.ctx)?;
+    // SAFETY: the stream outlives the borrow.
+    assert!(is_free(unsafe { BorrowedStream::from_raw(&gpu.ctx, gpu.a.as_raw()) }));
+    assert_eq!(Context::current()?, gpu.ctx);
+    assert_eq!((current(), exchange_capture_mode(thread_local)), (0, thread_local));
+    Ok(())
+}
+
+#[test]
+fn another_current_context_is_left_current() -> Outcome {
+    let gpu = gpu();
+    with_second_context(|other| {
+        support::inside(other, || {
+            use_everything(&gpu.ctx).unwrap();
+            assert_fails(Context::current(), ErrorKind::WrongContext, "Context::from_raw");
+            assert_eq!(current(), other.as_raw().addr());
+            Ok(())
+        })?;
+        Ok(())
+    })
+}
+
+#[test]
+fn waits_cross_contexts_and_records_do_not() -> Outcome {
+    let gpu = gpu();
+    with_second_context(|other| {
+        let (theirs, event, foreign) =
+            (Stream::new(other)?, Event::new(&gpu.ctx)?, Event::new(other)?);
+        assert_ne!(other, &gpu.ctx);
+        assert_fails(event.record(&theirs), ErrorKind::WrongContext, "create it with the stream's");
+        assert!(is_free(&theirs));
+        let gate = gpu.a.hold(LONG)?;
+        event.record(&gpu.a)?;
+        theirs.wait_event(&event)?;
+        assert!(is_stuck(&theirs));
+        gate.open()?;
+        foreign.record(&theirs)?;
+        foreign.synchronize()?;
+        assert_fails(foreign.elapsed_since(&event), ErrorKind::WrongContext, "different contexts");
+        let elapsed = theirs.mark_timed()?.elapsed_since(&gpu.a.mark_timed()?);
+        assert_fails(elapsed, ErrorKind::WrongContext, "different contexts");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_whole_context_is_recorded_and_waits_if_the_driver_can() -> Outcome {
+    let gpu = gpu();
+    let (event, apart, mut version) = (Event::new(&gpu.ctx)?, Stream::non_blocking(&gpu.ctx)?, 0);
+    // SAFETY: the pointer is to a local.
+    unsafe { cuda!(cuDriverGetVersion(&mut version)) }?;
+    if version < 12_050 {
+        assert_fails(
+            gpu.ctx.record_event(&event),
+            ErrorKind::DriverTooOld,
+            "has no cuCtxRecordEvent",
+        );
+        assert_fails(gpu.ctx.wait_event(&event), ErrorKind::DriverTooOld, "install a newer");
+        return Ok(());
+    }
+    with_second_context(|other| {
+        let theirs = Stream::non_blocking(other)?;
+        assert!(is_free(&theirs));
+        let gate = apart.hold(LONG)?;
+        gpu.ctx.record_event(&event)?;
+        other.wait_event(&event)?;
+        assert!(!event.is_complete()? && is_stuck(&theirs));
+        gate.open()?;
+        assert!(is_free(&theirs) && event.is_complete()?);
+        Ok(())
+    })
+}
+
+#[test]
+fn objects_keep_their_context_alive_and_a_new_one_starts_clean() -> Outcome {
+    isolated(&[], || {
+        for _ in 0..3 {
+            let (marker, event) = {
+                let ctx = Context::primary(0)?;
+                use_everything(&ctx)?;
+                (Stream::new(&ctx)?.mark()?, Event::new(&ctx)?)
+            };
+            assert!(marker.wait_timeout(LONG)? && event.is_complete()?);
+        }
+        Ok(())
+    })
+}

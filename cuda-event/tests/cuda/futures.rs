@@ -1,0 +1,144 @@
+//! Awaiting.
+
+use crate::*;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::{Wake, Waker};
+
+#[derive(Default)]
+struct CountingWaker {
+    wakes: AtomicUsize,
+    panics: bool,
+}
+
+impl Wake for CountingWaker {
+    fn wake(self: Arc<Self>) {
+        self.wakes.fetch_add(1, SeqCst);
+        assert!(!self.panics, "a waker panics on purpose");
+    }
+}
+
+#[test]
+fn any_executor_works() -> Outcome {
+    let gpu = gpu();
+    let (word, runtime) = (Word::new(&gpu.ctx)?, tokio::runtime::Runtime::new()?);
+    let executors: [&dyn Fn(Marker) -> Result<(), Error>; 3] = [
+        &|marker| runtime.block_on(runtime.spawn(async { marker.await })).unwrap(),
+        &|marker| smol::block_on(smol::spawn(async { marker.await })),
+        &block_on,
+    ];
+    for (value, run) in (1..).zip(executors) {
+        gpu.kernels.store(&gpu.a, SHORT, &word, value)?;
+        run(gpu.a.mark()?)?;
+        assert_eq!(word.get(), value);
+    }
+    Ok(())
+}
+
+#[test]
+fn dropping_a_future_frees_its_waker_and_strands_no_later_one() -> Outcome {
+    let gpu = gpu();
+    let ((gate, first), counter) = (held(&gpu.a), Arc::<CountingWaker>::default());
+    let (mut cancelled, mut later) =
+        (Wait::new().timeout(LONG).one_async(first), gpu.a.mark()?.into_future());
+    assert!(poll_with(&mut cancelled, &counter.clone().into()).is_pending());
+    assert!(poll_once(&mut later).is_pending());
+    drop(cancelled);
+    assert_eq!(Arc::strong_count(&counter), 1);
+    gate.open()?;
+    block_on(later)?;
+    assert_eq!(counter.wakes.load(SeqCst), 0);
+    Ok(())
+}
+
+#[test]
+fn an_earlier_marker_is_not_kept_waiting_by_a_later_one_awaited_first() -> Outcome {
+    let gpu = gpu();
+    let ((first_gate, first), (_gate, second)) = (held(&gpu.a), held(&gpu.a));
+    let (mut second, mut first) =
+        (second.into_future(), Wait::new().timeout(LONG).one_async(first));
+    assert!(poll_once(&mut second).is_pending() && poll_once(&mut first).is_pending());
+    first_gate.open()?;
+    assert!(block_on(first)?);
+    assert!(poll_once(&mut second).is_pending());
+    Ok(())
+}
+
+#[test]
+fn a_waker_that_panics_harms_no_other_task() -> Outcome {
+    let gpu = gpu();
+    let (gate, marker) = held(&gpu.a);
+    let bad = Arc::new(CountingWaker { panics: true, ..Default::default() });
+    let mut future = marker.into_future();
+    assert!(poll_with(&mut future, &Waker::from(bad.clone())).is_pending());
+    gate.open()?;
+    eventually(|| bad.wakes.load(SeqCst) > 0);
+    gpu.kernels.spin(&gpu.a, SHORT)?;
+    Ok(block_on(gpu.a.mark()?)?)
+}
+
+#[test]
+fn an_awaited_event_observes_its_latest_record_and_may_be_dropped() -> Outcome {
+    let gpu = gpu();
+    let (event, _never, gate) = (Event::new(&gpu.ctx)?, gpu.a.hold(LONG)?, gpu.b.hold(LONG)?);
+    event.record(&gpu.a)?;
+    let mut future = Wait::new().timeout(LONG / 2).one_async(&event);
+    assert!(poll_once(&mut future).is_pending());
+    event.record(&gpu.b)?;
+    drop(event);
+    gate.open()?;
+    assert!(block_on(future)?);
+    Ok(())
+}
+
+#[test]
+fn giving_an_event_away_ends_its_futures() -> Outcome {
+    let gpu = gpu();
+    let (event, _gate) = (Event::new(&gpu.ctx)?, gpu.a.hold(LONG)?);
+    event.record(&gpu.a)?;
+    let mut future = (&event).into_future();
+    assert!(poll_once(&mut future).is_pending());
+    // SAFETY: the handle was given to us.
+    unsafe { cuda!(cuEventDestroy(event.into_raw())) }?;
+    assert_fails(block_on(future), ErrorKind::InvalidArgument, "into_raw");
+    Ok(())
+}
+
+#[test]
+fn async_timeouts_of_any_length_are_valid() -> Outcome {
+    let gpu = gpu();
+    let ((gate, marker), began) = (held(&gpu.a), Instant::now());
+    let within = |timeout| block_on(Wait::new().timeout(timeout).one_async(&marker));
+    assert!(!within(Duration::ZERO)? && !within(SHORT)?);
+    assert!(began.elapsed() >= SHORT);
+    gate.open()?;
+    assert!(within(Duration::MAX)? && within(Duration::ZERO)?);
+    Ok(())
+}
+
+fn our_threads_switches() -> Vec<String> {
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let statuses =
+        tasks.filter_map(|task| std::fs::read_to_string(task.path().join("status")).ok());
+    let ours = statuses.filter(|status| status.starts_with("Name:\tcuda-event-"));
+    ours.map(|status| status.lines().filter(|line| line.contains("ctxt_switches")).collect())
+        .collect()
+}
+
+#[test]
+fn threads_start_on_first_use_and_park_when_nobody_waits() -> Outcome {
+    isolated(&[], || {
+        let gpu = gpu();
+        assert!(our_threads_switches().is_empty());
+        gpu.kernels.spin(&gpu.a, 20 * SHORT)?;
+        let marker = gpu.a.mark()?;
+        marker.on_complete(drop)?;
+        block_on(marker)?;
+        eventually(|| {
+            let before = our_threads_switches();
+            std::thread::sleep(40 * SHORT);
+            before.len() == 2 && before == our_threads_switches()
+        });
+        Ok(())
+    })
+}

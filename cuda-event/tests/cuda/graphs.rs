@@ -1,0 +1,197 @@
+//! Graph capture.
+
+use crate::*;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+fn capturing_gpu() -> Gpu {
+    let gpu = gpu();
+    support::make_current(&gpu.ctx).unwrap();
+    gpu
+}
+
+#[test]
+fn streams_fork_and_join_under_capture() -> Outcome {
+    let gpu = capturing_gpu();
+    let word = Word::new(&gpu.ctx)?;
+    let graph = Graph::capture(&gpu.a, || {
+        gpu.kernels.store(&gpu.a, SHORT, &word, 1)?;
+        gpu.b.wait_stream(&gpu.a)?;
+        assert!(gpu.b.is_capturing()?);
+        gpu.kernels.store(&gpu.b, SHORT / 2, &word, 2)?;
+        gpu.a.wait_stream(&gpu.b)
+    })?;
+    assert!(is_free(&gpu.b) && word.get() == 0);
+    graph.launch(&gpu.a)?;
+    assert!(is_free(&gpu.a) && word.get() == 2);
+    Ok(())
+}
+
+#[test]
+fn what_a_capture_cannot_have_is_refused_without_harming_it() -> Outcome {
+    let gpu = capturing_gpu();
+    let (event, earlier) = (Event::new(&gpu.ctx)?, gpu.a.mark()?);
+    // SAFETY: the stream outlives the borrow.
+    let borrowed = unsafe { BorrowedStream::from_raw(&gpu.ctx, gpu.a.as_raw()) };
+    Graph::capture(&gpu.a, || {
+        for stream in [gpu.a.as_stream(), borrowed, gpu.ctx.default_stream()] {
+            assert_fails(stream.mark(), ErrorKind::Capturing, "end the capture");
+            assert_fails(stream.hold(LONG), ErrorKind::Capturing, "end the capture");
+            assert_fails(stream.wait_event(&earlier), ErrorKind::Capturing, "end the capture");
+            assert_fails(
+                stream.set_wait_policy(WaitPolicy::Spin),
+                ErrorKind::Capturing,
+                "end the capture",
+            );
+        }
+        earlier.wait()?;
+        event.record_guarded(&gpu.a)?;
+        let answers =
+            [event.is_complete().map(drop), event.synchronize(), event.wait(), block_on(&event)];
+        for answer in answers.into_iter().chain([event.elapsed_since(&event).map(drop)]) {
+            assert_fails(answer, ErrorKind::CapturedEvent, "record_external");
+        }
+        gpu.kernels.spin(&gpu.a, Duration::ZERO)
+    })?;
+    event.record_guarded(&gpu.a)?;
+    Ok(block_on(&event)?)
+}
+
+#[test]
+fn a_plainly_captured_event_is_explained_and_spoils_no_other_call() -> Outcome {
+    let gpu = capturing_gpu();
+    let event = Event::new(&gpu.ctx)?;
+    let record = || gpu.kernels.spin(&gpu.a, Duration::ZERO).and(event.record(&gpu.a));
+    Graph::capture(&gpu.a, record)?.launch(&gpu.a)?;
+    assert_fails(event.is_complete(), ErrorKind::CapturedEvent, "record_external");
+    assert_fails(event.synchronize(), ErrorKind::CapturedEvent, "record_external");
+    assert_fails(event.elapsed_since(&event), ErrorKind::CapturedEvent, "record_external");
+    drop(event);
+    assert!(is_free(&gpu.a));
+    Ok(())
+}
+
+#[test]
+fn external_records_time_each_replay() -> Outcome {
+    let gpu = capturing_gpu();
+    let (start, end) = (Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?);
+    assert_fails(start.record_external(&gpu.a), ErrorKind::NotCapturing, "use record");
+    let graph = Graph::capture(&gpu.a, || {
+        start.record_external(&gpu.a)?;
+        gpu.kernels.spin(&gpu.a, SHORT)?;
+        end.record_external(&gpu.a)
+    })?;
+    for _ in 0..3 {
+        let began = Instant::now();
+        graph.launch(&gpu.a)?;
+        block_on(&end)?;
+        assert!((SHORT..began.elapsed()).contains(&end.elapsed_since(&start)?));
+    }
+    Ok(())
+}
+
+#[test]
+fn an_external_wait_holds_a_replay_and_the_graph_keeps_its_events() -> Outcome {
+    let gpu = capturing_gpu();
+    let (ready, done) = (Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?);
+    assert_fails(gpu.a.wait_external(&ready), ErrorKind::NotCapturing, "wait_event");
+    let graph = Graph::capture(&gpu.a, || {
+        gpu.a.wait_external(&ready)?;
+        gpu.kernels.spin(&gpu.a, Duration::ZERO)?;
+        done.record_external(&gpu.a)
+    })?;
+    graph.launch(&gpu.a)?;
+    assert!(is_free(&gpu.a));
+    let gate = gpu.b.hold(LONG)?;
+    ready.record(&gpu.b)?;
+    drop((ready, done));
+    graph.launch(&gpu.a)?;
+    assert!(is_stuck(&gpu.a));
+    gate.open()?;
+    assert!(is_free(&gpu.a));
+    Ok(())
+}
+
+#[test]
+fn other_threads_invalidate_none_of_a_thousand_global_captures() -> Outcome {
+    let gpu = capturing_gpu();
+    let (stop, rounds) = (AtomicBool::new(false), AtomicU64::new(0));
+    let busy = |(ctx, kernels): (&Context, &Kernels)| -> Result<(), Error> {
+        while !stop.load(SeqCst) {
+            let (stream, event) = (Stream::new(ctx)?, Event::new(ctx)?);
+            stream.hold(LONG)?.open()?;
+            let (launched, timing) = stream.time(|| kernels.spin(&stream, SHORT / 100))?;
+            event.record(&stream)?;
+            let _ = poll_once(&mut stream.mark()?.into_future());
+            launched.and(block_on(stream.mark()?)).and(timing.wait_elapsed()).and(event.wait())?;
+            rounds.fetch_add(1, SeqCst);
+        }
+        Ok(())
+    };
+    let shared = (&gpu.ctx, gpu.kernels);
+    std::thread::scope(|scope| {
+        let workers = [(); 3].map(|()| scope.spawn(|| busy(shared)));
+        let captured = (0..1000).try_for_each(|_| {
+            let overlap_another_round = || {
+                let before = rounds.load(SeqCst);
+                eventually(|| {
+                    rounds.load(SeqCst) > before
+                        || workers.iter().any(|worker| worker.is_finished())
+                });
+                gpu.kernels.spin(&gpu.a, Duration::ZERO)
+            };
+            Graph::capture(&gpu.a, overlap_another_round).map(drop)
+        });
+        stop.store(true, SeqCst);
+        workers.into_iter().try_for_each(|worker| worker.join().unwrap()).and(captured)
+    })?;
+    assert!(rounds.into_inner() >= 1000);
+    Ok(())
+}
+
+/// The driver's and the runtime's calls differ only in name.
+macro_rules! edit_event_nodes {
+    ($create:ident $add_record:ident $add_wait:ident $get_record:ident $set_record:ident $get_wait:ident
+     $set_wait:ident $instantiate:ident $exec_record:ident $exec_wait:ident $launch:ident) => {{
+        use std::ptr::{null, null_mut};
+        let gpu = capturing_gpu();
+        let [first, second, source, done] = [(); 4].map(|()| Event::new(&gpu.ctx).unwrap());
+        let (mut graph, mut exec, mut wait, mut record, mut got) =
+            (null_mut(), null_mut(), null_mut(), null_mut(), null_mut());
+        // SAFETY: every handle is alive until the graph has run and been destroyed.
+        unsafe {
+            assert_eq!(sys::$create(&mut graph, 0).0, 0);
+            assert_eq!(sys::$add_wait(&mut wait, graph, null(), 0, first.as_raw()).0, 0);
+            assert_eq!(sys::$add_record(&mut record, graph, &wait, 1, second.as_raw()).0, 0);
+            assert_eq!(
+                sys::$set_wait(wait, second.as_raw()).0
+                    + sys::$set_record(record, first.as_raw()).0,
+                0
+            );
+            assert_eq!((sys::$get_wait(wait, &mut got).0, got), (0, second.as_raw()));
+            assert_eq!((sys::$get_record(record, &mut got).0, got), (0, first.as_raw()));
+            assert_eq!(sys::$instantiate(&mut exec, graph, 0).0, 0);
+            assert_eq!(sys::$exec_wait(exec, wait, source.as_raw()).0, 0);
+            assert_eq!(sys::$exec_record(exec, record, done.as_raw()).0, 0);
+            gpu.kernels.spin(&gpu.b, 40 * SHORT)?;
+            source.record(&gpu.b)?;
+            assert_eq!(sys::$launch(exec, gpu.a.as_raw()).0, 0);
+            done.synchronize()?;
+            assert!(source.is_complete()? && done.elapsed_since(&source).is_ok());
+            cuda!(cuGraphExecDestroy(exec)).and(cuda!(cuGraphDestroy(graph)))?;
+        }
+    }};
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn event_nodes_are_edited_through_the_raw_bindings() -> Outcome {
+    edit_event_nodes!(cuGraphCreate cuGraphAddEventRecordNode cuGraphAddEventWaitNode
+        cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent cuGraphEventWaitNodeGetEvent
+        cuGraphEventWaitNodeSetEvent cuGraphInstantiate cuGraphExecEventRecordNodeSetEvent
+        cuGraphExecEventWaitNodeSetEvent cuGraphLaunch);
+    edit_event_nodes!(cudaGraphCreate cudaGraphAddEventRecordNode cudaGraphAddEventWaitNode
+        cudaGraphEventRecordNodeGetEvent cudaGraphEventRecordNodeSetEvent cudaGraphEventWaitNodeGetEvent
+        cudaGraphEventWaitNodeSetEvent cudaGraphInstantiate cudaGraphExecEventRecordNodeSetEvent
+        cudaGraphExecEventWaitNodeSetEvent cudaGraphLaunch);
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The profiler.
+
+use crate::*;
+
+const NASTY: &str = "a\"b\\c\n\u{1b}[2J\u{202e}<b>é";
+
+fn finished(profiler: &Profiler) -> Profile {
+    assert!(profiler.wait_timeout(LONG).unwrap());
+    profiler.snapshot().unwrap()
+}
+
+fn end(span: &Span) -> Duration {
+    span.start() + span.duration()
+}
+
+#[test]
+fn scopes_nest_wait_and_sit_on_the_hosts_clock() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let (a, b) = (profiler.track("a", &gpu.a)?, profiler.track("b", &gpu.b)?);
+    let (host, gate) = (profiler.host_scope("host"), gpu.a.hold(LONG)?);
+    let (outer, inner) = (a.scope("outer")?, a.scope("inner")?);
+    gpu.kernels.spin(a.timeline(), SHORT)?;
+    drop(inner);
+    b.wait_for(&outer.end()?)?;
+    drop((b.scope("after")?, host));
+    assert!(!profiler.wait_timeout(SHORT)?);
+    assert_eq!(profiler.snapshot()?.pending(), 3);
+    let opened = Instant::now();
+    gate.open()?;
+
+    let profile = finished(&profiler);
+    let [host, outer, inner, after] = ["host", "outer", "inner", "after"]
+        .map(|name| profile.spans().iter().find(|span| span.name() == name).unwrap());
+    assert_eq!((host.track(), outer.track(), after.track()), (None, Some("a"), Some("b")));
+    assert!(SHORT <= inner.duration() && inner.duration() < outer.duration());
+    let slack = Duration::from_micros(100);
+    assert!(outer.start() <= inner.start() + slack && end(outer) <= after.start() + slack);
+    assert!(
+        opened - profile.epoch() <= outer.start() + slack
+            && end(after) <= profile.epoch().elapsed() + slack
+    );
+    assert!(
+        host.start() <= outer.host_start()
+            && outer.host_start() + outer.host_duration() <= end(host)
+    );
+    assert_eq!(
+        profile.summary().iter().map(Summary::name).collect::<Vec<_>>(),
+        ["outer", "inner", "after", "host"]
+    );
+    Ok(())
+}
+
+#[test]
+fn threads_share_a_profiler_and_the_oldest_spans_are_counted_as_dropped() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::with_capacity(100));
+    let ctx = &gpu.ctx;
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| {
+                let track = profiler.track("worker", Stream::new(ctx).unwrap()).unwrap();
+                (0..1000).for_each(|_| drop(track.scope("step").unwrap()));
+            });
+        }
+    });
+    let profile = finished(&profiler);
+    let [steps] = profile.summary() else { panic!("{profile}") };
+    assert_eq!((profile.spans().len(), profile.dropped(), steps.count()), (100, 3900, 4000));
+    assert!(
+        steps.min() <= steps.mean() && steps.mean() <= steps.max() && steps.max() <= steps.total()
+    );
+    assert!(profile.to_string().contains("dropped from the timeline: 3900"));
+    Ok(())
+}
+
+#[test]
+fn names_and_tracks_are_bounded() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    drop(profiler.host_scope("€".repeat(1000)));
+    (0..5000).for_each(|index| drop(profiler.host_scope(index.to_string())));
+    let profile = finished(&profiler);
+    assert_eq!(profile.spans()[0].name(), "€".repeat(85));
+    assert_eq!(
+        (profile.spans().len(), profile.summary().len(), profile.unsummarised()),
+        (5001, 4096, 905)
+    );
+    (0..10_000)
+        .try_for_each(|index| profiler.track(&(index % 4096).to_string(), &gpu.a).map(drop))?;
+    assert_fails(profiler.track("one more", &gpu.a), ErrorKind::LimitReached, "4096 tracks");
+    Ok(())
+}
+
+#[test]
+fn a_name_stays_plain_text_in_the_table() {
+    let profiler = Profiler::new();
+    drop(profiler.host_scope(NASTY));
+    let table = finished(&profiler).to_string();
+    assert!(
+        table.lines().count() == 2 && table.ends_with(r#"a"b\c\n\u{1b}[2J\u{202e}<b>é"#),
+        "{table}"
+    );
+}
+
+#[cfg(feature = "trace")]
+#[test]
+fn the_trace_has_tracks_arrows_and_no_bars_that_cross() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let (a, b) = (profiler.track(NASTY, &gpu.a)?, profiler.track("b", &gpu.b)?);
+    let first = a.scope(NASTY)?;
+    gpu.kernels.spin(&gpu.a, SHORT)?;
+    let crossing = a.scope("crossing")?;
+    gpu.kernels.spin(&gpu.a, SHORT)?;
+    b.wait_for(&first.end()?)?;
+    gpu.kernels.spin(&gpu.a, SHORT)?;
+    drop((crossing, b.scope("second")?));
+    let mut bytes = Vec::new();
+    finished(&profiler).write_chrome_trace(&mut bytes)?;
+
+    let trace: serde_json::Value = serde_json::from_slice(&bytes)?;
+    let events = trace["traceEvents"].as_array().unwrap();
+    let find = |key: &str, value: &str| {
+        events.iter().find(|event| event[key] == value && event["pid"] == 1).unwrap()
+    };
+    let [first, crossing, second] = [NASTY, "crossing", "second"].map(|name| find("name", name));
+    let (from, to) = (find("ph", "s"), find("ph", "f"));
+    assert_eq!([&from["tid"], &to["tid"], &from["id"]], [&first["tid"], &second["tid"], &to["id"]]);
+    assert!(from["ts"].as_f64() <= to["ts"].as_f64() && first["dur"].as_f64() >= Some(10_000.0));
+    assert_ne!(first["tid"], crossing["tid"]);
+    assert_eq!(events.iter().filter(|event| event["args"]["name"] == NASTY).count(), 2);
+    assert_eq!(events.iter().filter(|event| event["cat"] == "queue").count(), 3);
+    assert!(finished(&profiler).write_chrome_trace(&mut [0; 10][..]).is_err());
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Blocking waits.
+
+use crate::*;
+
+const POLICIES: [WaitPolicy; 3] = [WaitPolicy::Adaptive, WaitPolicy::Spin, WaitPolicy::Sleep];
+
+#[test]
+fn a_timeout_never_ends_early_and_any_length_is_valid() -> Outcome {
+    let gpu = gpu();
+    for policy in POLICIES {
+        gpu.a.set_wait_policy(policy)?;
+        let ((gate, marker), began) = (held(&gpu.a), Instant::now());
+        assert!(!marker.wait_timeout(Duration::ZERO)? && !marker.wait_deadline(began)?);
+        assert!(!marker.wait_timeout(SHORT)?);
+        assert!(began.elapsed() >= SHORT);
+        gate.open()?;
+        assert!(marker.wait_timeout(Duration::MAX)?);
+        assert!(marker.wait_timeout(Duration::ZERO)? && marker.wait_deadline(began)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_learned_length_never_reports_longer_work_as_done() -> Outcome {
+    let gpu = gpu();
+    let word = Word::new(&gpu.ctx)?;
+    for round in 1..=40 {
+        let length = Duration::from_millis(if round % 10 == 0 { 12 } else { 2 });
+        gpu.kernels.store(&gpu.a, length, &word, round)?;
+        let marker = gpu.a.mark()?;
+        if round <= 20 { marker.wait() } else { block_on(marker) }?;
+        assert_eq!(word.get(), round);
+    }
+    Ok(())
+}
+
+#[test]
+fn lists_mix_markers_and_events() -> Outcome {
+    let gpu = gpu();
+    let ((gate, pending), event) = (held(&gpu.a), Event::new(&gpu.ctx)?);
+    gpu.kernels.spin(&gpu.b, SHORT)?;
+    event.record(&gpu.b)?;
+    let list: [&dyn Completion; 2] = [&pending, &event];
+    let brief = Wait::new().timeout(SHORT);
+    assert_eq!(wait_any(list)?, 1);
+    assert_eq!(block_on(wait_any_async(list))?, 1);
+    assert!(!brief.all(list)? && !block_on(brief.all_async(list))?);
+    assert_eq!((brief.any([&pending])?, block_on(brief.any_async([&pending]))?), (None, None));
+    gate.open()?;
+    wait_all(list)?;
+    assert!(pending.is_complete()?);
+    Ok(block_on(wait_all_async(list))?)
+}
+
+#[test]
+fn an_empty_list_is_done_for_all_and_an_error_for_any() -> Outcome {
+    let none: [Marker; 0] = [];
+    wait_all(&none)?;
+    block_on(wait_all_async(&none))?;
+    assert_fails(wait_any(&none), ErrorKind::EmptyList, "could never end");
+    assert_fails(block_on(wait_any_async(&none)), ErrorKind::EmptyList, "could never end");
+    Ok(())
+}
+
+#[test]
+fn a_wait_restores_the_timer_slack() -> Outcome {
+    let gpu = gpu();
+    let (_gate, marker) = held(&gpu.a);
+    // SAFETY: these requests take no pointer.
+    let slack = || unsafe { libc::prctl(libc::PR_GET_TIMERSLACK) };
+    // SAFETY: as above.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 77_000 as libc::c_ulong) };
+    let before = slack();
+    assert!(!marker.wait_timeout(SHORT)?);
+    assert_eq!(slack(), before);
+    Ok(())
+}

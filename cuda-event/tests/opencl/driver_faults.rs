@@ -1,0 +1,179 @@
+//! One test for each way in which PoCL or NVIDIA's OpenCL breaks the specification.
+
+use crate::*;
+use std::ffi::c_void;
+
+fn callback_results(event: &Event) -> mpsc::Receiver<(Result<(), Error>, Option<String>)> {
+    let (sender, calls) = mpsc::channel();
+    event
+        .on_complete(move |result| {
+            sender.send((result, std::thread::current().name().map(Into::into))).unwrap()
+        })
+        .unwrap();
+    calls
+}
+
+#[test]
+fn a_callback_gets_the_failure_once_whenever_it_was_added() -> Outcome {
+    let device = device();
+    let (user, marker) = device.held();
+    let events = [user.event(), marker];
+    let before = events.each_ref().map(callback_results);
+    user.fail(-7)?;
+    for calls in before.into_iter().chain(events.each_ref().map(callback_results)) {
+        assert_fails(calls.recv_timeout(LONG)?.0, ErrorKind::CommandFailed, "failed");
+        assert!(calls.recv().is_err());
+    }
+    Ok(())
+}
+
+#[test]
+fn every_wait_for_a_failed_event_is_an_error() -> Outcome {
+    let device = device();
+    let (user, marker) = device.held();
+    let event = user.event();
+    user.fail(-1234)?;
+    assert_eq!(
+        (event.status()?, event.wait().unwrap_err().code()),
+        (Status::Failed(-1234), Some(ErrorCode::OpenCl(-1234)))
+    );
+    for event in [event, marker] {
+        let waits = [
+            event.wait(),
+            event.is_complete().map(drop),
+            event.wait_timeout(SHORT).map(drop),
+            block_on(&event),
+        ];
+        let lists = [
+            wait_all([&event]),
+            wait_any([&event]).map(drop),
+            block_on(wait_any_async([&event])).map(drop),
+        ];
+        waits
+            .into_iter()
+            .chain(lists)
+            .for_each(|result| assert_fails(result, ErrorKind::CommandFailed, "failed"));
+    }
+    Ok(())
+}
+
+#[test]
+fn missing_timestamps_say_why_and_are_never_zeros() -> Outcome {
+    let device = device();
+    let (user, marker) = device.held();
+    let untimed = Queue::new(&device.context)?.marker(&[])?;
+    untimed.wait()?;
+    assert_fails(untimed.timestamps(), ErrorKind::Untimed, "QueueFlags::PROFILING");
+    assert_fails(user.event().timestamps(), ErrorKind::UserEvent, "time a marker");
+    assert_fails(marker.timestamps(), ErrorKind::NotFinished, "wait for it");
+    user.fail(-1)?;
+    assert!(marker.wait().is_err());
+    assert_fails(marker.timestamps(), ErrorKind::CommandFailed, "failed");
+    Ok(())
+}
+
+#[test]
+fn a_user_event_is_settled_once_and_fails_only_with_a_negative_code() -> Outcome {
+    let device = device();
+    let user = UserEvent::new(&device.context)?;
+    let event = user.event();
+    user.complete()?;
+    assert_eq!(event.status()?, Status::Complete);
+    for code in [0, 1, i32::MAX] {
+        let user = UserEvent::new(&device.context)?;
+        let event = user.event();
+        assert_fails(user.fail(code), ErrorKind::InvalidArgument, "negative code");
+        assert_eq!(event.status()?, Status::Failed(-14));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wait_list_from_two_contexts_is_refused() -> Outcome {
+    let (device, other) = (device(), device());
+    let (ours, theirs) = (device.queue.marker(&[])?, other.queue.marker(&[])?);
+    let list = [ours, theirs];
+    assert_fails(device.queue.marker(&list), ErrorKind::WrongContext, "another context");
+    assert_fails(device.queue.barrier(&list), ErrorKind::WrongContext, "another context");
+    Ok(wait_all(&list)?)
+}
+
+#[test]
+fn queuing_after_a_failure_is_an_error_and_never_a_hang() -> Outcome {
+    let device = device();
+    let failed = UserEvent::new(&device.context)?.event();
+    assert_fails(device.queue.marker(&[failed]), ErrorKind::CommandFailed, "dropped unset");
+    for _ in 0..200 {
+        let user = UserEvent::new(&device.context)?;
+        let (event, failing) = (user.event(), std::thread::spawn(move || user.fail(-5)));
+        let racing = std::iter::repeat_with(|| device.queue.marker(std::slice::from_ref(&event)));
+        for marker in racing.take(20).map_while(Result::ok).collect::<Vec<_>>() {
+            assert_fails(marker.wait_timeout(LONG), ErrorKind::CommandFailed, "failed");
+        }
+        failing.join().unwrap()?;
+    }
+    assert_ne!(device.queue.marker(&[])?.wait_timeout(LONG).ok(), Some(false));
+    Ok(())
+}
+
+#[test]
+fn dropping_an_unset_user_event_ends_its_dependents() {
+    let device = device();
+    let (user, marker) = device.held();
+    drop(user);
+    assert_fails(marker.wait_timeout(LONG), ErrorKind::CommandFailed, "dropped unset");
+}
+
+#[test]
+fn failing_a_user_event_whose_dependents_were_dropped_does_not_abort() -> Outcome {
+    let device = device();
+    let (user, mut marker) = device.held();
+    for _ in 0..200 {
+        marker = device.queue.marker(&[marker])?;
+    }
+    let event = user.event();
+    drop(marker);
+    user.fail(-5)?;
+    assert_eq!(event.status()?, Status::Failed(-5));
+    Ok(())
+}
+
+#[test]
+fn a_callback_may_hold_the_last_reference_to_its_user_event() -> Outcome {
+    let device = device();
+    let (user, (sender, calls)) = (UserEvent::new(&device.context)?, mpsc::channel());
+    let last = user.event();
+    user.event().on_complete(move |result| sender.send((result, drop(last))).unwrap())?;
+    user.complete()?;
+    Ok(calls.recv_timeout(LONG)?.0?)
+}
+
+#[test]
+fn callbacks_run_on_our_thread_even_for_a_complete_event() -> Outcome {
+    let device = device();
+    let marker = device.queue.marker(&[])?;
+    marker.wait()?;
+    assert_eq!(callback_results(&marker).recv_timeout(LONG)?.1.as_deref(), Some("cuda-event-call"));
+    Ok(())
+}
+
+#[test]
+fn a_raw_callback_may_fail_another_user_event() -> Outcome {
+    extern "C" fn fail_next(_: *mut c_void, _: i32, next: *mut c_void) {
+        // SAFETY: it was boxed below, and this runs once.
+        drop(unsafe { Box::from_raw(next.cast::<UserEvent>()) });
+    }
+    let device = device();
+    let (first, (next, marker)) = (UserEvent::new(&device.context)?, device.held());
+    let event = first.event();
+    opencl3::event::set_event_callback(
+        event.as_raw(),
+        0,
+        fail_next,
+        Box::into_raw(Box::new(next)).cast(),
+    )
+    .unwrap();
+    first.complete()?;
+    assert_fails(marker.wait_timeout(LONG), ErrorKind::CommandFailed, "failed");
+    Ok(())
+}

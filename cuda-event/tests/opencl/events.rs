@@ -1,0 +1,138 @@
+//! What `cl::Event` does, and the shared ways to wait.
+
+use crate::*;
+use std::sync::Arc;
+
+#[test]
+fn clones_and_raw_handles_share_one_reference_count() -> Outcome {
+    let device = device();
+    let user = UserEvent::new(&device.context)?;
+    let event = user.event();
+    let (before, raw) = (event.reference_count()?, event.clone().into_raw());
+    // SAFETY: `raw` is alive, and one reference to it is ours.
+    let others = unsafe { [Event::retain_raw(raw)?, Event::from_raw(raw)?] };
+    assert_eq!((event.reference_count()?, &others[0]), (before + 2, &event));
+    drop(others);
+    assert_eq!(event.reference_count()?, before);
+    // SAFETY: null is refused.
+    assert_fails(unsafe { Event::retain_raw(null_mut()) }, ErrorKind::InvalidArgument, "null");
+    assert_eq!(size_of::<Option<Event>>(), size_of::<usize>());
+    Ok(())
+}
+
+#[test]
+fn information_is_typed() -> Outcome {
+    let device = device();
+    let (user, marker) = device.held();
+    let (event, barrier) = (user.event(), device.queue.barrier(&[])?);
+    assert_eq!(
+        (event.queue()?, event.command_type()?, event.status()?),
+        (None, CommandType::USER, Status::Submitted)
+    );
+    assert_eq!(
+        (marker.queue()?.as_ref(), &marker.context()?),
+        (Some(&device.queue), &device.context)
+    );
+    assert_eq!(
+        [marker.command_type()?, barrier.command_type()?],
+        [CommandType::MARKER, CommandType::BARRIER]
+    );
+    assert_eq!(
+        format!("{:?} {:?}", CommandType::USER, CommandType::from_raw(16)),
+        "USER CommandType(0x10)"
+    );
+    assert_eq!(
+        (&device.queue.context()?, device.queue.flags()?),
+        (&device.context, QueueFlags::PROFILING)
+    );
+    assert_fails(
+        Queue::with_flags(&device.context, QueueFlags::from_bits_retain(4)),
+        ErrorKind::UnknownFlags,
+        "QueueFlags",
+    );
+    user.complete()?;
+    barrier.wait()?;
+    assert_eq!(marker.status()?, Status::Complete);
+    Ok(())
+}
+
+#[test]
+fn an_event_outlives_its_queue_and_context() -> Outcome {
+    let context = Context::first_available()?;
+    let user = UserEvent::new(&context)?;
+    let marker = Queue::with_flags(&context, QueueFlags::PROFILING)?.marker(&[])?;
+    drop(context);
+    user.complete()?;
+    marker.wait()?;
+    let _others: Vec<_> = (0..4).map(|_| Queue::new(&marker.context().unwrap())).collect();
+    assert_eq!(marker.queue()?.unwrap().flags()?, QueueFlags::PROFILING);
+    Ok(marker.timestamps().map(drop)?)
+}
+
+#[test]
+fn deadlines_futures_callbacks_and_kept_values_work() -> Outcome {
+    let device = device();
+    let ((user, marker), (sender, calls), kept) = (device.held(), mpsc::channel(), Arc::new(()));
+    let [submitted, running] = [sender.clone(), sender.clone()];
+    user.event()
+        .on_submitted(move |result| submitted.send(("submitted", result.is_ok())).unwrap())?;
+    user.event().on_running(move |result| running.send(("running", result.is_ok())).unwrap())?;
+    marker.on_complete(move |result| sender.send(("complete", result.is_ok())).unwrap())?;
+    marker.keep_alive(kept.clone())?;
+    assert_eq!(calls.recv()?, ("submitted", true));
+    assert!(
+        !marker.wait_timeout(SHORT)? && !block_on(Wait::new().timeout(SHORT).one_async(&marker))?
+    );
+    assert!(calls.try_recv().is_err() && Arc::strong_count(&kept) == 2);
+    user.complete()?;
+    block_on(&marker)?;
+    assert_eq!(calls.iter().filter(|(_, succeeded)| *succeeded).count(), 2);
+    eventually(|| Arc::strong_count(&kept) == 1);
+    Ok(())
+}
+
+#[test]
+fn an_out_of_order_queue_finishes_out_of_order_until_a_barrier() -> Outcome {
+    let device = device();
+    let queue = Queue::with_flags(&device.context, QueueFlags::OUT_OF_ORDER)?;
+    let (slow, fast) = (UserEvent::new(&device.context)?, UserEvent::new(&device.context)?);
+    let list = [queue.marker(&[slow.event()])?, queue.marker(&[fast.event()])?];
+    queue.barrier(&[])?;
+    let (behind, mut any) = (device.fill(&queue), wait_any_async(&list));
+    assert!(poll_once(&mut any).is_pending());
+    fast.complete()?;
+    // A driver may run such a queue in order, but the answer must be the driver's.
+    if list[1].wait_timeout(40 * SHORT)? {
+        assert_eq!((block_on(any)?, wait_any(&list)?), (1, 1));
+    }
+    assert!(!list[0].is_complete()? && !behind.wait_timeout(SHORT)?);
+    slow.complete()?;
+    Ok(wait_all([&behind, &list[0], &list[1]])?)
+}
+
+#[test]
+fn one_list_takes_cuda_markers_and_opencl_events() -> Outcome {
+    use cuda_event::StreamExt;
+    let (device, stream) = (device(), cuda_event::Stream::new(&cuda_event::Context::primary(0)?)?);
+    let (gate, cuda, (user, opencl)) = (stream.hold(LONG)?, stream.mark()?, device.held());
+    let list: [&dyn Completion; 2] = [&opencl, &cuda];
+    assert_eq!(Wait::new().timeout(SHORT).any(list)?, None);
+    gate.open()?;
+    assert_eq!((wait_any(list)?, block_on(wait_any_async(list))?), (1, 1));
+    user.complete()?;
+    block_on(wait_all_async(list))?;
+    assert_eq!(opencl.status()?, Status::Complete);
+    Ok(())
+}
+
+#[test]
+fn the_child_of_a_fork_gets_errors() -> Outcome {
+    let device = device();
+    let (user, marker) = device.held();
+    let forked =
+        |result: Result<(), Error>| result.is_err_and(|error| error.kind() == ErrorKind::Forked);
+    assert!(holds_after_fork(|| forked(marker.clone().wait())
+        && forked(device.queue.marker(&[]).map(drop))
+        && forked(user.complete())));
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Runs on PoCL in CI, and unchanged on a GPU's OpenCL.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod driver_faults;
+mod events;
+mod timing;
+
+use cuda_event::opencl::{CommandType, Context, Event, Queue, QueueFlags, Status, UserEvent};
+use cuda_event::{
+    Completion, Error, ErrorCode, ErrorKind, Wait, wait_all, wait_all_async, wait_any,
+    wait_any_async,
+};
+use harness::*;
+use opencl3::command_queue::enqueue_fill_buffer;
+use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer, release_mem_object};
+use std::ptr::{null, null_mut};
+use std::sync::mpsc;
+
+/// A context and a profiling queue, whose reference counts must end where they began.
+struct Device {
+    context: Context,
+    queue: Queue,
+    counts: [u32; 2],
+}
+
+fn device() -> Device {
+    let context = Context::first_available().unwrap();
+    let queue = Queue::with_flags(&context, QueueFlags::PROFILING).unwrap();
+    let mut device = Device { context, queue, counts: [0; 2] };
+    device.counts = device.reference_counts();
+    device
+}
+
+impl Device {
+    fn reference_counts(&self) -> [u32; 2] {
+        use opencl3::{command_queue as queue, context::context};
+        [
+            context::get_context_info(self.context.as_raw(), context::CL_CONTEXT_REFERENCE_COUNT),
+            queue::get_command_queue_info(self.queue.as_raw(), queue::CL_QUEUE_REFERENCE_COUNT),
+        ]
+        .map(|count| count.unwrap().into())
+    }
+
+    /// A user event, and a marker that waits for it.
+    fn held(&self) -> (UserEvent, Event) {
+        let user = UserEvent::new(&self.context).unwrap();
+        let marker = self.queue.marker(&[user.event()]).unwrap();
+        (user, marker)
+    }
+
+    /// Real work, queued by another library.
+    fn fill(&self, queue: &Queue) -> Event {
+        let (pattern, bytes) = (std::ptr::from_ref(&7u32).cast(), 32 << 20);
+        // SAFETY: the driver keeps the buffer until the fill is done, and the event is ours.
+        unsafe {
+            let buffer =
+                create_buffer(self.context.as_raw(), CL_MEM_READ_WRITE, bytes, null_mut()).unwrap();
+            let event =
+                enqueue_fill_buffer(queue.as_raw(), buffer, pattern, 4, 0, bytes, 0, null())
+                    .unwrap();
+            release_mem_object(buffer).unwrap();
+            Event::from_raw(event).unwrap()
+        }
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            eventually(|| self.reference_counts() == self.counts);
+        }
+    }
+}
+
+#[test]
+fn the_device_is_the_one_that_the_run_expects() -> Outcome {
+    let context = Context::first_available()?;
+    let devices = opencl3::context::context::get_context_info(
+        context.as_raw(),
+        opencl3::context::context::CL_CONTEXT_DEVICES,
+    )
+    .unwrap();
+    let device = opencl3::device::Device::new(Vec::<isize>::from(devices)[0] as _);
+    println!("measured: OpenCL device {}", device.name()?);
+    let has_gpu = opencl3::device::get_all_devices(opencl3::device::CL_DEVICE_TYPE_GPU)
+        .is_ok_and(|all| !all.is_empty());
+    assert_eq!(device.dev_type()? & opencl3::device::CL_DEVICE_TYPE_GPU != 0, has_gpu);
+    Ok(())
+}
+
+#[test]
+fn no_device_is_a_clear_error() -> Outcome {
+    let nowhere = [("OCL_ICD_VENDORS", "/nonexistent"), ("OCL_ICD_FILENAMES", "")];
+    isolated(&nowhere, || {
+        assert_fails(Context::first_available(), ErrorKind::NoSuchDevice, "PoCL");
+        Ok(())
+    })
+}

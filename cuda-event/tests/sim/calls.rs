@@ -1,0 +1,94 @@
+//! How many driver calls and handles things take.
+
+use crate::*;
+use std::time::Duration;
+
+#[test]
+fn each_event_operation_is_one_driver_call() -> Outcome {
+    let sim = sim();
+    let ctx = Context::primary(0)?;
+    let (stream, event) = (Stream::new(&ctx)?, Event::new(&ctx)?);
+    let operations: [&dyn Fn() -> Result<(), Error>; 5] = [
+        &|| event.record(&stream),
+        &|| event.is_complete().map(drop),
+        &|| event.synchronize(),
+        &|| stream.wait_event(&event),
+        &|| event.elapsed_since(&event).map(drop),
+    ];
+    assert_eq!(operations.map(|operation| sim.counted("calls", || operation().unwrap())), [1; 5]);
+    Ok(())
+}
+
+#[test]
+fn a_complete_marker_and_an_opening_gate_call_nothing() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (marker, gate) = (stream.mark()?, stream.hold(LONG)?);
+    marker.wait()?;
+    assert_eq!(
+        sim.counted("calls", || (
+            marker.is_complete(),
+            marker.wait(),
+            block_on(&marker),
+            gate.open()
+        )),
+        0
+    );
+    Ok(())
+}
+
+#[test]
+fn markers_are_pooled_up_to_a_bound_and_freed_with_the_context() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    assert_eq!(sim.counted("cuEventCreate", || (0..1000).for_each(|_| drop(stream.mark()))), 1);
+    drop((0..3000).map(|_| (stream.mark(), stream.mark_timed())).collect::<Vec<_>>());
+    assert_eq!(sim.count("events"), 512 + 2048);
+    drop(stream);
+    sim.assert_nothing_is_left();
+    Ok(())
+}
+
+#[test]
+fn the_reactor_asks_only_the_oldest_marker_of_each_stream() -> Outcome {
+    let sim = sim();
+    let ctx = Context::primary(0)?;
+    let streams = [Stream::new(&ctx)?, Stream::new(&ctx)?];
+    let gates = [streams[0].hold(LONG)?, streams[1].hold(LONG)?];
+    let mut futures: Vec<_> =
+        (0..10_000).map(|index| streams[index % 2].mark().unwrap().into_future()).collect();
+    assert!(futures.iter_mut().all(|future| poll_once(future).is_pending()));
+    let began = std::time::Instant::now();
+    let queries = sim.counted("cuEventQuery", || std::thread::sleep(10 * SHORT));
+    // With such a backlog, a stream is polled at most every 100 µs.
+    assert!(u128::from(queries) <= 2 * (began.elapsed().as_micros() / 100 + 1), "{queries}");
+    drop(gates);
+    Ok(futures.into_iter().try_for_each(block_on)?)
+}
+
+#[test]
+fn a_graph_keeps_its_events_until_it_is_destroyed() -> Outcome {
+    let sim = sim();
+    let ctx = Context::primary(0)?;
+    let stream = Stream::new(&ctx)?;
+    let graph = support::Graph::capture(&stream, || Event::new(&ctx)?.record_external(&stream))?;
+    graph.launch(&stream)?;
+    assert_eq!(sim.count("events"), 1);
+    drop(graph);
+    eventually(|| sim.count("events") == 0);
+    Ok(())
+}
+
+#[test]
+fn the_profiler_holds_a_bounded_number_of_events() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let track = profiler.track("a", Stream::new(&Context::primary(0)?)?)?;
+    let gate = track.timeline().hold(Duration::MAX)?;
+    (0..66_000).try_for_each(|_| track.scope("stuck").map(drop))?;
+    assert!(sim.count("events") < 2 * 65_536 + 2000);
+    gate.open()?;
+    assert!(profiler.wait_timeout(LONG)?);
+    let profile = profiler.snapshot()?;
+    assert_eq!((profile.spans().len(), profile.dropped()), (65_536, 464));
+    Ok(())
+}

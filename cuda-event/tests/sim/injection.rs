@@ -1,0 +1,131 @@
+//! Driver calls that fail.
+
+use crate::*;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+const UNKNOWN: u32 = 999;
+
+type Scenario = fn(&Context, &Stream) -> Result<(), Error>;
+
+const SCENARIOS: [Scenario; 7] = [
+    |ctx, stream| {
+        let event = Event::with_flags(ctx, EventFlags::BLOCKING_SYNC)?;
+        event.record(ctx.default_stream())?;
+        stream.wait_event(&event)?;
+        event.synchronize()?;
+        event.elapsed_since(&event)?;
+        Event::with_flags(ctx, EventFlags::INTERPROCESS | EventFlags::DISABLE_TIMING)?
+            .ipc_handle()?;
+        Context::current().map(drop)
+    },
+    |ctx, stream| {
+        ctx.per_thread_stream().wait_stream(stream)?;
+        stream.time(|| ())?.1.wait_elapsed().map(drop)
+    },
+    |ctx, stream| {
+        let (gate, event, (sender, calls)) =
+            (stream.hold(LONG)?, Event::new(ctx)?, mpsc::channel());
+        event.record(stream)?;
+        stream.mark()?.on_complete(move |result| _ = sender.send(result))?;
+        let mut future = event.into_future();
+        let early = poll_once(&mut future);
+        gate.open()?;
+        let awaited =
+            if let std::task::Poll::Ready(result) = early { result } else { block_on(future) };
+        calls.recv_timeout(LONG).unwrap().and(awaited)
+    },
+    |ctx, stream| {
+        let (other, event) = (Stream::new(ctx)?, Event::new(ctx)?);
+        let raw = stream.as_raw();
+        // SAFETY: the stream is alive, and its capture is ended below whatever happens.
+        unsafe {
+            support::cuda!(cuStreamBeginCapture(
+                raw,
+                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL
+            ))
+        }?;
+        let queued = other.wait_stream(stream).and_then(|()| event.record_external(&other));
+        let queued = queued
+            .and_then(|()| event.record_guarded(stream))
+            .and_then(|()| stream.wait_stream(&other));
+        let mut graph = std::ptr::null_mut();
+        // SAFETY: as above. Only one call is ever made to fail, so a second try works.
+        unsafe {
+            let ended = support::cuda!(cuStreamEndCapture(raw, &mut graph));
+            if ended.is_err() {
+                sys::cuStreamEndCapture(raw, &mut graph);
+            }
+            sys::cuGraphDestroy(graph);
+            queued.and(ended)
+        }
+    },
+    |_, stream| {
+        Benchmark::new().cold_l2(true).time_limit(Duration::ZERO).run(stream, || Ok(())).map(drop)
+    },
+    |_, stream| {
+        let profiler = Profiler::new();
+        let track = profiler.track("a", stream)?;
+        track.wait_for(&track.scope("one")?.end()?)?;
+        profiler.wait_timeout(LONG)?;
+        profiler.snapshot().map(drop)
+    },
+    |_, stream| {
+        stream
+            .set_wait_policy(WaitPolicy::Spin)
+            .and(wait_any([stream.mark()?, stream.mark()?]).map(drop))
+    },
+];
+
+#[test]
+fn each_driver_call_fails_in_turn_without_a_panic_hang_leak_or_double_destroy() {
+    let sim = sim();
+    for (index, scenario) in SCENARIOS.into_iter().enumerate() {
+        let mut errors = 0;
+        // Polling makes a varying number of calls, so this stops at the first run that is too short.
+        for before in 0..600 {
+            (sim.fail)(before, UNKNOWN);
+            let outcome = Context::primary(0).and_then(|ctx| scenario(&ctx, &Stream::new(&ctx)?));
+            let unreached = (sim.fail)(0, 0);
+            sim.assert_nothing_is_left();
+            if let Err(error) = &outcome {
+                assert_eq!(
+                    error.code(),
+                    Some(ErrorCode::Driver(UNKNOWN)),
+                    "scenario {index}: {error}"
+                );
+                errors += 1;
+            }
+            if unreached {
+                assert!(outcome.is_ok(), "scenario {index}");
+                break;
+            }
+        }
+        assert!(errors > 10, "scenario {index} met only {errors} errors");
+    }
+}
+
+#[test]
+fn after_an_unknown_error_a_kept_value_is_leaked_and_the_event_is_not_reused() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (_gate, marker, kept) = (stream.hold(LONG)?, stream.mark()?, Arc::new(()));
+    (sim.fail)(1, UNKNOWN);
+    marker.keep_alive(kept.clone())?;
+    drop(marker);
+    eventually(|| sim.count("events") == 0);
+    let (sender, calls) = mpsc::channel();
+    Event::new(stream.context())?.on_complete(move |result| sender.send(result).unwrap())?;
+    calls.recv()??;
+    assert_eq!(Arc::strong_count(&kept), 2);
+    Ok(())
+}
+
+#[test]
+fn running_out_of_events_is_an_error() -> Outcome {
+    let sim = sim();
+    let ctx = Context::primary(0)?;
+    (sim.fail)(2, sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY.0);
+    assert_fails(Event::new(&ctx), ErrorKind::OutOfMemory, "reuse events");
+    Ok(())
+}
