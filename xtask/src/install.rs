@@ -39,12 +39,12 @@ fn system_package(sh: &Shell, what: &str, packages: [&str; 4]) -> Result<()> {
         .map_err(|_| anyhow!("could not install {what}. Run this, then try again:\n\n    {line}"))
 }
 
-fn succeeds(command: xshell::Cmd<'_>) -> bool {
+pub fn succeeds(command: xshell::Cmd<'_>) -> bool {
     command.quiet().ignore_stdout().ignore_stderr().run().is_ok()
 }
 
 /// Whether the system's loader knows a library whose name starts with `name`.
-pub fn has_library(sh: &Shell, name: &str) -> bool {
+fn has_library(sh: &Shell, name: &str) -> bool {
     let listing = cmd!(sh, "/sbin/ldconfig -p").read().unwrap_or_default();
     listing.lines().any(|line| line.trim_start().starts_with(name))
 }
@@ -56,6 +56,15 @@ pub fn libclang(sh: &Shell) -> Result<()> {
         return Ok(());
     }
     system_package(sh, "libclang", ["libclang-dev", "clang-devel", "clang", "clang-devel"])
+}
+
+/// Installs PoCL, unless there is some OpenCL driver already.
+pub fn opencl(sh: &Shell) -> Result<()> {
+    let has_driver = sh.read_dir("/etc/OpenCL/vendors").is_ok_and(|drivers| !drivers.is_empty());
+    if has_driver && has_library(sh, "libOpenCL.so.1") {
+        return Ok(());
+    }
+    pocl(sh)
 }
 
 pub fn pocl(sh: &Shell) -> Result<()> {

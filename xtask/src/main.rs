@@ -1,19 +1,108 @@
-#![allow(dead_code)]
+//! The project's commands: `cargo xtask --help`.
+
+// The build script's own modules, so that both make the same bindings from the same toolkit.
 #[path = "../../cuda-event-sys/build/allowlist.rs"]
 mod allowlist;
-mod bindings;
 #[path = "../../cuda-event-sys/build/generate.rs"]
 mod generate;
-mod install;
 #[path = "../../cuda-event-sys/build/layout.rs"]
 mod layout;
-fn target_dir() -> std::path::PathBuf {
-    "/work/main/target".into()
+
+mod bindings;
+mod bundle;
+mod cargo;
+mod checks;
+mod install;
+mod packages;
+mod peers;
+mod plots;
+mod release;
+
+use anyhow::Result;
+use clap::Parser;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use xshell::{Shell, cmd};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the pipeline demo on CUDA, or on OpenCL if there is no driver
+    Demo,
+    /// Run rustfmt, clippy and every test that needs no GPU
+    Test {
+        /// Run only these stages
+        stages: Vec<checks::Stage>,
+    },
+    /// Regenerate the committed bindings
+    Bindgen {
+        /// Write nothing, and fail if they are stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the tests and examples on this machine's GPU
+    GpuTest {
+        /// Instead, write a folder for a machine with no Rust, where `DIR/run` runs them
+        #[arg(long, value_name = "DIR")]
+        bundle: Option<PathBuf>,
+    },
+    /// Measure every speed target on this machine's GPU
+    Bench {
+        /// Run only these sections
+        sections: Vec<String>,
+    },
+    /// Draw the pictures in docs/
+    #[command(arg_required_else_help = true)]
+    Plot {
+        /// The benchmark's output, for the plot of lateness against CPU
+        #[arg(long, value_name = "FILE")]
+        bench: Option<PathBuf>,
+        /// The demo's trace.json, for the timeline
+        #[arg(long, value_name = "FILE")]
+        trace: Option<PathBuf>,
+    },
+    /// Check and package a release, or bump the version
+    Release(release::Options),
 }
-fn main() -> anyhow::Result<()> {
-    let sh = xshell::Shell::new()?;
-    for v in install::OTHER_TOOLKITS {
-        install::toolkit(&sh, v)?;
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+fn target_dir() -> PathBuf {
+    let chosen = std::env::var_os("CARGO_TARGET_DIR").and_then(|dir| std::path::absolute(dir).ok());
+    chosen.unwrap_or_else(|| root().join("target"))
+}
+
+fn demo(sh: &Shell) -> Result<()> {
+    let built = cargo::executables(cargo::cargo(
+        sh,
+        &format!("build --release {} --example demo --example device", cargo::LOADED),
+    ))?;
+    let (device, demo) = (&built["device"], &built["demo"]);
+    if !install::succeeds(cmd!(sh, "{device}")) {
+        install::opencl(sh)?;
     }
-    bindings::run(&sh, false)
+    Ok(cmd!(sh, "{demo}").quiet().run()?)
+}
+
+fn main() -> ExitCode {
+    let outcome = run(Task::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(task: Task) -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(root());
+    sh.set_var("CARGO_TARGET_DIR", target_dir());
+    match task {
+        Task::Demo => demo(&sh),
+        Task::Test { stages } => checks::run(&sh, &stages),
+        Task::Bindgen { check } => bindings::run(&sh, check),
+        Task::GpuTest { bundle: Some(dir) } => bundle::write(&sh, &dir),
+        Task::GpuTest { bundle: None } => bundle::run_here(&sh, "test", &[]),
+        Task::Bench { sections } => bundle::run_here(&sh, "bench", &sections),
+        Task::Plot { bench, trace } => plots::run(&sh, bench.as_deref(), trace.as_deref()),
+        Task::Release(options) => release::run(&sh, &options),
+    }
 }

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Runs the GPU tests, the demo or the benchmarks that are in this folder.
+set -euo pipefail
+here=$(dirname "$(readlink -f "$0")")
+export LD_LIBRARY_PATH="$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+failed=()
+
+# Runs one program with a time limit, and notes a failure.
+attempt() {
+    echo "== ${*//"$here/"/}"
+    timeout 600 "$@" 2>&1 | tee -a "$log" || failed+=("${*//"$here/"/}")
+}
+
+summarise() {
+    local passed
+    passed=$(awk '/^test result:/ { sum += $4 } END { print sum + 0 }' "$log")
+    echo "$passed tests passed; programs that failed: ${failed[*]:-none}"
+    [[ $passed -gt 0 && ${#failed[@]} -eq 0 ]]
+}
+
+command=${1:-}
+shift || true
+case $command in
+test)
+    "$here/examples/device"
+    for suite in "$here"/tests/*; do
+        attempt "$suite" --include-ignored --test-threads=1 --show-output "$@"
+    done
+    if [[ $# -eq 0 ]]; then
+        for example in "$here"/examples/*; do attempt "$example"; done
+    fi
+    summarise
+    ;;
+sanitize)
+    "$here/examples/device"
+    attempt compute-sanitizer --report-api-errors no --error-exitcode 1 \
+        "$here/tests/cuda-linked" --test-threads=1 "$@"
+    summarise
+    ;;
+demo) "$here/demo" ;;
+bench) "$here/bench" "$@" ;;
+*)
+    echo "usage: $0 test [FILTER...] | sanitize [FILTER...] | demo | bench [SECTION...]" >&2
+    exit 2
+    ;;
+esac

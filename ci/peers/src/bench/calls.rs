@@ -1,0 +1,161 @@
+//! What single calls cost.
+
+use crate::measure::{each, interleaved, median, near_raw, note, verdict};
+use crate::support::{self, cuda};
+use crate::{Gpu, Result};
+use cuda_event::{Completion, Event, EventFlags, Stream, StreamExt, sys};
+use cudarc::driver::sys::CUevent_flags as CudarcFlags;
+use cust::event::EventFlags as CustFlags;
+use std::hint::black_box;
+use std::ptr::null_mut;
+use std::sync::Barrier;
+use std::time::Duration;
+
+const ROUNDS: usize = 101;
+const CALLS: u32 = 500;
+const UNTIMED: u32 = 2;
+
+/// One stream of each library.
+struct Streams {
+    ours: Stream,
+    cudarc: std::sync::Arc<cudarc::driver::CudaStream>,
+    cust: cust::stream::Stream,
+    cuda_core: std::sync::Arc<cuda_core::Stream>,
+}
+
+impl Streams {
+    fn new(gpu: &Gpu) -> Result<Self> {
+        support::make_current(&gpu.ctx)?;
+        Ok(Self {
+            ours: Stream::non_blocking(&gpu.ctx)?,
+            cudarc: gpu.cudarc.new_stream()?,
+            cust: cust::stream::Stream::new(cust::stream::StreamFlags::NON_BLOCKING, None)?,
+            cuda_core: gpu.cuda_core.new_stream()?,
+        })
+    }
+
+    /// One point in a stream, made and dropped in each library's cheapest way.
+    fn point(&self, library: usize, calls: u32) -> f64 {
+        match library {
+            0 => each(calls, || self.ours.mark().unwrap()),
+            1 => each(calls, || self.cudarc.record_event(None).unwrap()),
+            2 => each(calls, || {
+                cust::event::Event::new(CustFlags::DISABLE_TIMING)
+                    .unwrap()
+                    .record(&self.cust)
+                    .unwrap()
+            }),
+            _ => each(calls, || self.cuda_core.record_event(None).unwrap()),
+        }
+    }
+}
+
+fn drain() {
+    // SAFETY: it takes no argument.
+    unsafe { cuda!(cuCtxSynchronize()) }.unwrap();
+}
+
+pub fn run(gpu: &Gpu) -> Result {
+    let streams = Streams::new(gpu)?;
+    for flags in [EventFlags::DISABLE_TIMING, EventFlags::DEFAULT] {
+        event_operations(gpu, &streams, flags)?;
+    }
+    let against_peers = |what: &str, limit: f64, [ours, cudarc, cust, core]: [f64; 4]| {
+        let ratio = ours / cudarc.min(cust).min(core);
+        verdict(
+            ratio <= limit,
+            format!("{what}: at most {limit} of the fastest peer"),
+            format!("{ours:.0} ns ({ratio:.2})"),
+            format!("cudarc {cudarc:.0}, cust {cust:.0}, cuda-core {core:.0}"),
+        );
+    };
+    let alone = [0, 1, 2, 3].map(|library| {
+        let streams = &streams;
+        move || streams.point(library, CALLS)
+    });
+    let alone = || interleaved(ROUNDS, drain, alone.each_ref().map(|run| run as _));
+    against_peers("mark + drop", 0.6, alone());
+    // From its first wait on, a stream's markers also read the clock.
+    let (gate, marker) = (streams.ours.hold(Duration::from_secs(1))?, streams.ours.mark()?);
+    marker.wait_timeout(Duration::from_micros(1))?;
+    drop(gate);
+    against_peers("mark + drop, on a stream that is waited for", 0.6, alone());
+    against_peers("mark + drop, on 8 threads", 0.2, on_eight_threads(gpu));
+    let [foreign] =
+        interleaved(ROUNDS, drain, [&|| each(CALLS, || streams.cudarc.mark().unwrap())]);
+    note("mark + drop on a cudarc stream", format!("{foreign:.0} ns"));
+
+    marker.wait()?;
+    let [known] = interleaved(
+        ROUNDS,
+        || (),
+        [&|| each(100_000, || black_box(&marker).is_complete().unwrap())],
+    );
+    verdict(known <= 5.0, "asking a complete marker: at most 5 ns", format!("{known:.1} ns"), "");
+    Ok(())
+}
+
+fn on_eight_threads(gpu: &Gpu) -> [f64; 4] {
+    let barrier = Barrier::new(8);
+    let worker = || {
+        let streams = Streams::new(gpu).unwrap();
+        let runs = [0, 1, 2, 3].map(|library| {
+            let streams = &streams;
+            move || streams.point(library, 2 * CALLS)
+        });
+        interleaved(11, || _ = barrier.wait(), runs.each_ref().map(|run| run as _))
+    };
+    let results = std::thread::scope(|scope| {
+        [(); 8].map(|()| scope.spawn(worker)).map(|thread| thread.join().unwrap())
+    });
+    [0, 1, 2, 3].map(|library| median(&results.map(|result| result[library])))
+}
+
+fn event_operations(gpu: &Gpu, streams: &Streams, flags: EventFlags) -> Result {
+    let timed = flags.bits() != UNTIMED;
+    let cudarc_flags = Some(if timed {
+        CudarcFlags::CU_EVENT_DEFAULT
+    } else {
+        CudarcFlags::CU_EVENT_DISABLE_TIMING
+    });
+    let new_ours = || Event::with_flags(&gpu.ctx, flags).unwrap();
+    let new_cudarc = || gpu.cudarc.new_event(cudarc_flags).unwrap();
+    let new_cust = || cust::event::Event::new(CustFlags::from_bits_truncate(flags.bits())).unwrap();
+    let new_core = || gpu.cuda_core.new_event_with_flags(Some(flags.bits())).unwrap();
+    let (ours, cudarc, cust, core) = (new_ours(), new_cudarc(), new_cust(), new_core());
+    let (event, stream, waiter) = (ours.as_raw(), streams.ours.as_raw(), Streams::new(gpu)?);
+
+    macro_rules! compare {
+        ($what:literal, $ours:expr, $raw:expr $(, $peer:literal: $theirs:expr)*) => {
+            // SAFETY: the raw calls use only the live handles above, and locals.
+            let raw = || assert_eq!(unsafe { $raw }.0, 0);
+            let times = interleaved(ROUNDS, drain, [&|| each(CALLS, || $ours), &|| each(CALLS, raw) $(, &|| each(CALLS, || $theirs))*]);
+            let peers: Vec<String> = [$($peer),*].iter().zip(&times[2..]).map(|(peer, time)| format!("{peer} {time:.0}")).collect();
+            near_raw(&format!("{}, {}", $what, if timed { "timed" } else { "untimed" }), times[0], times[1], peers.join(", "));
+        };
+    }
+    // The job includes making sure that the context is the current one.
+    compare!("create + drop", new_ours(), {
+        let (mut current, mut created) = (null_mut(), null_mut());
+        sys::cuCtxGetCurrent(&mut current);
+        sys::cuEventCreate(&mut created, flags.bits());
+        sys::cuEventDestroy(created)
+    }, "cudarc": new_cudarc(), "cust": new_cust(), "cuda-core": new_core());
+    compare!("record", ours.record(&streams.ours).unwrap(), sys::cuEventRecord(event, stream),
+        "cudarc": cudarc.record(&streams.cudarc).unwrap(), "cust": cust.record(&streams.cust).unwrap(),
+        "cuda-core": core.record(&streams.cuda_core).unwrap());
+    if timed {
+        compare!("elapsed", ours.elapsed_since(&ours).unwrap(), sys::cuEventElapsedTime(&mut 0.0, event, event),
+            "cudarc": cudarc.elapsed_ms(&cudarc).unwrap(), "cust": cust.elapsed(&cust).unwrap(),
+            "cuda-core": core.elapsed_ms(&core).unwrap());
+        return Ok(());
+    }
+    compare!("query", ours.is_complete().unwrap(), sys::cuEventQuery(event),
+        "cudarc": cudarc.is_complete(), "cust": cust.query().unwrap(), "cuda-core": core.query().unwrap());
+    compare!("synchronize", ours.synchronize().unwrap(), sys::cuEventSynchronize(event),
+        "cudarc": cudarc.synchronize().unwrap(), "cust": cust.synchronize().unwrap(),
+        "cuda-core": core.synchronize().unwrap());
+    compare!("stream wait", waiter.ours.wait_event(&ours).unwrap(), sys::cuStreamWaitEvent(waiter.ours.as_raw(), event, 0),
+        "cudarc": waiter.cudarc.wait(&cudarc).unwrap(), "cuda-core": cuda_core::Stream::wait_event(&waiter.cuda_core, &core).unwrap());
+    Ok(())
+}

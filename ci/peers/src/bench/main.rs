@@ -1,0 +1,74 @@
+//! Runs cuda-event, the raw driver and the peers, interleaved, and prints one line for each target.
+//!
+//! Arguments name the sections to run. With none, all are run.
+
+#[path = "../../../../cuda-event/examples/support/mod.rs"]
+mod support;
+
+mod accuracy;
+mod awaiting;
+mod blocking;
+mod calls;
+mod measure;
+mod observer;
+mod opencl;
+mod profiler;
+mod scale;
+
+use cuda_event::Context;
+use std::sync::Arc;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Every library's view of the one primary context.
+struct Gpu {
+    ctx: Context,
+    kernels: support::Kernels,
+    cudarc: Arc<cudarc::driver::CudaContext>,
+    cuda_core: Arc<cuda_core::Context>,
+}
+
+type Section = fn(&'static Gpu) -> Result;
+
+const SECTIONS: [(&str, Section); 9] = [
+    ("calls", calls::run),
+    ("blocking", blocking::run),
+    ("await", awaiting::lateness),
+    ("server", awaiting::server),
+    ("scale", scale::run),
+    ("accuracy", accuracy::run),
+    ("profiler", profiler::cost),
+    ("opencl", opencl::run),
+    // Last, so that the others fill its minute.
+    ("drift", profiler::drift),
+];
+
+fn main() -> Result {
+    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        return Err(
+            format!("there is no section {unknown}; choose from {}", names.join(" ")).into()
+        );
+    }
+    let ctx = Context::primary(0)?;
+    if support::is_simulated() {
+        return Err("the benchmarks do not run on the simulated driver".into());
+    }
+    let _cust = cust::quick_init()?;
+    let gpu = Box::leak(Box::new(Gpu {
+        kernels: support::Kernels::load(&ctx)?,
+        cudarc: cudarc::driver::CudaContext::new(0)?,
+        cuda_core: cuda_core::Context::new(0)?,
+        ctx,
+    }));
+    println!("device: {}", support::device_name()?);
+    profiler::start_minute(gpu)?;
+    for (name, section) in SECTIONS {
+        if chosen.is_empty() || chosen.iter().any(|choice| choice == name) {
+            println!("\n[{name}]");
+            section(gpu)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Interleaved timing, statistics and the lines that are printed.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+/// Prints a target's line.
+pub fn verdict(met: bool, target: impl Display, figure: impl Display, baseline: impl Display) {
+    println!("{:4} | {target} | {figure} | {baseline}", if met { "ok" } else { "MISS" });
+}
+
+/// Prints a figure that has no target.
+pub fn note(what: impl Display, figure: impl Display) {
+    println!("note | {what} | {figure}");
+}
+
+pub fn percentile(values: &[f64], percent: usize) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1]
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    percentile(values, 50)
+}
+
+pub fn micros(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
+}
+
+/// Returns the nanoseconds that each of `count` calls took.
+pub fn each<T>(count: u32, mut call: impl FnMut() -> T) -> f64 {
+    let began = Instant::now();
+    (0..count).for_each(|_| drop(std::hint::black_box(call())));
+    began.elapsed().as_secs_f64() * 1e9 / f64::from(count)
+}
+
+/// Runs each contender in turn, starting with a different one each round, and returns the medians.
+pub fn interleaved<const N: usize>(
+    rounds: usize,
+    mut between: impl FnMut(),
+    contenders: [&dyn Fn() -> f64; N],
+) -> [f64; N] {
+    let mut results = [const { Vec::new() }; N];
+    for round in 0..rounds {
+        for index in (0..N).map(|index| (index + round) % N) {
+            between();
+            results[index].push(contenders[index]());
+        }
+    }
+    results.map(|values| median(&values))
+}
+
+/// The target for anything that wraps a raw call.
+pub fn near_raw(what: &str, ours: f64, raw: f64, peers: impl Display) {
+    let met = ours <= (raw * 1.05).max(raw + 5.0);
+    verdict(
+        met,
+        format!("{what}: within 5% or 5 ns of raw"),
+        format!("{ours:.1} ns"),
+        format!("raw {raw:.1}; {peers}"),
+    );
+}
+
+pub fn cpu_time(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+pub fn process_cpu() -> Duration {
+    cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)
+}

@@ -1,0 +1,86 @@
+//! A folder with all that needs a GPU, for a machine with no Rust.
+
+use crate::cargo::{LINKED, LOADED, cargo, executables, with_toolkit};
+use crate::install::{self, MAIN_TOOLKIT};
+use crate::peers::peers;
+use crate::target_dir;
+use anyhow::{Context, Result, ensure};
+use std::path::Path;
+use xshell::{Shell, cmd};
+
+const LARGEST: u64 = 40 << 20;
+const CONTENTS: [&str; 5] = ["tests", "examples", "lib", "demo", "bench"];
+
+pub fn run_here(sh: &Shell, command: &str, arguments: &[String]) -> Result<()> {
+    // This is quick, and the bundle is not.
+    cargo(sh, &format!("run -q --release {LOADED} --example device")).quiet().run().context(
+        "this needs a real GPU. For another machine, use `cargo xtask gpu-test --bundle DIR`",
+    )?;
+    let dir = target_dir().join("bundle");
+    write(sh, &dir)?;
+    Ok(cmd!(sh, "{dir}/run {command} {arguments...}").run()?)
+}
+
+pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
+    let dir = std::path::absolute(dir)?;
+    let present = sh.read_dir(sh.create_dir(&dir)?)?;
+    let is_bundle =
+        sh.read_file(dir.join("run")).is_ok_and(|script| script.contains("Runs the GPU tests"));
+    ensure!(
+        present.is_empty() || is_bundle,
+        "{} has other files in it; choose a new or empty folder",
+        dir.display()
+    );
+
+    install::libclang(sh)?;
+    let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
+    let linked = |arguments: &str| executables(with_toolkit(cargo(sh, arguments), &toolkit));
+    let mut files = vec![
+        ("run".into(), "ci/bundle-run.sh".into()),
+        ("lib/libcudart.so.13".into(), toolkit.lib.join("libcudart.so.13")),
+    ];
+    for (name, path) in executables(cargo(
+        sh,
+        &format!("build --release {LOADED} --examples --test cuda --test opencl"),
+    ))? {
+        let place = match name.as_str() {
+            "demo" => name,
+            "cuda" | "opencl" => format!("tests/{name}-loaded"),
+            _ => format!("examples/{name}"),
+        };
+        files.push((place, path));
+    }
+    files.extend(
+        linked(&format!("build --release {LINKED} --test cuda"))?
+            .into_values()
+            .map(|path| ("tests/cuda-linked".into(), path)),
+    );
+    files.extend(
+        linked("build --release -p consumer --features static-cudart --test from_c")?
+            .into_values()
+            .map(|path| ("tests/from-c-static".into(), path)),
+    );
+    for (name, path) in executables(peers(sh, "build --release --bins --examples --test owners")?)?
+    {
+        let place = match name.as_str() {
+            "bench" => name,
+            "owners" => format!("tests/{name}"),
+            _ => format!("examples/{name}"),
+        };
+        files.push((place, path));
+    }
+
+    CONTENTS.iter().try_for_each(|old| sh.remove_path(dir.join(old)))?;
+    let mut size = 0;
+    for (place, source) in files {
+        sh.copy_file(source, dir.join(&place))?;
+        size += dir.join(place).metadata()?.len();
+    }
+    ensure!(size < LARGEST, "the bundle has grown to {} MiB, and must stay under 40", size >> 20);
+    eprintln!(
+        "Wrote {} MiB to {}. There, `./run test`, `./run demo` and `./run bench` work.",
+        size >> 20,
+        dir.display()
+    );
+    Ok(())
+}
