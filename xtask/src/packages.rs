@@ -39,7 +39,7 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     cmd!(sh, "git init -q {clone}").run()?;
     let files = cmd!(sh, "git ls-files -z --cached --others --exclude-standard").read()?;
     for file in files.split('\0').filter(|file| root().join(file).is_file()) {
-        sh.copy_file(file, clone.join(file))?;
+        sh.write_file(clone.join(file), sh.read_binary_file(file)?)?;
     }
     cmd!(sh, "git -C {clone} add -A").run()?;
     cmd!(sh, "git -C {clone} -c user.name=xtask -c user.email=xtask@localhost commit -q --no-gpg-sign -m snapshot").run()?;

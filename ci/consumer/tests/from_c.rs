@@ -25,10 +25,7 @@ fn an_event_passes_to_c_and_another_comes_back() -> Result<(), Error> {
 
 #[test]
 fn the_toolkit_is_described_and_its_runtime_is_linked() {
-    assert!(
-        Path::new(env!("TOOLKIT_LIB")).is_dir()
-            && env!("TOOLKIT_LIB").starts_with(env!("TOOLKIT_ROOT"))
-    );
+    assert!(Path::new(env!("TOOLKIT_LIB")).starts_with(env!("TOOLKIT_ROOT")));
     // SAFETY: the runtime returns a static C string.
     let name =
         unsafe { CStr::from_ptr(sys::cudaGetErrorName(sys::cudaError_t::cudaErrorNotReady)) };

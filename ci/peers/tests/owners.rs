@@ -18,9 +18,8 @@ macro_rules! keeps_the_owner_alive {
                 let event = Event::try_from(Arc::new(stream.record_event(None)?))?;
                 assert!(!marker.is_complete()? && !event.is_complete()?);
                 drop(gate);
-                drop((stream, context));
                 assert!(event.wait_timeout(LONG)?);
-                drop(event);
+                drop((event, stream, context));
                 assert!(owner.strong_count() > 0 && marker.wait_timeout(LONG)?);
                 drop(marker);
                 assert_eq!(owner.strong_count(), 0);

@@ -92,9 +92,21 @@ impl Event {
 }
 
 impl super::Queue {
-    pub(crate) fn require_profiling(&self, call: &'static str) -> Result<()> {
-        if self.flags()?.contains(QueueFlags::PROFILING) {
-            return Ok(());
+    /// A timestamp after all earlier commands and before all later ones.
+    pub(crate) fn timed_marker(&self) -> Result<Event> {
+        let flags = self.require_profiling("timing")?;
+        // NVIDIA gives a barrier no timestamps, so it cannot do both jobs.
+        let marker = self.marker(&[])?;
+        if flags.contains(QueueFlags::OUT_OF_ORDER) {
+            self.barrier(&[])?;
+        }
+        Ok(marker)
+    }
+
+    fn require_profiling(&self, call: &'static str) -> Result<QueueFlags> {
+        let flags = self.flags()?;
+        if flags.contains(QueueFlags::PROFILING) {
+            return Ok(flags);
         }
         let advice = "the queue keeps no timestamps; create it with QueueFlags::PROFILING";
         Err(Error::new(ErrorKind::Untimed, call, advice))

@@ -59,12 +59,8 @@ impl<'a> Target<'a> {
     pub(super) fn stamp(self) -> Result<Stamp> {
         match self {
             Self::Cuda(stream) => stream.mark_timed().map(Stamp::Cuda),
-            // A barrier, so that an out-of-order queue's work stays between two stamps.
             #[cfg(feature = "opencl")]
-            Self::OpenCl(queue) => {
-                queue.require_profiling("timing")?;
-                queue.barrier(&[]).map(Stamp::OpenCl)
-            }
+            Self::OpenCl(queue) => queue.timed_marker().map(Stamp::OpenCl),
         }
     }
 

@@ -83,7 +83,7 @@ impl<C: Clock> Blocking<C> {
             }
             pause = self.deadline.map_or(pause, |deadline| pause.min(deadline - now));
             if pause.is_zero() {
-                std::hint::spin_loop();
+                self.clock.spin();
             } else {
                 self.clock.sleep(pause);
             }

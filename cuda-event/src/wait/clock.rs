@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 pub(super) trait Clock {
     fn now(&self) -> Instant;
     fn sleep(&mut self, duration: Duration);
+    fn spin(&mut self) {}
 }
 
 #[derive(Default)]
@@ -20,6 +21,12 @@ impl Clock for SystemClock {
     fn sleep(&mut self, duration: Duration) {
         self.slack.get_or_insert_with(TightSlack::new);
         std::thread::sleep(duration);
+    }
+
+    fn spin(&mut self) {
+        // Restored now, so that the system call does not come between the work and the caller.
+        self.slack = None;
+        std::hint::spin_loop();
     }
 }
 

@@ -5,8 +5,10 @@ use super::pacer::WaitPolicy;
 use crate::lock::unpoisoned;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+
+const CLOCKED_AFTER_A_WAIT: u64 = 128;
 
 // Aligned so that threads marking different streams share no cache line.
 #[derive(Debug, Default)]
@@ -14,8 +16,8 @@ use std::time::{Duration, Instant};
 pub struct Lane {
     tickets: AtomicU64,
     policy: AtomicU8,
-    /// Until somebody waits here, marking does not read the clock.
-    waited_on: AtomicBool,
+    /// Markers read the clock only up to this ticket, so a stream that nobody waits for never does.
+    clocked_until: AtomicU64,
     history: Mutex<History>,
 }
 
@@ -51,7 +53,7 @@ impl Lane {
         let first = self.tickets.fetch_add(1, Ordering::SeqCst);
         let output = record();
         let tickets = first..self.tickets.load(Ordering::SeqCst);
-        let queued = self.waited_on.load(Ordering::Relaxed).then(Instant::now);
+        let queued = (first < self.clocked_until.load(Ordering::Relaxed)).then(Instant::now);
         (output, Place { tickets, queued })
     }
 
@@ -66,7 +68,8 @@ impl Lane {
 
     /// Says when work queued at `queued` started, and how long it may take.
     pub(super) fn forecast(&self, queued: Instant) -> (Bounds<Instant>, Forecast) {
-        self.waited_on.store(true, Ordering::Relaxed);
+        let next = self.tickets.load(Ordering::Relaxed);
+        self.clocked_until.store(next + CLOCKED_AFTER_A_WAIT, Ordering::Relaxed);
         let history = unpoisoned(self.history.lock());
         let (start, mut lengths, learned) =
             (history.start(queued), history.lengths, history.learned);

@@ -25,6 +25,9 @@ const NEAR_LEAD: Duration = micros(80);
 const TAIL: Duration = micros(40);
 /// A vaguer forecast than this is not worth spinning through.
 const WIDEST_SPIN: Duration = micros(250);
+/// An executor that has been idle this long is slow to wake, so its task is woken further ahead.
+const DEEP_SLEEP: Duration = micros(1000);
+const DEEP_WAKE_LEAD: Duration = micros(300);
 
 /// How a wait trades promptness against CPU time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -118,13 +121,13 @@ impl Pacer {
         self.forecast.spikes().iter().map(window).find(|due| now < due.high)
     }
 
-    /// The next stretch of time that would be spun through, if the work is at least `length` long.
-    pub fn spin_window(&self, now: Instant, length: Duration) -> Option<Bounds<Instant>> {
-        self.due(now).filter(|due| {
-            self.policy == WaitPolicy::Adaptive
-                && due.high - due.low <= WIDEST_SPIN
-                && due.low - self.start.low >= length
-        })
+    /// The next stretch of time in which a task should poll for itself, instead of being woken.
+    pub fn hand_over(&self, now: Instant) -> Option<Bounds<Instant>> {
+        let due = self.due(now).filter(|due| due.high - due.low <= WIDEST_SPIN)?;
+        let long = due.low - self.start.low >= DEEP_SLEEP;
+        let lead = if long { DEEP_WAKE_LEAD } else { NEAR_LEAD + SHORTEST_NAP };
+        let low = due.low.checked_sub(lead).unwrap_or(now);
+        (self.policy == WaitPolicy::Adaptive).then_some(Bounds { low, high: due.high })
     }
 }
 

@@ -18,10 +18,6 @@ mod tests;
 
 pub(super) use table::Registration;
 
-/// A task is woken this long before its work is due, to cover the executor's own wake-up.
-const HURRY_LEAD: Duration = Duration::from_micros(300);
-/// Shorter work leaves the executor too little time to fall into a deep sleep.
-const HURRY_FROM: Duration = Duration::from_millis(1);
 /// With this many waiting on one stream the device is kept busy, so polls are batched.
 const BACKLOG: usize = 4;
 const BACKLOG_NAP: Duration = Duration::from_micros(200);
@@ -153,12 +149,12 @@ fn plan(
     if waiting >= BACKLOG && pacer.policy() == WaitPolicy::Adaptive {
         return next.max(now + BACKLOG_NAP);
     }
-    match (&entry.notify, pacer.spin_window(now, HURRY_FROM)) {
-        (Notify::Task(slot, index), Some(due)) if due.low <= now + HURRY_LEAD => {
+    match (&entry.notify, pacer.hand_over(now)) {
+        (Notify::Task(slot, index), Some(due)) if due.low <= now => {
             hurried.push((slot.clone(), Hurry { index: *index, until: due.high, pacer }));
             due.high
         }
-        (Notify::Task(..), Some(due)) => next.min(due.low - HURRY_LEAD),
+        (Notify::Task(..), Some(due)) => next.min(due.low),
         _ => next,
     }
 }

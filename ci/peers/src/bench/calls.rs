@@ -73,18 +73,23 @@ pub fn run(gpu: &Gpu) -> Result {
         let streams = &streams;
         move || streams.point(library, CALLS)
     });
-    let alone = || interleaved(ROUNDS, drain, alone.each_ref().map(|run| run as _));
-    against_peers("mark + drop", 0.6, alone());
-    // From its first wait on, a stream's markers also read the clock.
-    let (gate, marker) = (streams.ours.hold(Duration::from_secs(1))?, streams.ours.mark()?);
-    marker.wait_timeout(Duration::from_micros(1))?;
-    drop(gate);
-    against_peers("mark + drop, on a stream that is waited for", 0.6, alone());
+    let alone = interleaved(ROUNDS, drain, alone.each_ref().map(|run| run as _));
+    against_peers("mark + drop", 0.6, alone);
     against_peers("mark + drop, on 8 threads", 0.2, on_eight_threads(gpu));
     let [foreign] =
         interleaved(ROUNDS, drain, [&|| each(CALLS, || streams.cudarc.mark().unwrap())]);
     note("mark + drop on a cudarc stream", format!("{foreign:.0} ns"));
 
+    // The 128 markers after a wait also read the clock.
+    let wait = || {
+        gpu.kernels.spin(&streams.ours, Duration::from_micros(20)).unwrap();
+        streams.ours.mark().unwrap().wait().unwrap();
+        drain();
+    };
+    let [clocked, cust] = interleaved(ROUNDS, wait, [&|| streams.point(0, 128), &|| streams.point(2, 128)]);
+    note("mark + drop just after a wait", format!("{clocked:.0} ns ({:.2} of cust)", clocked / cust));
+
+    let marker = streams.ours.mark()?;
     marker.wait()?;
     let [known] = interleaved(
         ROUNDS,
