@@ -35,8 +35,11 @@ test)
     ;;
 sanitize)
     "$here/examples/device"
+    # The sanitizer starts the driver early, waits for a stream that is destroyed, and reports
+    # the faults and exits that `endings` makes on purpose.
     attempt compute-sanitizer --report-api-errors no --error-exitcode 1 \
-        "$here/tests/cuda-linked" --test-threads=1 "$@"
+        "$here/tests/cuda-linked" --test-threads=1 --skip hidden_devices \
+        --skip dropping_what_is_pending --skip endings:: "$@"
     summarise
     ;;
 demo) "$here/demo" ;;

@@ -14,12 +14,14 @@ fn main() -> Result<(), Error> {
     let (start, end) = (Event::new(&context)?, Event::new(&context)?);
 
     let graph = Graph::capture(&main, || {
-        start.record_external(&main)?;
+        // SAFETY: only this thread knows of the capture.
+        unsafe { start.record_external(&main) }?;
         side.wait_stream(&main)?; // fork
         kernels.spin(&main, Duration::from_millis(2))?;
         kernels.spin(&side, Duration::from_millis(3))?;
         main.wait_stream(&side)?; // join
-        end.record_external(&main)
+        // SAFETY: as above.
+        unsafe { end.record_external(&main) }
     })?;
 
     for replay in 1..=3 {

@@ -71,7 +71,9 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
     }
 
     CONTENTS.iter().try_for_each(|old| sh.remove_path(dir.join(old)))?;
-    ["tests", "examples", "lib"].iter().try_for_each(|new| sh.create_dir(dir.join(new)).map(drop))?;
+    ["tests", "examples", "lib"]
+        .iter()
+        .try_for_each(|new| sh.create_dir(dir.join(new)).map(drop))?;
     let mut size = 0;
     for (place, source) in files {
         sh.copy_file(source, dir.join(&place))?;

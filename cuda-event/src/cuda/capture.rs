@@ -66,11 +66,16 @@ impl Event {
     /// # Errors
     ///
     /// [`NotCapturing`](ErrorKind::NotCapturing) outside a capture.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may end the capture or use its graph during this call.
     #[doc(alias = "cuEventRecordWithFlags", alias = "cudaEventRecordWithFlags")]
-    pub fn record_external(&self, stream: impl AsStream) -> Result<(), Error> {
+    pub unsafe fn record_external(&self, stream: impl AsStream) -> Result<(), Error> {
         let stream = stream.as_stream();
         let _entered = stream.enter()?;
-        self.tie_to_capture(stream, "record_external")?;
+        // SAFETY: the caller has the capture to itself.
+        unsafe { self.tie_to_capture(stream, "record_external") }?;
         let flags = CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL.0;
         // SAFETY: both handles are borrowed from their keepers.
         let outcome =
@@ -95,7 +100,11 @@ impl Event {
     }
 
     /// Makes the graph that `stream` is capturing share this event. The caller has entered it.
-    pub(super) fn tie_to_capture(
+    ///
+    /// # Safety
+    ///
+    /// No other thread may end the capture or use its graph during this call.
+    pub(super) unsafe fn tie_to_capture(
         &self,
         stream: BorrowedStream<'_>,
         call: &'static str,
@@ -126,7 +135,7 @@ impl Event {
         let share = Box::into_raw(Box::new(self.shared_source()));
         let flags = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC.0;
         // SAFETY: the share is freed once: here if there is no object, or else by its destructor.
-        // The graph is valid until its capture ends.
+        // The graph is valid until its capture ends, which the caller rules out.
         unsafe {
             driver!(cuUserObjectCreate(&mut object, share.cast(), Some(release_share), 1, flags))
                 .inspect_err(|_| drop(Box::from_raw(share)))?;

@@ -89,15 +89,34 @@ impl Context {
     ///
     /// # Safety
     ///
-    /// `raw` must be a valid context until every clone of the result, and every stream, event,
-    /// marker, future and callback made from it, is gone.
+    /// `raw` must be a valid context until everything made from the result is gone: its clones,
+    /// streams, events, markers, gates, futures and profilers, and its callbacks and kept values.
+    /// A graph lets go of its events some time after it is destroyed, so for graphs use
+    /// [`from_raw_with_owner`](Self::from_raw_with_owner).
     pub unsafe fn from_raw(raw: CUcontext) -> Result<Self, Error> {
+        Self::adopted(raw, Claim::Promised)
+    }
+
+    /// Uses a context that `owner` keeps alive. The owner is dropped after the last use, which may
+    /// be on the callback thread.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a valid context until `owner` is dropped.
+    pub unsafe fn from_raw_with_owner(
+        raw: CUcontext,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Self::adopted(raw, Claim::Peer { _owner: Owner { _held: Arc::new(owner) } })
+    }
+
+    fn adopted(raw: CUcontext, claim: Claim) -> Result<Self> {
         if raw.is_null() {
             let advice = "the handle is null; Context::current gives the thread's context";
             return Err(Error::new(ErrorKind::InvalidArgument, "Context::from_raw", advice));
         }
         start_driver()?;
-        Self::claimed(raw, Claim::Promised)
+        Self::claimed(raw, claim)
     }
 
     pub(super) fn of_peer(peer: &dyn PeerContext) -> Result<Self> {

@@ -4,7 +4,7 @@ use super::{BorrowedStream, Context};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUstreamWaitValue_flags;
-use crate::wait::alarm::Alarm;
+use crate::wait::alarm::{Alarm, GATES};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Wake, Waker};
@@ -72,12 +72,12 @@ impl Wake for Hold {
 impl Gate {
     pub(super) fn close(stream: BorrowedStream<'_>, limit: Duration) -> Result<Self> {
         let context = stream.context()?;
-        let _entered = context.enter()?;
+        let _entered = (stream.enter()?, context.enter()?);
         stream.refuse_capture("hold")?;
         let hold = Arc::new(Hold { lease: Words::lease(&context)?, state: AtomicU8::new(CLOSED) });
         // The alarm comes first, because queuing can block.
         let alarm =
-            Alarm::set(Instant::now() + limit.min(LONGEST_HOLD), &Waker::from(hold.clone()))?;
+            GATES.set(Instant::now() + limit.min(LONGEST_HOLD), &Waker::from(hold.clone()))?;
         let gate = Self { hold, _alarm: alarm, _context: context.clone() };
         let lease = &gate.hold.lease;
         let at_least = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;

@@ -4,12 +4,13 @@ use super::Context;
 use super::context::Entered;
 use super::handle::{Handle, PeerContext};
 use super::route::{Route, Track};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
 use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 
 /// Anything that can lend a CUDA stream. [`StreamExt`](crate::StreamExt) has the operations.
 ///
@@ -111,6 +112,8 @@ pub struct BorrowedStream<'a> {
 enum Home<'a> {
     Ours(&'a Arc<Route>),
     Context(&'a Context),
+    /// Only this thread's handle means the stream that was asked for.
+    Thread(&'a Context, ThreadId),
     #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
     Peer(&'a dyn PeerContext),
 }
@@ -151,7 +154,11 @@ impl<'a> BorrowedStream<'a> {
         }
         let context = match self.home {
             Home::Ours(route) => route.context.as_raw(),
-            Home::Context(context) => context.as_raw(),
+            Home::Thread(_, owner) if owner != thread::current().id() => {
+                let advice = "a per-thread stream was used on another thread; use a Stream instead";
+                return Err(Error::new(ErrorKind::InvalidArgument, "PerThreadStream", advice));
+            }
+            Home::Context(context) | Home::Thread(context, _) => context.as_raw(),
             Home::Peer(peer) => peer.raw(),
         };
         // SAFETY: the home keeps the context alive for 'a.
@@ -161,7 +168,7 @@ impl<'a> BorrowedStream<'a> {
     pub(crate) fn context(self) -> Result<Context> {
         match self.home {
             Home::Ours(route) => Ok(route.context.clone()),
-            Home::Context(context) => Ok(context.clone()),
+            Home::Context(context) | Home::Thread(context, _) => Ok(context.clone()),
             Home::Peer(peer) => Context::of_peer(peer),
         }
     }
@@ -225,8 +232,8 @@ impl AsStream for BorrowedStream<'_> {
 
 impl AsStream for PerThreadStream<'_> {
     fn as_stream(&self) -> BorrowedStream<'_> {
-        // SAFETY: every context has this stream.
-        unsafe { BorrowedStream::from_raw(self.context, CU_STREAM_PER_THREAD) }
+        let home = Home::Thread(self.context, thread::current().id());
+        BorrowedStream { raw: Handle(CU_STREAM_PER_THREAD), home }
     }
 }
 

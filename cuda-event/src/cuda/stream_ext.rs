@@ -66,11 +66,16 @@ pub trait StreamExt: AsStream {
     /// # Errors
     ///
     /// [`NotCapturing`](crate::ErrorKind::NotCapturing) outside a capture.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may end the capture or use its graph during this call.
     #[doc(alias = "CU_EVENT_WAIT_EXTERNAL", alias = "cudaEventWaitExternal")]
-    fn wait_external(&self, event: &Event) -> Result<(), Error> {
+    unsafe fn wait_external(&self, event: &Event) -> Result<(), Error> {
         let stream = self.as_stream();
         let _entered = stream.enter()?;
-        event.tie_to_capture(stream, "wait_external")?;
+        // SAFETY: the caller has the capture to itself.
+        unsafe { event.tie_to_capture(stream, "wait_external") }?;
         queue_wait(stream, event, CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL)
     }
 

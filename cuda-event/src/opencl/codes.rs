@@ -9,6 +9,9 @@ const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
 pub(super) const NO_DEVICE: &str =
     "no OpenCL device was found; install your GPU's driver, or PoCL for the CPU";
 
+pub(super) const UNTIMED: &str = "there are no timestamps; create the queue with \
+    QueueFlags::PROFILING, and time a command, or a marker with no wait list";
+
 #[inline]
 pub(super) fn check(call: &'static str, code: i32) -> Result<()> {
     if code == CL_SUCCESS { Ok(()) } else { Err(error(call, code)) }
@@ -40,7 +43,7 @@ fn error(call: &'static str, code: i32) -> Error {
         CL_MEM_OBJECT_ALLOCATION_FAILURE => OutOfMemory, "";
         CL_OUT_OF_RESOURCES => OutOfMemory, "some drivers also say this after a kernel fault";
         CL_OUT_OF_HOST_MEMORY => OutOfMemory, "";
-        CL_PROFILING_INFO_NOT_AVAILABLE => Untimed, "the driver kept no timestamps for this command";
+        CL_PROFILING_INFO_NOT_AVAILABLE => Untimed, UNTIMED;
         CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => CommandFailed, FAILED;
         CL_INVALID_CONTEXT => WrongContext, "";
         CL_INVALID_QUEUE_PROPERTIES => Unsupported, "the device has no such queue; leave out OUT_OF_ORDER";

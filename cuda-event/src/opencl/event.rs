@@ -29,10 +29,14 @@ impl Event {
     }
 
     /// Returns the command's queue, or `None` for a user event.
+    ///
+    /// # Safety
+    ///
+    /// Something must still hold the queue: OpenCL does not promise that its events do.
     #[doc(alias = "CL_EVENT_COMMAND_QUEUE")]
-    pub fn queue(&self) -> Result<Option<Queue>, Error> {
+    pub unsafe fn queue(&self) -> Result<Option<Queue>, Error> {
         let raw = self.raw_queue()?;
-        // SAFETY: drivers keep an event's queue alive.
+        // SAFETY: the caller keeps the queue alive.
         (!raw.is_null()).then(|| unsafe { Queue::retain_raw(raw) }).transpose()
     }
 

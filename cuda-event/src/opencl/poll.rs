@@ -36,7 +36,8 @@ impl Polled for Event {
 
     fn flush_queue(&self) -> Result<()> {
         let queue = self.raw_queue()?;
-        // SAFETY: drivers keep an event's queue alive.
+        // SAFETY: a queue lives until its commands have finished, and this one was just seen
+        // not to have started. PoCL and NVIDIA keep it for as long as its events.
         if queue.is_null() { Ok(()) } else { unsafe { cl!(clFlush(queue)) } }
     }
 

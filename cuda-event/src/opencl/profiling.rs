@@ -1,5 +1,6 @@
 //! A command's timestamps.
 
+use super::codes::UNTIMED;
 use super::{CommandType, Event, QueueFlags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::wait::Completion;
@@ -58,31 +59,31 @@ impl Event {
     pub fn timestamps(&self) -> Result<Timestamps, Error> {
         // Some drivers answer with zeros instead of an error, so each cause is checked first.
         if self.command_type()? == CommandType::USER {
-            let advice = "a user event has no timestamps; time a marker that waits for it";
+            let advice = "a user event has no timestamps; time a marker that is queued after it";
             return Err(Error::new(ErrorKind::UserEvent, CALL, advice));
         }
-        if let Some(queue) = self.queue()? {
-            queue.require_profiling(CALL)?;
-        }
+
         if !self.is_complete()? {
             let advice = "the command has not finished; wait for it first";
             return Err(Error::new(ErrorKind::NotFinished, CALL, advice));
         }
         // SAFETY: `self` keeps the event alive, and every stamp is a cl_ulong.
-        let stamp =
-            |stage| unsafe { cl_info!(clGetEventProfilingInfo(self.as_raw(), stage) -> cl_ulong) };
-        let stamps = Timestamps {
+        let stamp = |stage| unsafe {
+            cl_info!(clGetEventProfilingInfo(self.as_raw(), stage) -> cl_ulong).and_then(|stamp| {
+                if stamp == 0 {
+                    Err(Error::new(ErrorKind::Untimed, CALL, UNTIMED))
+                } else {
+                    Ok(stamp)
+                }
+            })
+        };
+        Ok(Timestamps {
             queued: stamp(CL_PROFILING_COMMAND_QUEUED)?,
             submitted: stamp(CL_PROFILING_COMMAND_SUBMIT)?,
             started: stamp(CL_PROFILING_COMMAND_START)?,
             ended: stamp(CL_PROFILING_COMMAND_END)?,
-            complete: stamp(CL_PROFILING_COMMAND_COMPLETE).ok().filter(|stamp| *stamp != 0),
-        };
-        if stamps.started == 0 || stamps.ended == 0 {
-            let advice = "the driver kept no timestamps for this command";
-            return Err(Error::new(ErrorKind::Untimed, CALL, advice));
-        }
-        Ok(stamps)
+            complete: stamp(CL_PROFILING_COMMAND_COMPLETE).ok(),
+        })
     }
 
     pub(crate) fn ended_since(&self, start: &Self) -> Result<Duration> {
@@ -94,22 +95,16 @@ impl Event {
 impl super::Queue {
     /// A timestamp after all earlier commands and before all later ones.
     pub(crate) fn timed_marker(&self) -> Result<Event> {
-        let flags = self.require_profiling("timing")?;
+        let flags = self.flags()?;
+        if !flags.contains(QueueFlags::PROFILING) {
+            return Err(Error::new(ErrorKind::Untimed, "timing", UNTIMED));
+        }
         // NVIDIA gives a barrier no timestamps, so it cannot do both jobs.
         let marker = self.marker(&[])?;
         if flags.contains(QueueFlags::OUT_OF_ORDER) {
             self.barrier(&[])?;
         }
         Ok(marker)
-    }
-
-    fn require_profiling(&self, call: &'static str) -> Result<QueueFlags> {
-        let flags = self.flags()?;
-        if flags.contains(QueueFlags::PROFILING) {
-            return Ok(flags);
-        }
-        let advice = "the queue keeps no timestamps; create it with QueueFlags::PROFILING";
-        Err(Error::new(ErrorKind::Untimed, call, advice))
     }
 }
 

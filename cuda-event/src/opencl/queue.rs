@@ -37,15 +37,21 @@ impl Queue {
                 format!("{:#x} has unknown bits; use the constants of QueueFlags", flags.bits());
             return Err(Error::new(ErrorKind::UnknownFlags, "Queue::with_flags", advice));
         }
-        let device = context.first_device()?;
-        // SAFETY: the device is the context's, and the new reference is ours.
-        unsafe {
-            Self::from_raw(cl_create!(clCreateCommandQueue(
-                context.as_raw(),
-                device,
-                flags.bits()
-            ))?)
-        }
+        // SAFETY: the device is the context's.
+        unsafe { Self::create(context.as_raw(), context.first_device()?, flags) }
+    }
+
+    pub(crate) fn profiling_queue_beside(&self) -> Result<Self> {
+        // SAFETY: `self` keeps its context and device alive.
+        unsafe { Self::create(self.raw_context()?, self.raw_device()?, QueueFlags::PROFILING) }
+    }
+
+    /// # Safety
+    ///
+    /// The context must be alive, and have the device.
+    unsafe fn create(context: cl_context, device: cl_device_id, flags: QueueFlags) -> Result<Self> {
+        // SAFETY: the caller vouches for the handles, and the new reference is ours.
+        unsafe { Self::from_raw(cl_create!(clCreateCommandQueue(context, device, flags.bits()))?) }
     }
 
     /// Returns the queue's context.
@@ -62,6 +68,8 @@ impl Queue {
     }
 
     /// Queues an event that completes after `after`, or after all earlier commands if that is empty.
+    ///
+    /// Once a command has failed, OpenCL no longer defines its queue's order: use a new queue.
     ///
     /// # Errors
     ///
@@ -93,7 +101,8 @@ impl Queue {
         let context = self.raw_context()?;
         let count = cl_uint::try_from(after.len())
             .map_err(|_| Error::new(ErrorKind::LimitReached, call, "the wait list is too long"))?;
-        ledger::enqueue(context, || {
+        let earlier_work = || self.in_order_tail();
+        ledger::enqueue(context, after, earlier_work, || {
             for event in after {
                 if event.raw_context()? != context {
                     let advice = "the wait list has an event of another context; \
@@ -116,7 +125,25 @@ impl Queue {
         })
     }
 
-    fn raw_context(&self) -> Result<cl_context> {
+    /// An event for all the work so far, if later commands wait for that.
+    fn in_order_tail(&self) -> Result<Option<Event>> {
+        if self.flags()?.contains(QueueFlags::OUT_OF_ORDER) {
+            return Ok(None);
+        }
+        let mut raw = null_mut();
+        // SAFETY: the pointer is to a local, and the new reference is ours.
+        unsafe {
+            cl!(clEnqueueMarkerWithWaitList(self.as_raw(), 0, null(), &mut raw))?;
+            Event::from_raw(raw).map(Some)
+        }
+    }
+
+    pub(crate) fn raw_device(&self) -> Result<cl_device_id> {
+        // SAFETY: `self` keeps the queue alive, and the type is the property's.
+        unsafe { cl_info!(clGetCommandQueueInfo(self.as_raw(), CL_QUEUE_DEVICE) -> cl_device_id) }
+    }
+
+    pub(crate) fn raw_context(&self) -> Result<cl_context> {
         // SAFETY: `self` keeps the queue alive, and the type is the property's.
         unsafe { cl_info!(clGetCommandQueueInfo(self.as_raw(), CL_QUEUE_CONTEXT) -> cl_context) }
     }

@@ -1,6 +1,7 @@
 //! Measures what a closure's work costs the device, without the host's delays.
 
 use super::Timeline;
+use super::target::Target;
 use crate::cuda::CacheFlusher;
 use crate::error::{Error, ErrorKind, Result};
 use noise::Noise;
@@ -111,7 +112,7 @@ impl Benchmark {
             return Err(Error::new(ErrorKind::InvalidArgument, "Benchmark::run", advice).into());
         }
         let began = Instant::now();
-        let mut sampler = Sampler::new(timeline, self.cold_l2)?;
+        let mut sampler = Sampler::new(timeline.as_target(), self.cold_l2)?;
         let mut result = sampler.warm_up(self, &mut queue_work)?;
         let (mut noise, mut reported) = (Noise::default(), began);
         while result.stop.is_none() {
@@ -147,21 +148,21 @@ struct Sample {
     host: f64,
 }
 
-struct Sampler<'a, T: ?Sized> {
-    timeline: &'a T,
+struct Sampler<'a> {
+    target: Target<'a>,
     flusher: Option<CacheFlusher>,
     hold_limit: Option<Duration>,
 }
 
-impl<'a, T: Timeline + ?Sized> Sampler<'a, T> {
-    fn new(timeline: &'a T, cold_l2: bool) -> Result<Self> {
+impl<'a> Sampler<'a> {
+    fn new(target: Target<'a>, cold_l2: bool) -> Result<Self> {
         let flusher = cold_l2.then(|| {
-            CacheFlusher::new(timeline.as_target().cuda().ok_or_else(|| {
+            CacheFlusher::new(target.cuda().ok_or_else(|| {
                 let advice = "OpenCL does not give the L2 cache's size; leave cold_l2 off";
                 Error::new(ErrorKind::Unsupported, "Benchmark::run", advice)
             })?)
         });
-        Ok(Self { timeline, flusher: flusher.transpose()?, hold_limit: None })
+        Ok(Self { target, flusher: flusher.transpose()?, hold_limit: None })
     }
 
     /// Runs unheld, since loading a kernel waits for the device, and then plans the samples.
@@ -203,12 +204,12 @@ impl<'a, T: Timeline + ?Sized> Sampler<'a, T> {
         batch: u32,
         queue_work: &mut impl FnMut() -> Result<(), E>,
     ) -> Result<Option<Sample>, E> {
-        let target = self.timeline.as_target();
+        let target = self.target;
         let hold = self.hold_limit.map(|limit| target.hold(limit)).transpose()?;
         if let (Some(flusher), Some(stream)) = (&self.flusher, target.cuda()) {
             flusher.flush(stream)?;
         }
-        let (host, timing) = self.timeline.time(|| {
+        let (host, timing) = target.time(|| {
             let began = Instant::now();
             (0..batch).try_for_each(|_| queue_work()).map(|()| began.elapsed())
         })?;

@@ -93,8 +93,7 @@ impl Profiler {
 
     /// Gives a stream or queue a row in the profile. It may be owned, borrowed or in an `Arc`.
     ///
-    /// The same name and stream give the same row again. The profiler keeps a CUDA stream's context
-    /// alive.
+    /// The same name and stream give the same row again. The profiler keeps the context alive.
     ///
     /// # Errors
     ///

@@ -4,7 +4,7 @@ use crate::error::{Error, ErrorKind, Result};
 #[cfg(feature = "opencl")]
 use crate::opencl;
 use crate::wait::Completion;
-use crate::{AsStream, BorrowedStream, Gate, StreamExt, TimedMarker};
+use crate::{AsStream, BorrowedStream, Gate, Stream, StreamExt, TimedMarker};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +19,12 @@ pub trait AsTarget {
     fn as_target(&self) -> Target<'_>;
 }
 
+impl AsTarget for Target<'_> {
+    fn as_target(&self) -> Target<'_> {
+        *self
+    }
+}
+
 impl<S: AsStream + ?Sized> AsTarget for S {
     #[inline]
     fn as_target(&self) -> Target<'_> {
@@ -27,16 +33,33 @@ impl<S: AsStream + ?Sized> AsTarget for S {
 }
 
 #[cfg(feature = "opencl")]
-impl AsTarget for opencl::Queue {
-    fn as_target(&self) -> Target<'_> {
-        Target::OpenCl(self)
-    }
+macro_rules! queue_targets {
+    ($($holder:ty),*) => {$(
+        impl AsTarget for $holder {
+            fn as_target(&self) -> Target<'_> {
+                Target::OpenCl(self)
+            }
+        }
+    )*};
 }
 
 #[cfg(feature = "opencl")]
-impl AsTarget for &opencl::Queue {
-    fn as_target(&self) -> Target<'_> {
-        Target::OpenCl(self)
+queue_targets!(opencl::Queue, &opencl::Queue, std::sync::Arc<opencl::Queue>);
+
+#[derive(Debug)]
+pub(super) enum OwnStream {
+    Cuda(Stream),
+    #[cfg(feature = "opencl")]
+    OpenCl(opencl::Queue),
+}
+
+impl OwnStream {
+    pub fn target(&self) -> Target<'_> {
+        match self {
+            Self::Cuda(stream) => stream.as_target(),
+            #[cfg(feature = "opencl")]
+            Self::OpenCl(queue) => queue.as_target(),
+        }
     }
 }
 
@@ -92,6 +115,23 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Is equal for targets whose stamps can be compared, while their contexts are alive.
+    pub(super) fn device(self) -> Result<[usize; 2]> {
+        match self {
+            Self::Cuda(stream) => Ok([stream.context()?.as_raw().addr(), 0]),
+            #[cfg(feature = "opencl")]
+            Self::OpenCl(queue) => Ok([queue.raw_context()?.addr(), queue.raw_device()?.addr()]),
+        }
+    }
+
+    pub(super) fn new_stream_beside(self) -> Result<OwnStream> {
+        match self {
+            Self::Cuda(stream) => Stream::non_blocking(&stream.context()?).map(OwnStream::Cuda),
+            #[cfg(feature = "opencl")]
+            Self::OpenCl(queue) => queue.profiling_queue_beside().map(OwnStream::OpenCl),
+        }
+    }
+
     pub(super) fn address(self) -> usize {
         match self {
             Self::Cuda(stream) => stream.as_raw().addr(),
@@ -107,6 +147,22 @@ impl Stamp {
             Self::Cuda(marker) => marker,
             #[cfg(feature = "opencl")]
             Self::OpenCl(event) => event,
+        }
+    }
+
+    /// Both must have finished. It is negative if `self` came first.
+    pub fn seconds_after(&self, other: &Self) -> Result<f64> {
+        match (other, self) {
+            (Self::Cuda(start), Self::Cuda(end)) => {
+                Ok(f64::from(end.elapsed_ms_since(start)?) / 1e3)
+            }
+            #[cfg(feature = "opencl")]
+            (Self::OpenCl(start), Self::OpenCl(end)) => {
+                Ok(end.timestamps()?.ended.wrapping_sub(start.timestamps()?.ended) as i64 as f64
+                    / 1e9)
+            }
+            #[cfg(feature = "opencl")]
+            _ => Err(mixed_back_ends()),
         }
     }
 

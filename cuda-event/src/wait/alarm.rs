@@ -1,5 +1,4 @@
-//! Wakes at a set time, for gates and async deadlines. Its thread never calls a driver, so a
-//! driver that is stuck behind a gate cannot keep that gate shut.
+//! Wakes at a set time.
 
 use super::threads::{LazyThread, shielded};
 use crate::error::Result;
@@ -10,6 +9,18 @@ use std::sync::{Condvar, Mutex};
 use std::task::Waker;
 use std::time::Instant;
 
+/// Its thread calls no driver and no executor, so nothing that is stuck behind a gate can keep
+/// that gate shut.
+pub(crate) static GATES: Timer = Timer::new(LazyThread::new("cuda-event-gate", || GATES.run()));
+pub(super) static DEADLINES: Timer =
+    Timer::new(LazyThread::new("cuda-event-time", || DEADLINES.run()));
+
+pub(crate) struct Timer {
+    thread: LazyThread,
+    alarms: Mutex<Alarms>,
+    sooner: Condvar,
+}
+
 struct Alarms {
     set: BTreeMap<(Instant, u64), Waker>,
     serial: u64,
@@ -17,33 +28,55 @@ struct Alarms {
     looks_at: Option<Instant>,
 }
 
-static ALARMS: Mutex<Alarms> =
-    Mutex::new(Alarms { set: BTreeMap::new(), serial: 0, looks_at: None });
-static SOONER: Condvar = Condvar::new();
+impl Timer {
+    const fn new(thread: LazyThread) -> Self {
+        let alarms = Mutex::new(Alarms { set: BTreeMap::new(), serial: 0, looks_at: None });
+        Self { thread, alarms, sooner: Condvar::new() }
+    }
 
-/// Cancelled on drop.
-#[derive(Debug)]
-pub(crate) struct Alarm {
-    key: (Instant, u64),
-    waker: Waker,
-}
-
-impl Alarm {
-    pub fn set(at: Instant, waker: &Waker) -> Result<Self> {
-        static THREAD: LazyThread = LazyThread::new("cuda-event-time", run);
-        THREAD.start()?;
+    pub fn set(&'static self, at: Instant, waker: &Waker) -> Result<Alarm> {
+        self.thread.start()?;
         let (theirs, ours) = (waker.clone(), waker.clone());
-        let mut alarms = unpoisoned(ALARMS.lock());
+        let mut alarms = unpoisoned(self.alarms.lock());
         alarms.serial += 1;
         let key = (at, alarms.serial);
         alarms.set.insert(key, theirs);
         if alarms.looks_at.is_none_or(|planned| at < planned) {
             alarms.looks_at = Some(at);
-            SOONER.notify_one();
+            self.sooner.notify_one();
         }
-        Ok(Self { key, waker: ours })
+        Ok(Alarm { timer: self, key, waker: ours })
     }
 
+    fn run(&self) {
+        let mut alarms = unpoisoned(self.alarms.lock());
+        loop {
+            let now = Instant::now();
+            if let Some(due) = alarms.set.first_entry().filter(|first| first.key().0 <= now) {
+                let waker = due.remove();
+                drop(alarms);
+                shielded(|| waker.wake());
+                alarms = unpoisoned(self.alarms.lock());
+                continue;
+            }
+            let first = alarms.set.first_key_value().map(|(key, _)| key.0);
+            alarms.looks_at = first.into_iter().chain(alarms.looks_at.filter(|at| *at > now)).min();
+            alarms = match alarms.looks_at {
+                Some(at) => unpoisoned(self.sooner.wait_timeout(alarms, at - now)).0,
+                None => unpoisoned(self.sooner.wait(alarms)),
+            };
+        }
+    }
+}
+
+/// Cancelled on drop.
+pub(crate) struct Alarm {
+    timer: &'static Timer,
+    key: (Instant, u64),
+    waker: Waker,
+}
+
+impl Alarm {
     pub fn will_wake(&self, waker: &Waker) -> bool {
         self.waker.will_wake(waker)
     }
@@ -53,27 +86,13 @@ impl Drop for Alarm {
     fn drop(&mut self) {
         if !fork::in_child() {
             // Bound to a name, so that it is dropped after the lock is.
-            let _waker = unpoisoned(ALARMS.lock()).set.remove(&self.key);
+            let _waker = unpoisoned(self.timer.alarms.lock()).set.remove(&self.key);
         }
     }
 }
 
-fn run() {
-    let mut alarms = unpoisoned(ALARMS.lock());
-    loop {
-        let now = Instant::now();
-        if let Some(due) = alarms.set.first_entry().filter(|first| first.key().0 <= now) {
-            let waker = due.remove();
-            drop(alarms);
-            shielded(|| waker.wake());
-            alarms = unpoisoned(ALARMS.lock());
-            continue;
-        }
-        let first = alarms.set.first_key_value().map(|(key, _)| key.0);
-        alarms.looks_at = first.into_iter().chain(alarms.looks_at.filter(|at| *at > now)).min();
-        alarms = match alarms.looks_at {
-            Some(at) => unpoisoned(SOONER.wait_timeout(alarms, at - now)).0,
-            None => unpoisoned(SOONER.wait(alarms)),
-        };
+impl std::fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Alarm").field(&self.key.0).finish()
     }
 }

@@ -18,11 +18,16 @@ pub trait Source: Send + Sync {
     fn place(&self) -> Option<(&Lane, &Place)> {
         None
     }
+
+    fn can_be_recorded_again(&self) -> bool {
+        false
+    }
 }
 
 pub trait Sealed {
     #[doc(hidden)]
     fn borrowed_source(&self) -> &dyn Source;
+    /// Returns an `Arc` with no other holder.
     #[doc(hidden)]
     fn shared_source(&self) -> Arc<dyn Source>;
 }
@@ -78,12 +83,22 @@ pub trait Completion: Sealed {
     /// Holds `value`, such as a pinned buffer, until the device can no longer be using it.
     ///
     /// It is dropped on the callback thread after success or an [`ErrorKind::DeviceFault`], whatever
-    /// happens to `self` and its futures. After any other error, here or later, it is leaked.
+    /// happens to `self` and its futures. After any other error, here or later, it is leaked. A
+    /// fault stops only this work's context, so other contexts need a marker and a share of their own.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unsupported`] for a CUDA `Event`, since recording it again would free the value
+    /// early. Use a marker.
     fn keep_alive(&self, value: impl Send + 'static) -> Result<(), Error>
     where
         Self: Sized,
     {
         let value = ManuallyDrop::new(value);
+        if self.borrowed_source().can_be_recorded_again() {
+            let advice = "an Event can be recorded again; call stream.mark()?.keep_alive instead";
+            return Err(Error::new(ErrorKind::Unsupported, "keep_alive", advice));
+        }
         let release = move |outcome: Result<()>| {
             if outcome.err().is_none_or(|error| error.kind() == ErrorKind::DeviceFault) {
                 drop(ManuallyDrop::into_inner(value));

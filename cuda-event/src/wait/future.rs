@@ -1,6 +1,6 @@
 //! The one future behind every async wait.
 
-use super::alarm::Alarm;
+use super::alarm::{Alarm, DEADLINES};
 use super::clock::SystemClock;
 use super::completion::Source;
 use super::options::empty_list;
@@ -8,7 +8,7 @@ use super::pacer::WaitPolicy;
 use super::reactor::{Notify, Reactor, Registration};
 use super::slot::{Hurry, News, Slot};
 use super::threads;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use std::collections::VecDeque;
 use std::fmt;
@@ -33,8 +33,8 @@ pub struct WaitFuture<T> {
     first_error: Option<Error>,
     race: Option<Race>,
     alarm: Option<Alarm>,
-    /// Makes the output from the index that finished, or from `None` at the deadline.
-    output: fn(Option<usize>) -> T,
+    /// Makes the output from the index that finished, or from `None` at the deadline. Used once.
+    output: Option<fn(Option<usize>) -> T>,
 }
 
 impl<T> WaitFuture<T> {
@@ -45,7 +45,16 @@ impl<T> WaitFuture<T> {
         deadline: Option<Instant>,
         output: fn(Option<usize>) -> T,
     ) -> Self {
-        Self { sources, goal, policy, deadline, first_error: None, race: None, alarm: None, output }
+        Self {
+            sources,
+            goal,
+            policy,
+            deadline,
+            first_error: None,
+            race: None,
+            alarm: None,
+            output: Some(output),
+        }
     }
 
     fn advance(&mut self, waker: &Waker) -> Poll<Result<Option<usize>>> {
@@ -62,10 +71,20 @@ impl<T> WaitFuture<T> {
                 Ok(winner) => in_time = in_time.and(winner),
                 Err(error) => self.first_error = self.first_error.take().or(Some(error)),
             }
-            self.race = None;
+            self.end_race();
             self.sources.pop_front();
         }
         Poll::Ready(self.first_error.take().map_or(Ok(in_time), Err))
+    }
+
+    /// Outlasts any poll in progress, so that a borrowed handle is not used after its future.
+    fn end_race(&mut self) {
+        let raced = self.race.take().map_or(0, |race| race.registrations.len());
+        for source in self.sources.iter().take(raced) {
+            while Arc::strong_count(source) > 1 && threads::reactor_can_finish_poll() {
+                std::thread::yield_now();
+            }
+        }
     }
 
     /// Waits for the first to end among the leading `count` sources.
@@ -96,7 +115,7 @@ impl<T> WaitFuture<T> {
         }
         if let Some(deadline) = self.deadline {
             if !self.alarm.as_ref().is_some_and(|alarm| alarm.will_wake(waker)) {
-                self.alarm = Some(Alarm::set(deadline, waker)?);
+                self.alarm = Some(DEADLINES.set(deadline, waker)?);
             }
         }
         Poll::Pending
@@ -107,10 +126,21 @@ impl<T> Future for WaitFuture<T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Some(output) = self.output else {
+            let advice = "the future has already given its answer; make a new one to wait again";
+            return Poll::Ready(Err(Error::new(ErrorKind::InvalidArgument, "await", advice)));
+        };
         let winner = ready!(self.advance(cx.waker()));
-        (self.race, self.alarm) = (None, None);
+        self.end_race();
+        (self.output, self.alarm) = (None, None);
         self.sources.clear();
-        Poll::Ready(winner.map(self.output))
+        Poll::Ready(winner.map(output))
+    }
+}
+
+impl<T> Drop for WaitFuture<T> {
+    fn drop(&mut self) {
+        self.end_race();
     }
 }
 

@@ -112,10 +112,11 @@ impl Reactor {
         }
         drop(table);
 
-        // Sources go first, so that a woken task holds the last reference to its marker.
+        // Every source goes before any waker runs, since futures wait for theirs to be let go.
         jobs.clear();
-        for (Entry { source, notify, .. }, outcome) in ended {
-            drop(source);
+        let ended: Vec<_> =
+            ended.into_iter().map(|(entry, outcome)| (entry.notify, outcome)).collect();
+        for (notify, outcome) in ended {
             match notify {
                 Notify::Task(slot, index) => slot.post(News::Ended(outcome.map(|_| index))),
                 Notify::Callback(queue, callback) => queue.push(callback, outcome.map(drop)),

@@ -60,6 +60,10 @@ pub(super) fn on_reactor() -> bool {
     ON_REACTOR.get()
 }
 
+pub(super) fn reactor_can_finish_poll() -> bool {
+    !fork::in_child() && !on_reactor() && !EXITING.load(SeqCst)
+}
+
 static REACTOR: LazyLock<Reactor> = LazyLock::new(Reactor::default);
 
 pub(super) fn reactor() -> Result<&'static Reactor> {

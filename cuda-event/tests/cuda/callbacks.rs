@@ -43,3 +43,10 @@ fn a_kept_value_outlives_a_cancelled_future_and_its_marker() -> Outcome {
     eventually(|| Arc::strong_count(&buffer) == 1);
     Ok(())
 }
+
+#[test]
+fn a_reusable_event_refuses_to_keep_a_value() -> Outcome {
+    let gpu = gpu();
+    assert_fails(Event::new(&gpu.ctx)?.keep_alive(()), ErrorKind::Unsupported, "stream.mark()");
+    Ok(())
+}

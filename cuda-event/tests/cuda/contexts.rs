@@ -124,3 +124,27 @@ fn objects_keep_their_context_alive_and_a_new_one_starts_clean() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_per_thread_stream_is_refused_on_another_thread() {
+    let gpu = gpu();
+    let ours = gpu.ctx.per_thread_stream();
+    let escaped = ours.as_stream();
+    let there = || [escaped.mark().map(drop), escaped.hold(LONG).map(drop)];
+    for result in std::thread::scope(|scope| scope.spawn(there).join().unwrap()) {
+        assert_fails(result, ErrorKind::InvalidArgument, "use a Stream");
+    }
+}
+
+#[test]
+fn an_owner_is_held_until_the_last_use() -> Outcome {
+    let (gpu, owner) = (gpu(), std::sync::Arc::new(()));
+    // SAFETY: the primary context is held for the whole run.
+    let marker = unsafe { Context::from_raw_with_owner(gpu.ctx.as_raw(), owner.clone()) }?
+        .default_stream()
+        .mark()?;
+    assert_eq!(std::sync::Arc::strong_count(&owner), 2);
+    block_on(marker)?;
+    assert_eq!(std::sync::Arc::strong_count(&owner), 1);
+    Ok(())
+}

@@ -142,3 +142,29 @@ fn threads_start_on_first_use_and_park_when_nobody_waits() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_future_that_timed_out_never_says_done_when_asked_again() -> Outcome {
+    let gpu = gpu();
+    let (_gate, marker) = held(&gpu.a);
+    let mut future = Wait::new().timeout(SHORT).one_async(marker);
+    assert!(!block_on(&mut future)?);
+    assert_fails(block_on(&mut future), ErrorKind::InvalidArgument, "make a new one");
+    Ok(())
+}
+
+#[test]
+fn a_waker_that_blocks_keeps_no_gate_shut() -> Outcome {
+    struct WaitsInline(Marker);
+    impl Wake for WaitsInline {
+        fn wake(self: Arc<Self>) {
+            self.0.wait().unwrap();
+        }
+    }
+    let gpu = gpu();
+    let (_gate, marker) = (gpu.a.hold(20 * SHORT)?, gpu.a.mark()?);
+    let mut future = Wait::new().timeout(SHORT).one_async(&marker);
+    let _ = poll_with(&mut future, &Arc::new(WaitsInline(marker)).into());
+    assert!(is_free(&gpu.a));
+    Ok(())
+}

@@ -74,11 +74,11 @@ fn a_plainly_captured_event_is_explained_and_spoils_no_other_call() -> Outcome {
 fn external_records_time_each_replay() -> Outcome {
     let gpu = capturing_gpu();
     let (start, end) = (Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?);
-    assert_fails(start.record_external(&gpu.a), ErrorKind::NotCapturing, "use record");
+    assert_fails(record_external(&start, &gpu.a), ErrorKind::NotCapturing, "use record");
     let graph = Graph::capture(&gpu.a, || {
-        start.record_external(&gpu.a)?;
+        record_external(&start, &gpu.a)?;
         gpu.kernels.spin(&gpu.a, SHORT)?;
-        end.record_external(&gpu.a)
+        record_external(&end, &gpu.a)
     })?;
     for _ in 0..3 {
         let began = Instant::now();
@@ -93,11 +93,11 @@ fn external_records_time_each_replay() -> Outcome {
 fn an_external_wait_holds_a_replay_and_the_graph_keeps_its_events() -> Outcome {
     let gpu = capturing_gpu();
     let (ready, done) = (Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?);
-    assert_fails(gpu.a.wait_external(&ready), ErrorKind::NotCapturing, "wait_event");
+    assert_fails(wait_external(&gpu.a, &ready), ErrorKind::NotCapturing, "wait_event");
     let graph = Graph::capture(&gpu.a, || {
-        gpu.a.wait_external(&ready)?;
+        wait_external(&gpu.a, &ready)?;
         gpu.kernels.spin(&gpu.a, Duration::ZERO)?;
-        done.record_external(&gpu.a)
+        record_external(&done, &gpu.a)
     })?;
     graph.launch(&gpu.a)?;
     assert!(is_free(&gpu.a));

@@ -2,7 +2,7 @@
 
 #![allow(dead_code)]
 
-use cuda_event::{Error, ErrorKind};
+use cuda_event::{Error, ErrorKind, Event, Stream, StreamExt};
 use std::fmt::Debug;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -132,4 +132,14 @@ pub fn holds_after_fork(check: impl FnOnce() -> bool) -> bool {
         drop(check);
     }
     status == 0
+}
+
+pub fn record_external(event: &Event, stream: &Stream) -> Result<(), Error> {
+    // SAFETY: a test's capture belongs to its one thread.
+    unsafe { event.record_external(stream) }
+}
+
+pub fn wait_external(stream: &Stream, event: &Event) -> Result<(), Error> {
+    // SAFETY: as in `record_external`.
+    unsafe { stream.wait_external(event) }
 }

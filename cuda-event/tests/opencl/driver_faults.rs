@@ -177,3 +177,39 @@ fn a_raw_callback_may_fail_another_user_event() -> Outcome {
     assert_fails(marker.wait_timeout(LONG), ErrorKind::CommandFailed, "failed");
     Ok(())
 }
+
+#[test]
+fn a_failed_command_is_held_until_the_rest_of_what_it_waited_for_has_ended() -> Outcome {
+    let device = device();
+    for _ in 0..20 {
+        let queue = Queue::new(&device.context)?;
+        let (failing, slow) = (UserEvent::new(&device.context)?, UserEvent::new(&device.context)?);
+        drop(queue.marker(&[failing.event(), slow.event()])?);
+        drop(failing);
+        let others: Vec<_> = (0..200).map(|_| device.queue.marker(&[]).unwrap()).collect();
+        slow.complete()?;
+        assert!(Wait::new().timeout(LONG).all(others)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failed_command_is_held_until_another_librarys_earlier_work_has_ended() -> Outcome {
+    let device = device();
+    for _ in 0..20 {
+        let theirs = opencl3::event::create_user_event(device.context.as_raw()).unwrap();
+        // SAFETY: both events are ours, and the list is one live event.
+        let (gate, earlier) = unsafe {
+            let earlier = opencl3::command_queue::enqueue_marker_with_wait_list(
+                device.queue.as_raw(),
+                1,
+                &theirs,
+            );
+            (Event::from_raw(theirs)?, Event::from_raw(earlier.unwrap())?)
+        };
+        drop(device.held());
+        opencl3::event::set_user_event_status(gate.as_raw(), 0).unwrap();
+        assert!(earlier.wait_timeout(LONG)?);
+    }
+    Ok(())
+}

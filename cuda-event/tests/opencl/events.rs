@@ -24,17 +24,17 @@ fn clones_and_raw_handles_share_one_reference_count() -> Outcome {
 fn information_is_typed() -> Outcome {
     let device = device();
     let (user, marker) = device.held();
-    let (event, barrier) = (user.event(), device.queue.barrier(&[])?);
+    let (event, plain, barrier) =
+        (user.event(), device.queue.marker(&[])?, device.queue.barrier(&[])?);
+    // SAFETY: the queue is alive.
+    let (no_queue, queue) = unsafe { (event.queue()?, marker.queue()?) };
     assert_eq!(
-        (event.queue()?, event.command_type()?, event.status()?),
+        (no_queue, event.command_type()?, event.status()?),
         (None, CommandType::USER, Status::Submitted)
     );
+    assert_eq!((queue.as_ref(), &marker.context()?), (Some(&device.queue), &device.context));
     assert_eq!(
-        (marker.queue()?.as_ref(), &marker.context()?),
-        (Some(&device.queue), &device.context)
-    );
-    assert_eq!(
-        [marker.command_type()?, barrier.command_type()?],
+        [plain.command_type()?, barrier.command_type()?],
         [CommandType::MARKER, CommandType::BARRIER]
     );
     assert_eq!(
@@ -65,8 +65,9 @@ fn an_event_outlives_its_queue_and_context() -> Outcome {
     user.complete()?;
     marker.wait()?;
     let _others: Vec<_> = (0..4).map(|_| Queue::new(&marker.context().unwrap())).collect();
-    assert_eq!(marker.queue()?.unwrap().flags()?, QueueFlags::PROFILING);
-    Ok(marker.timestamps().map(drop)?)
+
+    assert!(marker.timestamps()?.ended > 0);
+    Ok(())
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_graph_keeps_its_events_until_it_is_destroyed() -> Outcome {
     let sim = sim();
     let ctx = Context::primary(0)?;
     let stream = Stream::new(&ctx)?;
-    let graph = support::Graph::capture(&stream, || Event::new(&ctx)?.record_external(&stream))?;
+    let graph = support::Graph::capture(&stream, || record_external(&Event::new(&ctx)?, &stream))?;
     graph.launch(&stream)?;
     assert_eq!(sim.count("events"), 1);
     drop(graph);
@@ -90,5 +90,23 @@ fn the_profiler_holds_a_bounded_number_of_events() -> Outcome {
     assert!(profiler.wait_timeout(LONG)?);
     let profile = profiler.snapshot()?;
     assert_eq!((profile.spans().len(), profile.dropped()), (65_536, 464));
+    Ok(())
+}
+
+#[test]
+fn a_cancelled_future_leaves_the_reactor_nothing_of_its_context() -> Outcome {
+    let sim = sim();
+    for round in 0..500 {
+        let ctx = Context::primary(0)?;
+        let (stream, event) = (Stream::new(&ctx)?, Event::new(&ctx)?);
+        let (gate, marker) = (stream.hold(LONG)?, stream.mark()?);
+        event.record(&stream)?;
+        let list: [&dyn Completion; 2] = [&marker, &event];
+        let mut future = Wait::new().policy(WaitPolicy::Spin).any_async(list);
+        assert!(poll_once(&mut future).is_pending());
+        std::thread::sleep(Duration::from_micros(round % 50));
+        drop((future, marker, event, gate, stream, ctx));
+        assert_eq!((sim.count("events"), sim.count("retains")), (0, 0));
+    }
     Ok(())
 }

@@ -45,7 +45,7 @@ const SCENARIOS: [Scenario; 7] = [
                 sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL
             ))
         }?;
-        let queued = other.wait_stream(stream).and_then(|()| event.record_external(&other));
+        let queued = other.wait_stream(stream).and_then(|()| record_external(&event, &other));
         let queued = queued
             .and_then(|()| event.record_guarded(stream))
             .and_then(|()| stream.wait_stream(&other));

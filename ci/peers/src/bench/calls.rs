@@ -86,8 +86,12 @@ pub fn run(gpu: &Gpu) -> Result {
         streams.ours.mark().unwrap().wait().unwrap();
         drain();
     };
-    let [clocked, cust] = interleaved(ROUNDS, wait, [&|| streams.point(0, 128), &|| streams.point(2, 128)]);
-    note("mark + drop just after a wait", format!("{clocked:.0} ns ({:.2} of cust)", clocked / cust));
+    let [clocked, cust] =
+        interleaved(ROUNDS, wait, [&|| streams.point(0, 128), &|| streams.point(2, 128)]);
+    note(
+        "mark + drop just after a wait",
+        format!("{clocked:.0} ns ({:.2} of cust)", clocked / cust),
+    );
 
     let marker = streams.ours.mark()?;
     marker.wait()?;

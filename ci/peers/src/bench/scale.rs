@@ -1,9 +1,9 @@
 //! Many pending futures, and none.
 
-use crate::measure::{cpu_time, interleaved, verdict};
+use crate::measure::{cpu_time, interleaved, median, verdict};
 use crate::{Gpu, Result};
 use cuda_event::{Stream, StreamExt};
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
@@ -42,7 +42,7 @@ fn watch_our_threads(time: Duration) -> (u64, Duration) {
 }
 
 /// Returns the nanoseconds for each future, and leaves its bytes and the reactor's CPU in `held`.
-fn pend(gpu: &Gpu, count: usize, held: &Cell<[f64; 2]>) -> Result<f64> {
+fn pend(gpu: &Gpu, count: usize, held: &RefCell<Vec<[f64; 2]>>) -> Result<f64> {
     let streams = [(); STREAMS].map(|()| Stream::non_blocking(&gpu.ctx).unwrap());
     let gates = streams.each_ref().map(|stream| stream.hold(Duration::from_secs(5)).unwrap());
     let (heap, began, mut cx) = (heap_bytes(), Instant::now(), Context::from_waker(Waker::noop()));
@@ -53,7 +53,8 @@ fn pend(gpu: &Gpu, count: usize, held: &Cell<[f64; 2]>) -> Result<f64> {
         futures.push(future);
     }
     let (making, bytes) = (began.elapsed(), heap_bytes() - heap);
-    held.set([bytes / count as f64, 100.0 * watch_our_threads(WATCH).1.div_duration_f64(WATCH)]);
+    held.borrow_mut()
+        .push([bytes / count as f64, 100.0 * watch_our_threads(WATCH).1.div_duration_f64(WATCH)]);
     let began = Instant::now();
     gates.iter().try_for_each(|gate| gate.open())?;
     tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
@@ -65,17 +66,18 @@ fn pend(gpu: &Gpu, count: usize, held: &Cell<[f64; 2]>) -> Result<f64> {
 }
 
 pub fn run(gpu: &Gpu) -> Result {
-    let (few, many) = (Cell::default(), Cell::default());
+    let (few, many) = (RefCell::default(), RefCell::default());
     // The first run of each size has to grow the driver's tables, so its memory is the one reported.
     pend(gpu, 10_000, &few)?;
     pend(gpu, 100_000, &many)?;
-    let ([few_bytes, _], [many_bytes, _]) = (few.get(), many.get());
+    let ([few_bytes, _], [many_bytes, _]) = (few.take()[0], many.take()[0]);
     let [small, large] = interleaved(
-        3,
+        5,
         || (),
         [&|| pend(gpu, 10_000, &few).unwrap(), &|| pend(gpu, 100_000, &many).unwrap()],
     );
-    let ([_, few_cpu], [_, many_cpu]) = (few.get(), many.get());
+    let [few_cpu, many_cpu] =
+        [few, many].map(|runs| median(&runs.take().iter().map(|run| run[1]).collect::<Vec<_>>()));
     for (what, unit, large, small) in [
         ("time each", "ns", large, small),
         ("heap each", "bytes", many_bytes, few_bytes),
@@ -90,7 +92,7 @@ pub fn run(gpu: &Gpu) -> Result {
         );
     }
 
-    // The timer thread looks once more, at the limit of the last gate that it knew of.
+    // The gates' thread looks once more, at the limit of the last gate that it knew of.
     std::thread::sleep(Duration::from_secs(5));
     let (wake_ups, cpu) = watch_our_threads(Duration::from_secs(1));
     verdict(

@@ -30,11 +30,14 @@ impl Watch {
     }
 }
 
-impl Source for Watch {
+/// One waiter's own reference, since the reactor's use of it is told by its count.
+struct Waiter(Arc<Watch>);
+
+impl Source for Waiter {
     fn query(&self) -> Result<bool> {
         let _relaxed = Relaxed::enter()?;
-        refuse_captured(&self.captured, "cuEventQuery")?;
-        let raw = unpoisoned(self.raw.read());
+        refuse_captured(&self.0.captured, "cuEventQuery")?;
+        let raw = unpoisoned(self.0.raw.read());
         let Some(Handle(raw)) = *raw else {
             let advice = "the event was given away by into_raw while it was being waited for";
             return Err(Error::new(ErrorKind::InvalidArgument, "cuEventQuery", advice));
@@ -62,6 +65,10 @@ impl Source for Event {
         let _relaxed = Relaxed::enter()?;
         self.is_complete()
     }
+
+    fn can_be_recorded_again(&self) -> bool {
+        true
+    }
 }
 
 impl Sealed for Event {
@@ -79,7 +86,8 @@ impl Sealed for Event {
             })
         };
         // After a fork, the cell may be stuck half filled; this watch can only report the fork.
-        if fork::in_child() { watch() } else { self.watch.get_or_init(watch).clone() }
+        let watch = if fork::in_child() { watch() } else { self.watch.get_or_init(watch).clone() };
+        Arc::new(Waiter(watch))
     }
 }
 

@@ -1,11 +1,12 @@
-//! Places CUDA timestamps on the host's clock.
+//! Places device timestamps on the host's clock.
 //!
-//! The driver gives only f32 milliseconds between two events, and its clock drifts. So stamps are
-//! measured from a recent anchor: a marker on an idle stream, whose host time was bracketed.
+//! Drivers do not relate the two clocks, which drift apart, and CUDA gives only f32 milliseconds.
+//! So stamps are measured from a recent anchor: a stamp on an idle stream, whose host time was
+//! bracketed.
 
 use crate::error::Result;
 use crate::lock::unpoisoned;
-use crate::{Completion, Context, Stream, StreamExt, TimedMarker};
+use crate::timing::target::{OwnStream, Stamp};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,21 +14,25 @@ const RENEW_EVERY: Duration = Duration::from_millis(250);
 /// Within this many seconds of an anchor, drift adds about 12 µs at most.
 const NEAR: f64 = 0.5;
 const GOOD_BRACKET: Duration = Duration::from_micros(15);
-/// An anchor's own error is half its bracket.
+/// An anchor's own error is half its bracket. A wider one is taken only for want of a better.
 const WIDEST_BRACKET: Duration = Duration::from_micros(60);
+/// Drift widens an old anchor's bracket by one part in this many.
+const AGEING: u32 = 20_000;
+const MOST_TRIES: usize = 8;
 /// How long a renewal may take, and the first, which starts the stream.
 const RENEWAL_TIME: Duration = Duration::from_micros(200);
-const FIRST_TIME: Duration = Duration::from_millis(20);
+const FIRST_TIME: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub(super) struct Anchor {
-    marker: TimedMarker,
+    stamp: Stamp,
     host: Instant,
+    bracket: Duration,
 }
 
 #[derive(Debug)]
 pub(super) struct DeviceClock {
-    stream: Stream,
+    pub stream: OwnStream,
     state: Mutex<State>,
 }
 
@@ -36,19 +41,15 @@ struct State {
     latest: Option<Arc<Anchor>>,
     tried: Instant,
     /// A try that is stuck behind other streams' work. More would only pile up.
-    stuck: Option<TimedMarker>,
+    stuck: Option<Stamp>,
 }
 
 impl DeviceClock {
-    pub fn new(context: &Context) -> Result<Self> {
+    pub fn new(stream: OwnStream) -> Result<Self> {
         let state = Mutex::new(State { latest: None, tried: Instant::now(), stuck: None });
-        let clock = Self { stream: Stream::non_blocking(context)?, state };
+        let clock = Self { stream, state };
         clock.renew(None, FIRST_TIME)?;
         Ok(clock)
-    }
-
-    pub fn context(&self) -> &Context {
-        self.stream.context()
     }
 
     /// Returns the latest anchor, after trying for a new one if it is time.
@@ -63,47 +64,47 @@ impl DeviceClock {
         self.renew(stuck, RENEWAL_TIME)
     }
 
-    fn renew(
-        &self,
-        mut stuck: Option<TimedMarker>,
-        allowance: Duration,
-    ) -> Result<Option<Arc<Anchor>>> {
-        let (mut best, mut narrowest) = (None, WIDEST_BRACKET);
-        let deadline = Instant::now() + allowance;
-        if stuck.as_ref().map_or(Ok(true), Completion::is_complete)? {
+    fn renew(&self, mut stuck: Option<Stamp>, allowance: Duration) -> Result<Option<Arc<Anchor>>> {
+        let (mut best, deadline) = (None::<Anchor>, Instant::now() + allowance);
+        let has_finished = |stamp: &Stamp| stamp.completion().is_complete();
+        if stuck.as_ref().map_or(Ok(true), has_finished)? {
             stuck = None;
         }
-        while stuck.is_none() && narrowest > GOOD_BRACKET && Instant::now() < deadline {
+        for _ in 0..MOST_TRIES {
             let before = Instant::now();
-            let marker = self.stream.mark_timed()?;
-            while !marker.is_complete()? && Instant::now() < deadline {}
-            if !marker.is_complete()? {
-                stuck = Some(marker);
-                continue;
+            let narrowest = best.as_ref().map_or(Duration::MAX, |best| best.bracket);
+            if stuck.is_some() || narrowest <= GOOD_BRACKET || before >= deadline {
+                break;
             }
-            let bracket = before.elapsed();
-            if bracket < narrowest {
-                (best, narrowest) = (Some(Anchor { marker, host: before + bracket / 2 }), bracket);
+            let stamp = self.stream.target().stamp()?;
+            while !has_finished(&stamp)? && Instant::now() < deadline {}
+            let (finished, bracket) = (has_finished(&stamp)?, before.elapsed());
+            if !finished {
+                stuck = Some(stamp);
+            } else if bracket < narrowest {
+                best = Some(Anchor { stamp, host: before + bracket / 2, bracket });
             }
         }
         let mut state = unpoisoned(self.state.lock());
-        state.stuck = stuck;
-        state.latest = best.map(Arc::new).or(state.latest.take());
+        let aged = state
+            .latest
+            .as_ref()
+            .map_or(Duration::MAX, |old| old.bracket + old.host.elapsed() / AGEING);
+        let better = best.filter(|new| new.bracket <= aged.max(WIDEST_BRACKET));
+        (state.latest, state.stuck) = (better.map(Arc::new).or(state.latest.take()), stuck);
         Ok(state.latest.clone())
     }
 
-    /// Returns the host time of a finished marker, given the anchor from when it was queued.
-    pub fn place(&self, marker: &TimedMarker, before: Option<&Anchor>) -> Result<Option<Instant>> {
-        let since =
-            |anchor: &Anchor| marker.elapsed_ms_since(&anchor.marker).map(|ms| f64::from(ms) / 1e3);
-        let first =
-            before.map(|anchor| since(anchor).map(|offset| (anchor.host, offset))).transpose()?;
+    /// Returns the host time of a finished stamp, given the anchor from when it was queued.
+    pub fn place(&self, stamp: &Stamp, before: Option<&Anchor>) -> Result<Option<Instant>> {
+        let read = |anchor: &Anchor| {
+            stamp.seconds_after(&anchor.stamp).map(|offset| (anchor.host, offset))
+        };
+        let first = before.map(read).transpose()?;
         let second = match first {
             Some((_, offset)) if offset.abs() <= NEAR => None,
-            _ => self.anchor(Instant::now())?,
+            _ => self.anchor(Instant::now())?.as_deref().map(read).transpose()?,
         };
-        let second =
-            second.map(|anchor| since(&anchor).map(|offset| (anchor.host, offset))).transpose()?;
         Ok(first.or(second).map(|first| interpolate(first, second.unwrap_or(first))))
     }
 }

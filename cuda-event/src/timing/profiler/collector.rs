@@ -131,16 +131,7 @@ impl Ended {
     fn interval(&self) -> Result<Option<Range<Instant>>> {
         let Some(device) = &self.device else { return Ok(Some(self.host.began..self.ended)) };
         let Some(duration) = device.end.since(&device.start)? else { return Ok(None) };
-        let start = match (&device.start, &device.row.clock) {
-            (Stamp::Cuda(marker), Some(clock)) => clock.place(marker, device.anchor.as_deref())?,
-            #[cfg(feature = "opencl")]
-            (Stamp::OpenCl(event), _) => {
-                let stamps = event.timestamps()?;
-                let delay = Duration::from_nanos(stamps.ended.saturating_sub(stamps.queued));
-                self.host.began.checked_add(delay).filter(|_| stamps.queued != 0)
-            }
-            (_, None) => None,
-        };
+        let start = device.row.clock.place(&device.start, device.anchor.as_deref())?;
         let start = start.unwrap_or(self.host.began);
         Ok(Some(start..start + duration))
     }

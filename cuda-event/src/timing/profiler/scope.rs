@@ -45,8 +45,7 @@ impl<T: Timeline> Track<T> {
     pub fn scope(&self, name: impl Into<Cow<'static, str>>) -> Result<Scope<'_>, Error> {
         fork::check("Track::scope")?;
         let (target, mut host) = (self.timeline.as_target(), Begun::now(name.into()));
-        let clock = self.row.clock.as_ref();
-        let anchor = clock.map(|clock| clock.anchor(host.began)).transpose()?.flatten();
+        let anchor = self.row.clock.anchor(host.began)?;
         let start = target.stamp()?;
         host.causes = std::mem::take(&mut *unpoisoned(self.causes.lock()));
         let open = Some((host, start, anchor));

@@ -13,22 +13,20 @@ const MOST_ROWS: usize = 4096;
 pub(super) struct Row {
     pub index: usize,
     pub name: Arc<str>,
-    /// OpenCL needs none: its events say when they were queued.
-    pub clock: Option<Arc<DeviceClock>>,
+    pub clock: Arc<DeviceClock>,
 }
 
 #[derive(Default)]
 pub(super) struct Tracks {
     /// By name, stream and clock.
-    rows: HashMap<(Arc<str>, usize, Option<usize>), Arc<Row>>,
+    rows: HashMap<(Arc<str>, usize, usize), Arc<Row>>,
     clocks: Vec<Arc<DeviceClock>>,
 }
 
 impl Tracks {
     pub fn row(tracks: &Mutex<Self>, name: &str, target: Target<'_>) -> Result<Arc<Row>> {
-        let context = target.cuda().map(|stream| stream.context()).transpose()?;
         let mut tracks = unpoisoned(tracks.lock());
-        let clock = context.as_ref().map(|context| tracks.clock(context)).transpose()?;
+        let clock = tracks.clock(target)?;
         let key = (Arc::from(name), target.address(), clock);
         if let Some(row) = tracks.rows.get(&key) {
             return Ok(row.clone());
@@ -39,17 +37,20 @@ impl Tracks {
                 format!("a profiler has at most {MOST_ROWS} tracks; reuse streams and their names");
             return Err(Error::new(ErrorKind::LimitReached, "Profiler::track", advice));
         }
-        let clock = clock.map(|clock| tracks.clocks[clock].clone());
+        let clock = tracks.clocks[clock].clone();
         let row = Arc::new(Row { index, name: key.0.clone(), clock });
         tracks.rows.insert(key, row.clone());
         Ok(row)
     }
 
-    fn clock(&mut self, context: &crate::Context) -> Result<usize> {
-        if let Some(index) = self.clocks.iter().position(|clock| clock.context() == context) {
-            return Ok(index);
+    fn clock(&mut self, target: Target<'_>) -> Result<usize> {
+        let device = target.device()?;
+        for (index, clock) in self.clocks.iter().enumerate() {
+            if clock.stream.target().device()? == device {
+                return Ok(index);
+            }
         }
-        self.clocks.push(Arc::new(DeviceClock::new(context)?));
+        self.clocks.push(Arc::new(DeviceClock::new(target.new_stream_beside()?)?));
         Ok(self.clocks.len() - 1)
     }
 }

@@ -21,7 +21,7 @@ enum GroupKey {
 #[derive(Clone, Copy, Debug)]
 pub struct Registration {
     group: GroupKey,
-    /// The marker's ticket, then a serial number.
+    /// The marker's ticket, then patience and a serial number. A marker's first entry sets its pace.
     order: (u64, u64),
 }
 
@@ -33,6 +33,15 @@ pub struct Entry {
 }
 
 impl Entry {
+    fn patience(&self) -> u64 {
+        match (self.policy, &self.notify) {
+            (Some(WaitPolicy::Spin), _) => 0,
+            (Some(WaitPolicy::Sleep), _) => 3,
+            (_, Notify::Task(..)) => 1,
+            (_, Notify::Callback(..)) => 2,
+        }
+    }
+
     fn later_tickets_start(&self) -> u64 {
         self.source.place().map_or(u64::MAX, |(_, place)| place.tickets.end)
     }
@@ -75,7 +84,8 @@ impl Table {
             }
             None => (GroupKey::Alone(self.serial), 0),
         };
-        let registration = Registration { group, order: (ticket, self.serial) };
+        let registration =
+            Registration { group, order: (ticket, entry.patience() << 62 | self.serial) };
         let group = self.groups.entry(group).or_default();
         group.entries.insert(registration.order, entry);
         if group.oldest().any(|(order, _)| order == registration.order) {

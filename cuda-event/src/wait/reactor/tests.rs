@@ -129,3 +129,21 @@ fn the_first_ending_wins() {
         assert_eq!(ending(&slot), 1);
     });
 }
+
+#[test]
+fn a_marker_is_paced_by_its_most_urgent_waiter() {
+    loom::model(|| {
+        let (world, mut jobs) = (World::new(), Vec::new());
+        let work = world.finished_work();
+        for policy in [Some(WaitPolicy::Sleep), None, Some(WaitPolicy::Sleep)] {
+            world.reactor.register(
+                work.clone(),
+                policy,
+                Notify::Task(Arc::default(), 0),
+                world.clock.now(),
+            );
+        }
+        world.reactor.next_jobs(&mut jobs, &world.clock);
+        assert_eq!(jobs.iter().map(|job| job.policy).collect::<Vec<_>>(), [None]);
+    });
+}
