@@ -132,3 +132,20 @@ entry_points! {
     }
     fn cuUserObjectRelease(sim, object: Handle) { sim.user_objects.remove(&object).ok_or_else(|| sim.stale_handle())? }
 }
+
+macro_rules! not_simulated {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> Code {
+            NOT_SUPPORTED
+        }
+    )*};
+}
+
+// Only GPU tests call these, but a linked test program cannot start without them.
+not_simulated! {
+    cuGraphCreate cuGraphAddEventRecordNode cuGraphAddEventWaitNode
+    cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent
+    cuGraphEventWaitNodeGetEvent cuGraphEventWaitNodeSetEvent
+    cuGraphExecEventRecordNodeSetEvent cuGraphExecEventWaitNodeSetEvent
+}

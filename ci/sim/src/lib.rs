@@ -33,6 +33,7 @@ const NOT_FOUND: Code = 500;
 const NOT_READY: Code = 600;
 const CONTEXT_IS_DESTROYED: Code = 709;
 const LAUNCH_FAILED: Code = 719;
+const NOT_SUPPORTED: Code = 801;
 const CAPTURE_UNSUPPORTED: Code = 900;
 const CAPTURE_INVALIDATED: Code = 901;
 const CAPTURE_ISOLATION: Code = 905;

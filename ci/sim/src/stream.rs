@@ -109,6 +109,13 @@ entry_points! {
         }
         id.write(stream as u64);
     }
+    fn cuStreamGetPriority(_sim, _stream: Handle, priority: Out<i32>) { priority.write(0) }
+    fn cuStreamQuery(sim, stream: Handle) {
+        let stream = sim.stream(stream)?;
+        if !sim.streams[&stream].queue.is_empty() {
+            return Err(NOT_READY);
+        }
+    }
     fn cuStreamSynchronize(sim, stream: Handle) {
         let stream = sim.stream(stream)?;
         if !sim.streams[&stream].queue.is_empty() {

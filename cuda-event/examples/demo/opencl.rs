@@ -43,13 +43,8 @@ impl OpenCl {
         let chunks = (0..CHUNKS).map(buffer).collect::<opencl3::Result<_>>()?;
         let host = vec![0; CHUNKS * Self::CHUNK_WORDS].leak().as_mut_ptr();
         // SAFETY: the context is alive.
-        Ok(Self {
-            context: unsafe { Context::retain_raw(theirs.get()) }?,
-            device,
-            stir,
-            chunks,
-            host,
-        })
+        let context = unsafe { Context::retain_raw(theirs.get()) }?;
+        Ok(Self { context, device, stir, chunks, host })
     }
 }
 

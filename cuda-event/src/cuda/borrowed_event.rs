@@ -121,3 +121,13 @@ fn explain_elapsed(error: Error) -> Error {
     let advice = "both events must be timed, recorded, and in one context";
     error.explained(ErrorKind::InvalidArgument, advice)
 }
+
+#[test]
+fn lengths_under_8_seconds_survive_the_drivers_f32_to_a_microsecond() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100_000 {
+        let exact = Duration::from_nanos(random.u64(..8_000_000_000));
+        let reported = to_duration((exact.as_secs_f64() * 1e3) as f32).unwrap();
+        assert!(reported.abs_diff(exact) < Duration::from_micros(1), "{exact:?}");
+    }
+}

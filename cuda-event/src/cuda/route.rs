@@ -3,7 +3,8 @@
 use super::Context;
 use crate::lock::unpoisoned;
 use crate::wait::{Lane, WaitPolicy};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, RwLock};
 
@@ -12,10 +13,17 @@ const IDLE_TRACKS: usize = 1024;
 
 /// All that a marker needs, behind one reference count that other streams do not share.
 #[derive(Debug)]
-#[repr(align(128))]
 pub(super) struct Route {
     pub context: Context,
     pub track: Arc<Track>,
+    /// Keeps two counts off one cache line. Alignment would too, but is slower to allocate.
+    _padding: MaybeUninit<[u8; 96]>,
+}
+
+impl Route {
+    pub fn new(context: Context, track: Arc<Track>) -> Arc<Self> {
+        Arc::new(Self { context, track, _padding: MaybeUninit::uninit() })
+    }
 }
 
 #[derive(Debug)]
@@ -34,7 +42,7 @@ impl Track {
 
 /// The tracks of streams that we do not own, by `cuStreamGetId`.
 #[derive(Default)]
-pub(super) struct ForeignTracks(RwLock<(HashMap<u64, Arc<Track>>, usize)>);
+pub(super) struct ForeignTracks(RwLock<(BTreeMap<u64, Arc<Track>>, usize)>);
 
 impl ForeignTracks {
     pub fn get(&self, stream_id: u64) -> Arc<Track> {

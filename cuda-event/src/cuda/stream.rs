@@ -59,7 +59,7 @@ impl Stream {
     /// `raw` must be a stream created in `context` that nothing else will destroy. The default
     /// streams can only be borrowed.
     pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Self {
-        let route = Arc::new(Route { context: context.clone(), track: Track::new() });
+        let route = Route::new(context.clone(), Track::new());
         Self { raw: Some(Handle(raw)), route }
     }
 
@@ -185,7 +185,7 @@ impl<'a> BorrowedStream<'a> {
         unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }?;
         let context = self.context()?;
         let track = context.state().tracks.get(id);
-        Ok(Arc::new(Route { context, track }))
+        Ok(Route::new(context, track))
     }
 }
 

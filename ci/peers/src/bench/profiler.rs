@@ -16,12 +16,8 @@ pub fn cost(gpu: &Gpu) -> Result {
         (Stream::non_blocking(&gpu.ctx)?, [Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?]);
     let drain = || stream.mark().unwrap().wait().unwrap();
     // SAFETY: the handles are alive.
-    let raw = |count| {
-        each(count, || {
-            pair.each_ref()
-                .map(|event| unsafe { sys::cuEventRecord(event.as_raw(), stream.as_raw()) })
-        })
-    };
+    let record = |event: &Event| unsafe { sys::cuEventRecord(event.as_raw(), stream.as_raw()) };
+    let raw = |count| each(count, || pair.each_ref().map(record));
     // A new profiler first collects at 512 scopes.
     let scopes = |count: u32, collect: bool| {
         let profiler = Profiler::with_capacity(count as usize);
