@@ -27,10 +27,11 @@ pub(crate) fn in_child() -> bool {
 
 #[inline]
 pub(crate) fn check(call: &'static str) -> Result<()> {
-    if in_child() {
-        let advice =
-            "the driver cannot be used in the child of a fork; start a new program instead";
-        return Err(Error::new(ErrorKind::Forked, call, advice));
-    }
-    Ok(())
+    if in_child() { Err(forked(call)) } else { Ok(()) }
+}
+
+#[cold]
+fn forked(call: &'static str) -> Error {
+    let advice = "the driver cannot be used in the child of a fork; start a new program instead";
+    Error::new(ErrorKind::Forked, call, advice)
 }

@@ -92,7 +92,13 @@ pub(super) fn to_duration(milliseconds: f32) -> Result<Duration> {
                       or use elapsed_ms_since for a signed time";
         return Err(Error::new(ErrorKind::Swapped, "elapsed_since", advice));
     }
-    Ok(Duration::from_nanos((f64::from(milliseconds) * 1e6 + 0.5) as u64))
+    let nanoseconds = f64::from(milliseconds) * 1e6 + 0.5;
+    // The usual case needs no division.
+    Ok(if nanoseconds < 1e9 {
+        Duration::new(0, nanoseconds as u32)
+    } else {
+        Duration::from_nanos(nanoseconds as u64)
+    })
 }
 
 #[cold]

@@ -3,6 +3,7 @@
 use super::borrowed_event::{BorrowedEvent, to_duration};
 use super::capture::Relaxed;
 use super::handle::Handle;
+use super::pool::Spare;
 use super::route::Route;
 use super::{BorrowedStream, Context, EventFlags};
 use crate::error::{Error, ErrorKind, Result};
@@ -58,16 +59,43 @@ pub(super) struct Node {
     /// After an error the event's state is unknown, so it is not reused.
     spoiled: AtomicBool,
     /// `None` in the pool, which must not keep its own context alive.
-    recorded: Option<(Arc<Route>, Place)>,
+    route: Option<Arc<Route>>,
+    place: Place,
 }
 
 impl Node {
+    /// Returns an idle event that holds the stream's route.
+    fn pooled(stream: BorrowedStream<'_>, timed: bool) -> Result<UniqueArc<Self>> {
+        let route = stream.route()?;
+        let mut node = match route.context.state().pool.take(route.track.serial, timed) {
+            Some(node) => node,
+            None => Self::create(&route.context, timed)?,
+        };
+        node.route = Some(route);
+        Ok(node)
+    }
+
     #[cold]
     fn create(context: &Context, timed: bool) -> Result<UniqueArc<Self>> {
         let flags = if timed { EventFlags::DEFAULT } else { EventFlags::DISABLE_TIMING };
         let event = flags.create_event(context)?;
-        let (complete, spoiled) = Default::default();
-        Ok(UniqueArc::new(Self { event, timed, complete, spoiled, recorded: None }))
+        let (complete, spoiled, place) = Default::default();
+        Ok(UniqueArc::new(Self { event, timed, complete, spoiled, route: None, place }))
+    }
+
+    #[inline]
+    pub fn route(&self) -> Option<&Route> {
+        self.route.as_deref()
+    }
+
+    /// Gives the event back to its context's pool.
+    pub fn retire(mut node: UniqueArc<Self>) {
+        match node.route.take() {
+            Some(route) if !fork::in_child() => {
+                route.context.state().pool.put(route.track.serial, node)
+            }
+            _ => {}
+        }
     }
 
     /// The caller keeps the event's context alive.
@@ -82,21 +110,17 @@ impl Marker {
     pub(super) fn record(stream: BorrowedStream<'_>, timed: bool) -> Result<Self> {
         let _entered = stream.enter()?;
         stream.refuse_capture("mark")?;
-        let route = stream.route()?;
-        let mut node = match route.context.state().pool.take(route.track.serial, timed) {
-            Some(node) => node,
-            None => Node::create(&route.context, timed)?,
-        };
-        let (recorded, place) = route.track.lane.enter(|| {
-            // SAFETY: the node owns the event, and the stream is borrowed from its keeper.
-            unsafe { driver!(cuEventRecord(node.event.0, stream.as_raw())) }
-        });
+        let spare = if timed { None } else { stream.take_spare() };
+        let mut node = spare.map_or_else(|| Node::pooled(stream, timed), Ok)?;
+        // SAFETY: the node owns the event, and the stream is borrowed from its keeper.
+        let record = || unsafe { driver!(cuEventRecord(node.event.0, stream.as_raw())) };
+        let entered = node.route().map(|route| route.track.lane.enter(record));
+        let (recorded, place) = entered.expect("a node outside the pool has a route");
         if let Err(error) = recorded {
             Node::destroy(node);
             return Err(error);
         }
-        *node.complete.get_mut() = false;
-        node.recorded = Some((route, place));
+        (*node.complete.get_mut(), node.place) = (false, place);
         Ok(Self(ManuallyDrop::new(node.shareable())))
     }
 
@@ -114,7 +138,7 @@ impl Marker {
     }
 
     fn context(&self) -> Option<&Context> {
-        self.0.recorded.as_ref().map(|(route, _)| &route.context)
+        self.0.route().map(|route| &route.context)
     }
 
     fn ask_driver(&self) -> Result<bool> {
@@ -136,11 +160,10 @@ impl Drop for Marker {
         // The first try is only a load, and usually succeeds.
         let last = triomphe::Arc::try_unique(shared).map_or_else(triomphe::Arc::into_unique, Some);
         let Some(mut node) = last else { return };
-        let Some((route, _)) = node.recorded.take() else { return };
-        if *node.spoiled.get_mut() || fork::in_child() {
+        if *node.spoiled.get_mut() {
             Node::destroy(node);
-        } else {
-            route.context.state().pool.put(route.track.serial, node);
+        } else if let Some(node) = if node.timed { Some(node) } else { Spare::put(node) } {
+            Node::retire(node);
         }
     }
 }
@@ -152,7 +175,7 @@ impl Source for Marker {
     }
 
     fn place(&self) -> Option<(&Lane, &Place)> {
-        self.0.recorded.as_ref().map(|(route, place)| (&route.track.lane, place))
+        self.0.route().map(|route| (&route.track.lane, &self.0.place))
     }
 }
 

@@ -2,7 +2,9 @@
 
 use super::marker::Node;
 use crossbeam_queue::ArrayQueue;
+use std::ptr;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use triomphe::UniqueArc;
 
 const SHARDS: usize = 16;
@@ -42,5 +44,63 @@ impl Pool {
         for shard in self.shards.iter().flatten().filter_map(OnceLock::get) {
             std::iter::from_fn(|| shard.pop()).for_each(Node::destroy);
         }
+    }
+}
+
+/// One stream's own idle event, in front of the pool.
+///
+/// Its node goes on holding the stream's route, which saves two of a marker's five atomic
+/// operations. That is a cycle, so the stream closes the slot when it is dropped.
+#[derive(Debug)]
+pub(super) struct Spare(AtomicPtr<Node>);
+
+const EMPTY: *mut Node = ptr::null_mut();
+const CLOSED: *mut Node = ptr::dangling_mut();
+
+impl Spare {
+    pub fn new(open: bool) -> Self {
+        Self(AtomicPtr::new(if open { EMPTY } else { CLOSED }))
+    }
+
+    #[inline]
+    pub fn take(&self) -> Option<UniqueArc<Node>> {
+        let is_node = |node: *mut Node| (node != EMPTY && node != CLOSED).then_some(EMPTY);
+        let node = self.0.fetch_update(Ordering::Acquire, Ordering::Relaxed, is_node).ok()?;
+        // SAFETY: the exchange took the node out of the slot.
+        unsafe { Self::adopt(node) }
+    }
+
+    pub fn close(&self) -> Option<UniqueArc<Node>> {
+        let node = self.0.swap(CLOSED, Ordering::Acquire);
+        // SAFETY: the swap took the node out of the slot.
+        (node != EMPTY && node != CLOSED).then(|| unsafe { Self::adopt(node) }).flatten()
+    }
+
+    /// Puts a node in the slot of its own route, or gives it back.
+    #[inline]
+    pub fn put(node: UniqueArc<Node>) -> Option<UniqueArc<Node>> {
+        let Some(slot) = node.route().map(|route| &raw const route.spare.0) else {
+            return Some(node);
+        };
+        // SAFETY: the node keeps the slot alive until the exchange succeeds, and neither is used
+        // after that. If it fails, the node is still ours.
+        unsafe {
+            if (*slot).load(Ordering::Relaxed) != EMPTY {
+                return Some(node);
+            }
+            let raw = triomphe::Arc::into_raw(node.shareable()).cast_mut();
+            let full =
+                (*slot).compare_exchange(EMPTY, raw, Ordering::Release, Ordering::Relaxed).is_err();
+            if full { Self::adopt(raw) } else { None }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must come from `put`, and be held by nothing else.
+    #[inline]
+    unsafe fn adopt(raw: *mut Node) -> Option<UniqueArc<Node>> {
+        // SAFETY: the caller vouches for it.
+        triomphe::Arc::try_unique(unsafe { triomphe::Arc::from_raw(raw) }).ok()
     }
 }

@@ -1,6 +1,7 @@
 //! Ties a stream to its context, its waiting history and its share of the pool.
 
 use super::Context;
+use super::pool::Spare;
 use crate::lock::unpoisoned;
 use crate::wait::{Lane, WaitPolicy};
 use std::collections::BTreeMap;
@@ -16,13 +17,14 @@ const IDLE_TRACKS: usize = 1024;
 pub(super) struct Route {
     pub context: Context,
     pub track: Arc<Track>,
+    pub spare: Spare,
     /// Keeps two counts off one cache line. Alignment would too, but is slower to allocate.
     _padding: MaybeUninit<[u8; 96]>,
 }
 
 impl Route {
-    pub fn new(context: Context, track: Arc<Track>) -> Arc<Self> {
-        Arc::new(Self { context, track, _padding: MaybeUninit::uninit() })
+    pub fn new(context: Context, track: Arc<Track>, spare: Spare) -> Arc<Self> {
+        Arc::new(Self { context, track, spare, _padding: MaybeUninit::uninit() })
     }
 }
 

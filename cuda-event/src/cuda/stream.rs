@@ -3,6 +3,8 @@
 use super::Context;
 use super::context::Entered;
 use super::handle::{Handle, PeerContext};
+use super::marker::Node;
+use super::pool::Spare;
 use super::route::{Route, Track};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
@@ -25,8 +27,8 @@ pub trait AsStream {
 #[doc(alias = "CUstream", alias = "cudaStream_t", alias = "cv::cuda::Stream")]
 #[doc(alias = "cuStreamDestroy", alias = "cudaStreamDestroy")]
 pub struct Stream {
-    /// `None` only inside `into_raw`.
-    raw: Option<Handle<CUstream>>,
+    /// Null only inside `into_raw`.
+    raw: Handle<CUstream>,
     route: Arc<Route>,
 }
 
@@ -59,23 +61,21 @@ impl Stream {
     /// `raw` must be a stream created in `context` that nothing else will destroy. The default
     /// streams can only be borrowed.
     pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Self {
-        let route = Route::new(context.clone(), Track::new());
-        Self { raw: Some(Handle(raw)), route }
+        let route = Route::new(context.clone(), Track::new(), Spare::new(true));
+        Self { raw: Handle(raw), route }
     }
 
     /// Gives the handle away. The caller must destroy it, and keep its context alive until then.
     #[must_use = "the stream leaks unless it is destroyed"]
     pub fn into_raw(mut self) -> CUstream {
-        let raw = self.as_raw();
-        self.raw = None;
-        raw
+        std::mem::replace(&mut self.raw.0, std::ptr::null_mut())
     }
 
     /// Returns the driver's handle, which is valid while `self` is.
     #[inline]
     #[doc(alias = "cudaPtr", alias = "getStream")]
     pub fn as_raw(&self) -> CUstream {
-        self.raw.map_or(std::ptr::null_mut(), |raw| raw.0)
+        self.raw.0
     }
 
     /// Returns the stream's context.
@@ -86,9 +86,10 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let Some(raw) = self.raw {
+        self.route.spare.close().into_iter().for_each(Node::retire);
+        if !self.raw.0.is_null() {
             // SAFETY: we own the handle, and its context is still held.
-            let _ = unsafe { driver!(cuStreamDestroy(raw.0)) };
+            let _ = unsafe { driver!(cuStreamDestroy(self.raw.0)) };
         }
     }
 }
@@ -149,9 +150,15 @@ impl<'a> BorrowedStream<'a> {
     /// Makes the context current if the handle is a default stream's, which names none.
     #[inline]
     pub(super) fn enter(self) -> Result<Option<Entered<'a>>> {
-        if self.raw.0.addr() > CU_STREAM_PER_THREAD.addr() {
+        // Our own streams are told by their type, so that the test compiles away.
+        if matches!(self.home, Home::Ours(_)) || self.raw.0.addr() > CU_STREAM_PER_THREAD.addr() {
             return Ok(None);
         }
+        self.enter_context().map(Some)
+    }
+
+    #[inline(never)]
+    fn enter_context(self) -> Result<Entered<'a>> {
         let context = match self.home {
             Home::Ours(route) => route.context.as_raw(),
             Home::Thread(_, owner) if owner != thread::current().id() => {
@@ -162,7 +169,7 @@ impl<'a> BorrowedStream<'a> {
             Home::Peer(peer) => peer.raw(),
         };
         // SAFETY: the home keeps the context alive for 'a.
-        unsafe { Entered::new(context) }.map(Some)
+        unsafe { Entered::new(context) }
     }
 
     pub(crate) fn context(self) -> Result<Context> {
@@ -171,6 +178,11 @@ impl<'a> BorrowedStream<'a> {
             Home::Context(context) | Home::Thread(context, _) => Ok(context.clone()),
             Home::Peer(peer) => Context::of_peer(peer),
         }
+    }
+
+    #[inline]
+    pub(super) fn take_spare(self) -> Option<triomphe::UniqueArc<Node>> {
+        if let Home::Ours(route) = self.home { route.spare.take() } else { None }
     }
 
     /// The caller has entered the stream, and has seen that it is not capturing.
@@ -185,7 +197,7 @@ impl<'a> BorrowedStream<'a> {
         unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }?;
         let context = self.context()?;
         let track = context.state().tracks.get(id);
-        Ok(Route::new(context, track))
+        Ok(Route::new(context, track, Spare::new(false)))
     }
 }
 

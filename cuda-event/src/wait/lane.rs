@@ -22,7 +22,7 @@ pub struct Lane {
 }
 
 /// Where a marker stands in its lane.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Place {
     /// The tickets handed out while it was recorded, its own first. A marker whose own ticket is
     /// past this range was certainly recorded later.

@@ -197,17 +197,16 @@ fn a_failed_command_is_held_until_the_rest_of_what_it_waited_for_has_ended() -> 
 fn a_failed_command_is_held_until_another_librarys_earlier_work_has_ended() -> Outcome {
     let device = device();
     for _ in 0..20 {
+        let queue = Queue::new(&device.context)?;
         let theirs = opencl3::event::create_user_event(device.context.as_raw()).unwrap();
         // SAFETY: both events are ours, and the list is one live event.
         let (gate, earlier) = unsafe {
-            let earlier = opencl3::command_queue::enqueue_marker_with_wait_list(
-                device.queue.as_raw(),
-                1,
-                &theirs,
-            );
+            let earlier =
+                opencl3::command_queue::enqueue_marker_with_wait_list(queue.as_raw(), 1, &theirs);
             (Event::from_raw(theirs)?, Event::from_raw(earlier.unwrap())?)
         };
-        drop(device.held());
+        let failing = UserEvent::new(&device.context)?;
+        drop((queue.marker(&[failing.event()])?, failing));
         opencl3::event::set_user_event_status(gate.as_raw(), 0).unwrap();
         assert!(earlier.wait_timeout(LONG)?);
     }

@@ -43,7 +43,7 @@ fn markers_are_pooled_up_to_a_bound_and_freed_with_the_context() -> Outcome {
     let stream = Stream::new(&Context::primary(0)?)?;
     assert_eq!(sim.counted("cuEventCreate", || (0..1000).for_each(|_| drop(stream.mark()))), 1);
     drop((0..3000).map(|_| (stream.mark(), stream.mark_timed())).collect::<Vec<_>>());
-    assert_eq!(sim.count("events"), 512 + 2048);
+    assert_eq!(sim.count("events"), 1 + 512 + 2048);
     drop(stream);
     sim.assert_nothing_is_left();
     Ok(())
@@ -107,6 +107,20 @@ fn a_cancelled_future_leaves_the_reactor_nothing_of_its_context() -> Outcome {
         std::thread::sleep(Duration::from_micros(round % 50));
         drop((future, marker, event, gate, stream, ctx));
         assert_eq!((sim.count("events"), sim.count("retains")), (0, 0));
+    }
+    Ok(())
+}
+
+#[test]
+fn markers_dropped_while_their_stream_is_leave_nothing() -> Outcome {
+    let sim = sim();
+    for _ in 0..500 {
+        let stream = Stream::new(&Context::primary(0)?)?;
+        let markers = [stream.mark()?, stream.mark()?];
+        let other = std::thread::spawn(|| drop(markers));
+        drop((stream.mark()?, stream));
+        other.join().unwrap();
+        sim.assert_nothing_is_left();
     }
     Ok(())
 }

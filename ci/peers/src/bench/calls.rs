@@ -80,6 +80,14 @@ pub fn run(gpu: &Gpu) -> Result {
         interleaved(ROUNDS, drain, [&|| each(CALLS, || streams.cudarc.mark().unwrap())]);
     note("mark + drop on a cudarc stream", format!("{foreign:.0} ns"));
 
+    let (stream, context) = (streams.cudarc.cu_stream().cast(), gpu.ctx.as_raw());
+    // SAFETY: the handles are alive, and the pointers are to temporaries.
+    let ids = || unsafe { (sys::cuStreamGetId(stream, &mut 0), sys::cuCtxGetId(context, &mut 0)) };
+    let [ids, count] =
+        interleaved(ROUNDS, drain, [&|| each(CALLS, ids), &|| each(CALLS, || gpu.ctx.clone())]);
+    note("asking the driver for a stream's and a context's identity", format!("{ids:.0} ns"));
+    note("counting a reference to the context, up and down", format!("{count:.1} ns"));
+
     // The 128 markers after a wait also read the clock.
     let wait = || {
         gpu.kernels.spin(&streams.ours, Duration::from_micros(20)).unwrap();
