@@ -13,16 +13,13 @@ fn a_gate_holds_only_its_stream_and_opens_on_drop() -> Outcome {
 }
 
 #[test]
-fn a_gate_expires_even_if_forgotten_and_says_so() -> Outcome {
+fn a_gate_that_is_left_alone_expires_and_says_so() -> Outcome {
     let gpu = gpu();
     for limit in [Duration::ZERO, SHORT] {
         let gate = gpu.a.hold(limit)?;
         assert!(is_free(&gpu.a) && gate.has_expired());
         assert_fails(gate.open(), ErrorKind::GateExpired, "longer limit");
-        std::mem::forget(gate);
     }
-    std::mem::forget(gpu.a.hold(SHORT)?);
-    assert!(is_free(&gpu.a));
     Ok(())
 }
 

@@ -23,7 +23,7 @@ fn scopes_nest_wait_and_sit_on_the_hosts_clock() -> Outcome {
     drop(inner);
     b.wait_for(&outer.end()?)?;
     drop((b.scope("after")?, host));
-    assert!(!profiler.wait_timeout(SHORT)?);
+    assert!(!profiler.wait_timeout(10 * SHORT)?);
     assert_eq!(profiler.snapshot()?.pending(), 3);
     let opened = Instant::now();
     gate.open()?;
@@ -33,7 +33,8 @@ fn scopes_nest_wait_and_sit_on_the_hosts_clock() -> Outcome {
         .map(|name| profile.spans().iter().find(|span| span.name() == name).unwrap());
     assert_eq!((host.track(), outer.track(), after.track()), (None, Some("a"), Some("b")));
     assert!(SHORT <= inner.duration() && inner.duration() < outer.duration());
-    let slack = Duration::from_micros(100);
+    // The benchmarks measure how close it is. This only tells queuing from running.
+    let slack = SHORT;
     assert!(outer.start() <= inner.start() + slack && end(outer) <= after.start() + slack);
     assert!(
         opened - profile.epoch() <= outer.start() + slack
