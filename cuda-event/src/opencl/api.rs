@@ -39,7 +39,9 @@ macro_rules! entry_points {
 
 entry_points! {
     clGetPlatformIDs: clGetPlatformIDs_t,
+    clGetPlatformInfo: clGetPlatformInfo_t,
     clGetDeviceIDs: clGetDeviceIDs_t,
+    clGetDeviceInfo: clGetDeviceInfo_t,
     clCreateContext: clCreateContext_t,
     clRetainContext: clRetainContext_t,
     clReleaseContext: clReleaseContext_t,

@@ -4,6 +4,10 @@
 //! list and queuing must not overlap with failing. It also aborts if a command that fails is
 //! released before everything that it waits for has ended. So while one of our user events is
 //! unset, our commands are held, together with what they wait for.
+//!
+//! The earlier work in a queue has no event, so a marker of our own, a tail, stands for it. PoCL
+//! aborts if one dependency of a command ends just as another fails, and on an idle queue a tail
+//! ends at once. So failing lets such tails end first.
 
 use super::{Event, Status};
 use crate::error::Result;
@@ -14,6 +18,10 @@ use opencl_sys::cl_context;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, RwLock};
+use std::time::{Duration, Instant};
+
+/// A tail that takes longer is behind other queues' work, and is unlikely to end just then.
+const LONGEST_TAIL: Duration = Duration::from_secs(1);
 
 /// Written to fail an event. Read to queue a command or release one that is held.
 static FAILING: RwLock<()> = RwLock::new(());
@@ -30,6 +38,8 @@ struct Account {
     unset: usize,
     held: Vec<Event>,
     kept_at_last_look: usize,
+    /// Tails with nothing ahead of them. Each is our only reference to its event.
+    ending: Vec<Event>,
 }
 
 fn guarded<Guard, T>(lock: impl FnOnce() -> Guard, work: impl FnOnce() -> T) -> T {
@@ -53,8 +63,9 @@ pub(super) fn enqueue(
         let earlier = if may_fail_early { earlier_work()? } else { None };
         let event = enqueue();
         let mut accounts = unpoisoned(ACCOUNTS.lock());
-        let involved = after.iter().chain(&earlier).chain(&event).cloned();
-        let _complete = accounts.get_mut(&context.addr()).map(|account| account.hold(involved));
+        let _ended = accounts.get_mut(&context.addr()).map(|account| {
+            (account.hold(after.iter().chain(&event).cloned()), account.hold_tail(earlier))
+        });
         drop(accounts);
         event
     })
@@ -66,7 +77,15 @@ pub(super) fn user_event_made(context: usize) {
 
 pub(super) fn settle(context: usize, fails: bool, set: impl FnOnce() -> Result<()>) -> Result<()> {
     fork::check("clSetUserEventStatus")?;
-    let outcome = if fails { guarded(|| FAILING.write(), set) } else { set() };
+    let outcome = if fails {
+        let fail = || {
+            let_tails_end(context);
+            set()
+        };
+        guarded(|| FAILING.write(), fail)
+    } else {
+        set()
+    };
     let read = || FAILING.read();
     guarded(read, || {
         let mut accounts = unpoisoned(ACCOUNTS.lock());
@@ -81,7 +100,33 @@ pub(super) fn settle(context: usize, fails: bool, set: impl FnOnce() -> Result<(
     outcome
 }
 
+fn let_tails_end(context: usize) {
+    let take = |account: &mut Account| std::mem::take(&mut account.ending);
+    let mut tails = unpoisoned(ACCOUNTS.lock()).get_mut(&context).map(take).unwrap_or_default();
+    let deadline = Instant::now() + LONGEST_TAIL;
+    while tails.iter().any(driver_holds) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    tails.retain(driver_holds);
+    let mut accounts = unpoisoned(ACCOUNTS.lock());
+    accounts.get_mut(&context).into_iter().for_each(|account| account.held.append(&mut tails));
+}
+
+/// PoCL says that an event is complete before it tells the dependents, and lets go of it after.
+fn driver_holds(tail: &Event) -> bool {
+    tail.reference_count().is_ok_and(|count| count > 1)
+}
+
 impl Account {
+    /// Returns tails that have ended, to be released outside the lock.
+    fn hold_tail(&mut self, tail: Option<Event>) -> Vec<Event> {
+        let (ending, ended) = self.ending.drain(..).partition(driver_holds);
+        self.ending = ending;
+        let is_queued = |tail: &Event| matches!(tail.status(), Ok(Status::Queued));
+        if tail.as_ref().is_some_and(is_queued) { &mut self.held } else { &mut self.ending }
+            .extend(tail);
+        ended
+    }
     /// Returns commands that are complete, to be released outside the lock.
     fn hold(&mut self, events: impl Iterator<Item = Event>) -> Vec<Event> {
         self.held.extend(events);

@@ -125,9 +125,9 @@ impl Queue {
         })
     }
 
-    /// An event for all the work so far, if later commands wait for that.
+    /// An event for all the work so far, if later commands wait for that and the ledger needs one.
     fn in_order_tail(&self) -> Result<Option<Event>> {
-        if self.flags()?.contains(QueueFlags::OUT_OF_ORDER) {
+        if self.flags()?.contains(QueueFlags::OUT_OF_ORDER) || !self.is_pocl()? {
             return Ok(None);
         }
         let mut raw = null_mut();
@@ -136,6 +136,16 @@ impl Queue {
             cl!(clEnqueueMarkerWithWaitList(self.as_raw(), 0, null(), &mut raw))?;
             Event::from_raw(raw).map(Some)
         }
+    }
+
+    fn is_pocl(&self) -> Result<bool> {
+        let device = self.raw_device()?;
+        // SAFETY: `self` keeps the device alive, and each type fits its property.
+        let name = unsafe {
+            let platform = cl_info!(clGetDeviceInfo(device, CL_DEVICE_PLATFORM) -> cl_platform_id)?;
+            cl_info!(clGetPlatformInfo(platform, CL_PLATFORM_NAME) -> [u8; 64])
+        };
+        Ok(name.is_ok_and(|name| name.starts_with(b"Portable Computing Language")))
     }
 
     pub(crate) fn raw_device(&self) -> Result<cl_device_id> {

@@ -212,3 +212,15 @@ fn a_failed_command_is_held_until_another_librarys_earlier_work_has_ended() -> O
     }
     Ok(())
 }
+
+#[test]
+fn failing_just_after_queuing_on_an_idle_queue_does_not_abort() -> Outcome {
+    let device = device();
+    for _ in 0..2000 {
+        let (queue, user) = (Queue::new(&device.context)?, UserEvent::new(&device.context)?);
+        let marker = queue.marker(&[user.event()])?;
+        drop(user);
+        assert_fails(marker.wait_timeout(LONG), ErrorKind::CommandFailed, "dropped unset");
+    }
+    Ok(())
+}
