@@ -13,6 +13,14 @@ use xshell::{Shell, cmd};
 
 const FEATURES: [&str; 4] = ["", "opencl", "serde", "trace"];
 const EXAMPLES_ON_SIM: [&str; 5] = ["server", "graph", "processes", "whole_context", "opencl3"];
+const NOT_FOR_VALGRIND: [&str; 3] = [
+    // All that the parent's other threads held counts as lost in the child.
+    "the_child_of_a_fork",
+    // It counts CPU time, which valgrind multiplies.
+    "sleeping_waits_leave_the_core_idle",
+    // Valgrind runs one thread at a time, so this would take many minutes.
+    "a_thousand_global_captures",
+];
 const PYTHON: [&str; 2] =
     ["cuda-event/tests/cuda/torch_peer.py", "ci/peers/src/bench/reference.py"];
 
@@ -86,6 +94,9 @@ fn loaded(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p xtask").run()?;
     with_libraries(cargo(sh, "test -q -p cuda-event-sys --no-default-features"), &[sim])?.run()?;
     with_libraries(cargo(sh, &format!("test -q {LOADED}")), &[sim])?.run()?;
+    let manual =
+        cargo(sh, "test -q -p consumer --doc --features cuda-event/opencl,cuda-event/trace");
+    with_libraries(manual, &[sim])?.run()?;
     let on_old_driver = cargo(
         sh,
         &format!("test -q {LOADED} --test cuda --test sim -- events:: contexts:: entry_point"),
@@ -164,6 +175,7 @@ fn needs(sh: &Shell, program: &Path, expected: &[&str]) -> Result<()> {
 fn with_peers(sh: &Shell, sim: &Path) -> Result<()> {
     peers(sh, "clippy -q --all-targets -- -D warnings")?.run()?;
     with_libraries(peers(sh, "test -q --test owners -- --test-threads=1")?, &[sim])?.run()?;
+    with_libraries(peers(sh, "test -q --doc")?, &[sim])?.run()?;
     for example in ["cudarc", "cuda_core"] {
         with_libraries(peers(sh, &format!("run -q --example {example}"))?, &[sim])?.run()?;
     }
@@ -173,8 +185,9 @@ fn with_peers(sh: &Shell, sim: &Path) -> Result<()> {
 fn valgrind(sh: &Shell, sim: &Path) -> Result<()> {
     install::program(sh, "valgrind")?;
     let suite = &executables(cargo(sh, &format!("build -q {LOADED} --test cuda")))?["cuda"];
-    let options = "-q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite --fair-sched=yes --child-silent-after-fork=yes";
+    let options = "-q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite --fair-sched=yes ";
     let command =
         cmd!(sh, "valgrind").args(options.split(' ')).arg(suite).args(["-q", "--test-threads=1"]);
-    Ok(with_libraries(command, &[sim])?.run()?)
+    let skips = NOT_FOR_VALGRIND.into_iter().flat_map(|test| ["--skip", test]);
+    Ok(with_libraries(command.args(skips), &[sim])?.run()?)
 }

@@ -6,3 +6,24 @@ unsafe extern "C" {
     pub fn consumer_follow(stream: CUstream, from_rust: CUevent, to_rust: *mut CUevent)
     -> CUresult;
 }
+
+/// Makes the examples in the manual doc tests. ci/peers has the page that needs other crates.
+macro_rules! pages {
+    ($($name:ident: $file:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../../", $file))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    contexts: "docs/contexts.md",
+    errors: "docs/errors.md",
+    graphs: "docs/graphs.md",
+    opencl: "docs/opencl.md",
+    processes: "docs/processes.md",
+    runtime: "docs/runtime.md",
+    timing: "docs/timing.md",
+    waiting: "docs/waiting.md",
+}

@@ -39,8 +39,7 @@ pub(super) struct TightSlack {
 #[cfg(target_os = "linux")]
 impl TightSlack {
     pub fn new() -> Self {
-        // SAFETY: this request takes no pointer, and reads a setting of this thread.
-        let tight = Self { previous: unsafe { libc::prctl(libc::PR_GET_TIMERSLACK) } };
+        let tight = Self { previous: Self::request(libc::PR_GET_TIMERSLACK, 0) };
         tight.set(1);
         tight
     }
@@ -48,9 +47,14 @@ impl TightSlack {
     fn set(&self, nanoseconds: libc::c_int) {
         // A slack that could not be read could not be restored.
         if self.previous > 1 {
-            // SAFETY: this request takes no pointer, and changes a setting of this thread.
-            unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, nanoseconds as libc::c_ulong) };
+            Self::request(libc::PR_SET_TIMERSLACK, nanoseconds as libc::c_ulong);
         }
+    }
+
+    fn request(request: libc::c_int, value: libc::c_ulong) -> libc::c_int {
+        const UNUSED: libc::c_ulong = 0;
+        // SAFETY: the slack requests take no pointer, and all that libc reads is given.
+        unsafe { libc::prctl(request, value, UNUSED, UNUSED, UNUSED) }
     }
 }
 
