@@ -44,7 +44,7 @@ fn lateness(bench: &str) -> Result<String> {
         .margin(16)
         .x_label_area_size(44)
         .y_label_area_size(60)
-        .build_cartesian_2d(0.0..120.0, (0.5..1000.0).log_scale())?;
+        .build_cartesian_2d(0.0..110.0, (0.5..1000.0).log_scale())?;
     chart
         .configure_mesh()
         .max_light_lines(0)
