@@ -185,9 +185,11 @@ fn with_peers(sh: &Shell, sim: &Path) -> Result<()> {
 fn valgrind(sh: &Shell, sim: &Path) -> Result<()> {
     install::program(sh, "valgrind")?;
     let suite = &executables(cargo(sh, &format!("build -q {LOADED} --test cuda")))?["cuda"];
-    let options = "-q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite --fair-sched=yes ";
-    let command =
-        cmd!(sh, "valgrind").args(options.split(' ')).arg(suite).args(["-q", "--test-threads=1"]);
+    let options = "-q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite --fair-sched=yes";
+    let command = cmd!(sh, "valgrind")
+        .args(options.split_whitespace())
+        .arg(suite)
+        .args(["-q", "--test-threads=1"]);
     let skips = NOT_FOR_VALGRIND.into_iter().flat_map(|test| ["--skip", test]);
     Ok(with_libraries(command.args(skips), &[sim])?.run()?)
 }

@@ -137,8 +137,8 @@ fn public_api(sh: &Shell, baseline: &str) -> Result<()> {
             .run()?;
     }
     // No version may break a program, so every release is checked as a minor one.
-    let check =
-        "semver-checks --release-type minor --only-explicit-features --baseline-rev".split(' ');
+    let check = "semver-checks --release-type minor --only-explicit-features --baseline-rev"
+        .split_whitespace();
     for (name, features) in CRATES.into_iter().zip([None, Some("--features=opencl,serde,trace")]) {
         let check = check.clone();
         cmd!(sh, "{tools}/bin/cargo-semver-checks {check...} {baseline} -p {name} {features...}")
