@@ -9,7 +9,7 @@ use super::{BorrowedStream, Context, EventFlags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUevent;
-use crate::wait::{Completion, Lane, Place, Sealed, Source, awaitable};
+use crate::wait::{Completion, Lane, Place, Sealed, Source, awaitable, completes_as_source};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -179,18 +179,7 @@ impl Source for Marker {
     }
 }
 
-impl Sealed for Marker {
-    #[inline]
-    fn borrowed_source(&self) -> &dyn Source {
-        self
-    }
-
-    fn shared_source(&self) -> Arc<dyn Source> {
-        Arc::new(self.clone())
-    }
-}
-
-impl Completion for Marker {}
+completes_as_source!(Marker);
 awaitable!(Marker);
 
 impl fmt::Debug for Marker {

@@ -2,8 +2,7 @@
 
 use super::{Event, Status, codes};
 use crate::error::{Error, Result};
-use crate::wait::{Completion, Sealed, Source, awaitable};
-use std::sync::Arc;
+use crate::wait::{Completion, Source, awaitable, completes_as_source};
 
 /// The calls of one poll, apart from the driver so that a test can see their order.
 trait Polled {
@@ -87,23 +86,8 @@ impl Source for Milestone {
     }
 }
 
-macro_rules! completion {
-    ($($type:ty),*) => {$(
-        impl Sealed for $type {
-            fn borrowed_source(&self) -> &dyn Source {
-                self
-            }
-
-            fn shared_source(&self) -> Arc<dyn Source> {
-                Arc::new(self.clone())
-            }
-        }
-
-        impl Completion for $type {}
-    )*};
-}
-
-completion!(Event, Milestone);
+completes_as_source!(Event);
+completes_as_source!(Milestone);
 awaitable!(Event);
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ mod threads;
 
 pub(crate) use callbacks::{drop_later, drop_off_reactor};
 pub use completion::Completion;
-pub(crate) use completion::{Sealed, Source, awaitable};
+pub(crate) use completion::{Sealed, Source, awaitable, completes_as_source};
 pub use future::WaitFuture;
 pub(crate) use lane::{Lane, Place};
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
