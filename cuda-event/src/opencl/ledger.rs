@@ -127,6 +127,7 @@ impl Account {
             .extend(tail);
         ended
     }
+
     /// Returns commands that are complete, to be released outside the lock.
     fn hold(&mut self, events: impl Iterator<Item = Event>) -> Vec<Event> {
         self.held.extend(events);

@@ -61,13 +61,11 @@ impl UserEvent {
     }
 
     fn set(&mut self, status: i32) -> Result<()> {
-        let Some(context) = self.unset_in else { return Ok(()) };
-        let outcome = ledger::settle(context, status < 0, || {
+        let Some(context) = self.unset_in.take() else { return Ok(()) };
+        ledger::settle(context, status < 0, || {
             // SAFETY: `self` keeps the event alive through any callback that this runs.
             unsafe { cl!(clSetUserEventStatus(self.event.as_raw(), status)) }
-        });
-        self.unset_in = None;
-        outcome
+        })
     }
 }
 

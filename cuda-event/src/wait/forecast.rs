@@ -33,19 +33,19 @@ impl Forecast {
             if claimed[first] {
                 continue;
             }
-            let members = (first..samples.len())
-                .filter(|&other| !claimed[other] && samples[other].low <= sample.high + SPREAD);
+            let earlier_claims = claimed;
+            let members = (first..samples.len()).filter(|&other| {
+                !earlier_claims[other] && samples[other].low <= sample.high + SPREAD
+            });
             if members.clone().count() < quorum {
                 forecast.stray.get_or_insert(sample.high);
                 continue;
             }
             // Only the inner bounds count, so a late wake-up never teaches a later one.
             let mut latest = Duration::ZERO;
-            for other in first..samples.len() {
-                if !claimed[other] && samples[other].low <= sample.high + SPREAD {
-                    claimed[other] = true;
-                    latest = latest.max(samples[other].low);
-                }
+            for member in members {
+                claimed[member] = true;
+                latest = latest.max(samples[member].low);
             }
             forecast.spikes[forecast.count] =
                 Bounds { low: latest.min(sample.high), high: latest.max(sample.high) };

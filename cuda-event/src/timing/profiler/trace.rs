@@ -125,7 +125,8 @@ impl<W: Write> Trace<W> {
             } else {
                 row = match extra_rows.peek() {
                     Some(&Reverse((free_from, row))) if free_from <= start => {
-                        extra_rows.pop().map_or(row, |_| row)
+                        extra_rows.pop();
+                        row
                     }
                     _ => self.new_row(process, name)?,
                 };
