@@ -1,6 +1,6 @@
 //! `cargo xtask release`
 
-use crate::cargo::{cargo, simulated_driver, with_toolkit};
+use crate::cargo::{LINKED, cargo, simulated_driver, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::packages::{self, CRATES};
 use crate::{bindings, target_dir};
@@ -112,7 +112,7 @@ fn bumped(manifest: &str, changelog: &str, version: &Version) -> Result<(String,
 fn oldest_rust(sh: &Shell) -> Result<()> {
     let oldest = field(&sh.read_file("Cargo.toml")?.parse()?, &["package", "rust-version"])?;
     let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
-    let features = ["-p", "cuda-event", "--features", "opencl,serde,trace"];
+    let features = LINKED.split_whitespace();
     let check = if install::succeeds(cmd!(
         sh,
         "rustup toolchain install --profile minimal --no-self-update {oldest}"

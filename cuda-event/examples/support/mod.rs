@@ -4,7 +4,7 @@
 
 #![allow(dead_code)]
 
-use cuda_event::{AsStream, Context, Error, check_driver, sys};
+use cuda_event::{AsStream, Context, Error, sys};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{from_mut, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -220,9 +220,7 @@ impl Graph {
 
     pub fn launch(&self, stream: impl AsStream) -> Result<(), Error> {
         // SAFETY: both handles are alive.
-        check_driver("cuGraphLaunch", unsafe {
-            sys::cuGraphLaunch(self.0, stream.as_stream().as_raw())
-        })
+        unsafe { cuda!(cuGraphLaunch(self.0, stream.as_stream().as_raw())) }
     }
 }
 

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 const ROUNDS: usize = 101;
 const CALLS: u32 = 500;
-const UNTIMED: u32 = 2;
 
 /// One stream of each library.
 struct Streams {
@@ -129,7 +128,7 @@ fn on_eight_threads(gpu: &Gpu) -> [f64; 4] {
 }
 
 fn event_operations(gpu: &Gpu, streams: &Streams, flags: EventFlags) -> Result {
-    let timed = flags.bits() != UNTIMED;
+    let timed = flags != EventFlags::DISABLE_TIMING;
     let cudarc_flags = Some(if timed {
         CudarcFlags::CU_EVENT_DEFAULT
     } else {

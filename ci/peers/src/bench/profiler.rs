@@ -1,6 +1,6 @@
 //! The profiler's cost, and how well it keeps to the host's clock.
 
-use crate::measure::{each, interleaved, median, percentile, verdict};
+use crate::measure::{each, interleaved, median, micros, percentile, verdict};
 use crate::observer::Observer;
 use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, Profiler, Stream, StreamExt, Track, sys};
@@ -82,8 +82,7 @@ pub fn drift(gpu: &'static Gpu) -> Result {
     }
     let profile = profiler.snapshot()?;
     let ends = profile.spans().iter().map(|span| span.start() + span.duration());
-    let errors: Vec<f64> =
-        ends.zip(seen).map(|(end, seen)| end.abs_diff(seen).as_secs_f64() * 1e6).collect();
+    let errors: Vec<f64> = ends.zip(seen).map(|(end, seen)| micros(end.abs_diff(seen))).collect();
     let (typical, tail, delayed) = (median(&errors), percentile(&errors, 99), errors[200]);
     verdict(
         tail.max(delayed) <= 50.0,

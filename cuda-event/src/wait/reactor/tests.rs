@@ -34,14 +34,18 @@ impl World {
         self.reactor.register(work, None, Notify::Task(slot.clone(), index), self.clock.now())
     }
 
+    fn serve_once(&self) {
+        let mut jobs = Vec::new();
+        self.reactor.next_jobs(&mut jobs, &self.clock);
+        self.reactor.run_jobs(&mut jobs, &self.clock);
+    }
+
     /// A lost wake-up leaves this asleep, which loom reports as a deadlock.
     fn serve_until_last_holder_of(&self, work: &Arc<dyn Source>) -> thread::JoinHandle<()> {
         let (world, work) = (self.clone(), Arc::downgrade(work));
         thread::spawn(move || {
-            let mut jobs = Vec::new();
             while work.strong_count() > 0 {
-                world.reactor.next_jobs(&mut jobs, &world.clock);
-                world.reactor.run_jobs(&mut jobs, &world.clock);
+                world.serve_once();
             }
         })
     }
@@ -85,20 +89,15 @@ fn cancelling_the_oldest_mid_poll_strands_no_later_marker() {
             0,
         );
         let later = world.finished_work();
-        let (mut jobs, poller) = (Vec::new(), world.clone());
+        let poller = world.clone();
         world.register(later, &slot, 1);
-        let first_poll = thread::spawn(move || {
-            poller.reactor.next_jobs(&mut jobs, &poller.clock);
-            poller.reactor.run_jobs(&mut jobs, &poller.clock);
-        });
+        let first_poll = thread::spawn(move || poller.serve_once());
         world.reactor.cancel(oldest, world.clock.now());
         first_poll.join().unwrap();
         let due = world.reactor.table.lock().unwrap().next_due();
         if let Some(due) = due {
             assert!(due <= world.clock.now());
-            let mut jobs = Vec::new();
-            world.reactor.next_jobs(&mut jobs, &world.clock);
-            world.reactor.run_jobs(&mut jobs, &world.clock);
+            world.serve_once();
         }
         assert_eq!((ending(&slot), Arc::strong_count(&cancelled)), (1, 1));
         world.assert_idle();
