@@ -5,7 +5,7 @@ use crate::cargo::{
 };
 use crate::install::{self, MAIN_TOOLKIT, OTHER_TOOLKITS};
 use crate::peers::peers;
-use crate::{bindings, packages};
+use crate::{bindings, opencl, packages};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use std::path::Path;
@@ -42,7 +42,7 @@ pub enum Stage {
 
 pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
     install::libclang(sh)?;
-    install::pocl(sh)?;
+    opencl::install_pocl(sh)?;
     let sim = simulated_driver(sh, false)?;
     for stage in
         Stage::value_variants().iter().filter(|stage| chosen.is_empty() || chosen.contains(stage))

@@ -2,7 +2,7 @@
 
 use crate::{layout::Toolkit, target_dir};
 use anyhow::{Context, Result, anyhow, bail};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
 /// The toolkit that the committed bindings come from.
@@ -18,7 +18,7 @@ const MANAGERS: [(&str, &str); 4] = [
 ];
 
 /// Installs `what`, given its packages for each of [`MANAGERS`].
-fn system_package(sh: &Shell, what: &str, packages: [&str; 4]) -> Result<()> {
+pub fn system_package(sh: &Shell, what: &str, packages: [&str; 4]) -> Result<()> {
     let ((manager, verb), packages) = MANAGERS
         .into_iter()
         .zip(packages)
@@ -44,7 +44,7 @@ pub fn succeeds(command: xshell::Cmd<'_>) -> bool {
 }
 
 /// Whether the system's loader knows a library whose name starts with `name`.
-fn has_library(sh: &Shell, name: &str) -> bool {
+pub fn has_library(sh: &Shell, name: &str) -> bool {
     let listing = cmd!(sh, "/sbin/ldconfig -p").read().unwrap_or_default();
     listing.lines().any(|line| line.trim_start().starts_with(name))
 }
@@ -56,24 +56,6 @@ pub fn libclang(sh: &Shell) -> Result<()> {
         return Ok(());
     }
     system_package(sh, "libclang", ["libclang-dev", "clang-devel", "clang", "clang-devel"])
-}
-
-/// Installs PoCL, unless there is some OpenCL driver already.
-pub fn opencl(sh: &Shell) -> Result<()> {
-    let has_driver = sh.read_dir("/etc/OpenCL/vendors").is_ok_and(|drivers| !drivers.is_empty());
-    if has_driver && has_library(sh, "libOpenCL.so.1") {
-        return Ok(());
-    }
-    pocl(sh)
-}
-
-pub fn pocl(sh: &Shell) -> Result<()> {
-    if Path::new("/etc/OpenCL/vendors/pocl.icd").is_file() && has_library(sh, "libOpenCL.so.1") {
-        return Ok(());
-    }
-    let packages =
-        ["pocl-opencl-icd ocl-icd-libopencl1", "pocl ocl-icd", "pocl ocl-icd", "pocl libOpenCL1"];
-    system_package(sh, "PoCL (OpenCL on the CPU)", packages)
 }
 
 /// Installs a program whose package has the program's name.

@@ -13,6 +13,7 @@ mod bundle;
 mod cargo;
 mod checks;
 mod install;
+mod opencl;
 mod packages;
 mod peers;
 mod plots;
@@ -81,7 +82,7 @@ fn demo(sh: &Shell) -> Result<()> {
     ))?;
     let (device, demo) = (&built["device"], &built["demo"]);
     if !install::succeeds(cmd!(sh, "{device}")) {
-        install::opencl(sh)?;
+        opencl::install_any_driver(sh)?;
     }
     Ok(cmd!(sh, "{demo}").quiet().run()?)
 }
