@@ -1,8 +1,5 @@
 //! Awaits and times work on a cuda-core stream, and gives a cuda-core event a deadline.
 
-#[path = "../../../cuda-event/examples/support/mod.rs"]
-mod support;
-
 use cuda_event::{Completion, Context, Event, StreamExt, Timeline};
 use std::sync::Arc;
 use std::time::Duration;

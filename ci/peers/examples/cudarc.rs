@@ -1,8 +1,5 @@
 //! Awaits and times work on a cudarc stream, and gives a cudarc event a deadline.
 
-#[path = "../../../cuda-event/examples/support/mod.rs"]
-mod support;
-
 use cuda_event::{Completion, Context, Event, StreamExt, Timeline};
 use std::sync::Arc;
 use std::time::Duration;

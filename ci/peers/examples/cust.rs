@@ -1,8 +1,5 @@
 //! Times work on a cust stream. Any crate that exposes its raw handles can be used this way.
 
-#[path = "../../../cuda-event/examples/support/mod.rs"]
-mod support;
-
 use cuda_event::{BorrowedStream, Context, Timeline};
 use cust::stream::{Stream, StreamFlags};
 use std::time::Duration;

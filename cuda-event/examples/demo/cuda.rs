@@ -1,9 +1,9 @@
 //! The demo's memory and kernel, through the CUDA driver.
 
-use crate::support::{self, Kernels, Pinned, cuda};
 use crate::{CHUNKS, Device, Result};
 use cuda_event::{Context, Stream, sys};
 use std::ptr::from_mut;
+use support::{Kernels, Pinned, cuda};
 
 const THREADS: u32 = 256;
 

@@ -3,8 +3,6 @@
 
 mod cuda;
 mod opencl;
-#[path = "../support/mod.rs"]
-mod support;
 
 use cuda_event::{Completion, ErrorKind, Profile, Profiler, ScopeEnd, Timeline};
 use std::time::{Duration, Instant};

@@ -1,6 +1,6 @@
 //! What your CUDA library would do: load kernels, allocate memory and capture graphs.
 //!
-//! The examples, tests and benchmarks share it. Copy it along with an example.
+//! Copy it along with an example. The tests and benchmarks use it as the crate in ci/support.
 
 #![allow(dead_code)]
 
@@ -11,13 +11,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 /// Calls the driver, and names the call in any error. Use it inside `unsafe`.
+#[macro_export]
 macro_rules! cuda {
     ($function:ident($($argument:expr),*)) => {
         cuda_event::check_driver(stringify!($function), cuda_event::sys::$function($($argument),*))
     };
 }
-#[allow(unused_imports)]
-pub(crate) use cuda;
 
 /// Runs `calls` with `context` current, as raw driver calls need.
 pub fn inside<T>(context: &Context, calls: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {

@@ -4,8 +4,6 @@
 
 #[path = "../harness/mod.rs"]
 mod harness;
-#[path = "../../examples/support/mod.rs"]
-mod support;
 
 mod benchmark;
 mod callbacks;

@@ -2,8 +2,6 @@
 
 #[path = "../harness/mod.rs"]
 mod harness;
-#[path = "../../examples/support/mod.rs"]
-mod support;
 
 mod calls;
 mod injection;

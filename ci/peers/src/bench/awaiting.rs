@@ -2,7 +2,7 @@
 
 use crate::measure::{median, micros, note, percentile, process_cpu, verdict};
 use crate::observer::{Observer, Tally};
-use crate::{Gpu, Result, support};
+use crate::{Gpu, Result};
 use cuda_async::device_future::DeviceFuture;
 use cuda_async::device_operation::{ExecutionContext, value, with_context};
 use cuda_event::{AsStream, BorrowedStream, Stream, StreamExt, Timeline};

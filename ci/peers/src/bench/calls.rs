@@ -1,7 +1,6 @@
 //! What single calls cost.
 
 use crate::measure::{each, interleaved, median, near_raw, note, verdict};
-use crate::support::{self, cuda};
 use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, EventFlags, Stream, StreamExt, sys};
 use cudarc::driver::sys::CUevent_flags as CudarcFlags;
@@ -10,6 +9,7 @@ use std::hint::black_box;
 use std::ptr::null_mut;
 use std::sync::Barrier;
 use std::time::Duration;
+use support::cuda;
 
 const ROUNDS: usize = 101;
 const CALLS: u32 = 500;

@@ -2,9 +2,6 @@
 //!
 //! Arguments name the sections to run. With none, all are run.
 
-#[path = "../../../../cuda-event/examples/support/mod.rs"]
-mod support;
-
 mod accuracy;
 mod awaiting;
 mod blocking;

@@ -1,7 +1,6 @@
 //! Measures lateness: a spinning thread sees each kernel's last store, and waiters are timed from it.
 
 use crate::measure::{cpu_time, median, micros, percentile, process_cpu};
-use crate::support::Word;
 use crate::{Gpu, Result};
 use cuda_event::AsStream;
 use std::fmt;
@@ -10,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+use support::Word;
 
 const MOST_KERNELS: usize = 1 << 16;
 
