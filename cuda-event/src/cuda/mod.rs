@@ -16,9 +16,9 @@ mod marker;
 mod pool;
 mod registry;
 mod route;
-mod scratch;
 mod stream;
 mod stream_ext;
+pub(crate) mod timing;
 
 pub use borrowed_event::BorrowedEvent;
 pub use codes::{check_driver, check_runtime};
@@ -28,6 +28,5 @@ pub use flags::EventFlags;
 pub use gate::Gate;
 pub use ipc::IpcHandle;
 pub use marker::{Marker, TimedMarker};
-pub(crate) use scratch::CacheFlusher;
 pub use stream::{AsStream, BorrowedStream, PerThreadStream, Stream};
 pub use stream_ext::{Dependency, StreamExt};

@@ -22,17 +22,16 @@ mod object;
 mod codes;
 mod context;
 mod event;
-mod hold;
 mod info;
 mod ledger;
 mod poll;
 mod profiling;
 mod queue;
+pub(crate) mod timing;
 mod user_event;
 
 pub use context::Context;
 pub use event::Event;
-pub(crate) use hold::Hold;
 pub use info::{CommandType, Status};
 pub use profiling::Timestamps;
 pub use queue::{Queue, QueueFlags};

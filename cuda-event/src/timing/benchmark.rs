@@ -2,7 +2,7 @@
 
 use super::Timeline;
 use super::target::Target;
-use crate::cuda::CacheFlusher;
+use crate::cuda::timing::CacheFlusher;
 use crate::error::{Error, ErrorKind, Result};
 use noise::Noise;
 use std::time::{Duration, Instant};

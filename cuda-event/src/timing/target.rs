@@ -74,7 +74,7 @@ pub(super) enum Stamp {
 pub(super) enum Hold {
     Cuda(Gate),
     #[cfg(feature = "opencl")]
-    OpenCl(opencl::Hold),
+    OpenCl(opencl::timing::Hold),
 }
 
 impl<'a> Target<'a> {
@@ -91,7 +91,7 @@ impl<'a> Target<'a> {
         match self {
             Self::Cuda(stream) => stream.hold(limit).map(Hold::Cuda),
             #[cfg(feature = "opencl")]
-            Self::OpenCl(queue) => opencl::Hold::new(queue, limit).map(Hold::OpenCl),
+            Self::OpenCl(queue) => opencl::timing::Hold::new(queue, limit).map(Hold::OpenCl),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Device memory that is overwritten to empty the L2 cache.
 
-use super::capture::Relaxed;
-use super::{BorrowedStream, Context};
+use crate::cuda::capture::Relaxed;
+use crate::cuda::{BorrowedStream, Context};
 use crate::error::Result;
 use crate::sys::{CUdevice_attribute, CUdeviceptr};
 

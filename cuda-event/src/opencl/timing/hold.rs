@@ -1,7 +1,7 @@
 //! Holds a queue for a limited time, for the benchmark.
 
-use super::{Queue, UserEvent};
 use crate::error::{Error, ErrorKind, Result};
+use crate::opencl::{Queue, UserEvent};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;

@@ -1,0 +1,5 @@
+//! What timing needs of OpenCL.
+
+mod hold;
+
+pub(crate) use hold::Hold;
