@@ -40,6 +40,7 @@ mod fork;
 mod lock;
 #[cfg(feature = "opencl")]
 pub mod opencl;
+pub mod prelude;
 mod timing;
 mod wait;
 
