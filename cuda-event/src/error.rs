@@ -93,6 +93,8 @@ pub enum ErrorKind {
     System,
     /// Anything else: see [`Error::code`]. A later release may give such an error its own kind.
     Other,
+    /// The driver gave a time that cannot be right, such as NaN.
+    BadTimestamp,
 }
 
 impl Error {

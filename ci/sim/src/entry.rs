@@ -38,6 +38,7 @@ pub fn call(name: &'static str, mut body: impl FnMut(&mut Sim) -> Result) -> Cod
     sim.count(name);
     sim.count("calls");
     let injected = sim.injection.take_if(|(before, _)| *before == 0).map(|(_, code)| code);
+    let injected = injected.or(sim.setting(name).map(|code| code as Code));
     sim.injection.iter_mut().for_each(|(before, _)| *before -= 1);
     // Nothing can make up for a release that fails, so those still take effect.
     let releases =
@@ -82,4 +83,18 @@ unsafe extern "C" fn simCount(what: *const c_char) -> u64 {
 #[unsafe(no_mangle)]
 extern "C" fn simFail(before: u64, code: Code) -> bool {
     std::mem::replace(&mut lock().injection, (code != 0).then_some((before, code))).is_some()
+}
+
+/// Changes the driver's behaviour until the name is set to 0. A function's name makes every call
+/// of it fail with `value`. The other names are explained where `Sim::setting` reads them.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn simSet(name: *const c_char, value: u64) {
+    // SAFETY: tests pass a C string.
+    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
+    let settings = &mut lock().settings;
+    if value == 0 {
+        settings.remove(name)
+    } else {
+        settings.insert(name.into(), value)
+    };
 }

@@ -101,7 +101,9 @@ impl Sim {
         let (start, end) =
             start.record.zip(end.record).filter(|_| comparable).ok_or(INVALID_HANDLE)?;
         let (start, end) = start.get().zip(end.get()).ok_or(NOT_READY)?;
-        Ok(((*end as f64 - *start as f64) / 1e6) as f32)
+        // The bits of an f32 to give in place of the true time.
+        let wrong = self.setting("elapsed bits").map(|bits| f32::from_bits(bits as u32));
+        Ok(wrong.unwrap_or(((*end as f64 - *start as f64) / 1e6) as f32))
     }
 }
 

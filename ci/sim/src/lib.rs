@@ -54,6 +54,8 @@ struct Sim {
     counts: HashMap<&'static str, u64>,
     /// Calls to let through, and the code to fail the next with.
     injection: Option<(u64, Code)>,
+    /// What tests have set with `simSet`.
+    settings: HashMap<String, u64>,
 }
 
 impl Sim {
@@ -64,6 +66,10 @@ impl Sim {
 
     fn count(&mut self, what: &'static str) {
         *self.counts.entry(what).or_default() += 1;
+    }
+
+    fn setting(&self, name: &str) -> Option<u64> {
+        self.settings.get(name).copied()
     }
 
     /// Where a real driver might crash.

@@ -77,12 +77,21 @@ impl BorrowedEvent<'_> {
     /// See [`Event::elapsed_ms_since`](crate::Event::elapsed_ms_since).
     #[inline]
     pub fn elapsed_ms_since(self, start: BorrowedEvent<'_>) -> Result<f32, Error> {
-        let mut milliseconds = 0.0;
+        let mut milliseconds = 0f32;
         // SAFETY: both handles are borrowed from their keepers, and the pointer is to a local.
         unsafe { driver!(cuEventElapsedTime(&mut milliseconds, start.raw.0, self.raw.0)) }
             .map_err(explain_elapsed)?;
-        Ok(milliseconds)
+        if milliseconds.is_finite() { Ok(milliseconds) } else { Err(not_a_time(milliseconds)) }
     }
+}
+
+#[cold]
+fn not_a_time(milliseconds: f32) -> Error {
+    let advice = format!(
+        "the driver gave {milliseconds} as the time, as it can under confidential computing; \
+         time the work on the host instead"
+    );
+    Error::new(ErrorKind::BadTimestamp, "cuEventElapsedTime", advice)
 }
 
 #[inline]

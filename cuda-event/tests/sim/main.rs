@@ -5,6 +5,7 @@ mod harness;
 
 mod calls;
 mod injection;
+mod timing;
 
 use cuda_event::*;
 use harness::*;
@@ -14,6 +15,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 struct Sim {
     count: unsafe extern "C" fn(*const c_char) -> u64,
     fail: extern "C" fn(u64, u32) -> bool,
+    set: unsafe extern "C" fn(*const c_char, u64),
     _library: libloading::Library,
 }
 
@@ -23,14 +25,33 @@ fn sim() -> MutexGuard<'static, Sim> {
     static SIM: LazyLock<Mutex<Sim>> = LazyLock::new(|| unsafe {
         let library = libloading::Library::new("libcuda.so.1").expect("run `cargo xtask test`");
         let (count, fail) = (*library.get(b"simCount").unwrap(), *library.get(b"simFail").unwrap());
-        Mutex::new(Sim { count, fail, _library: library })
+        let set = *library.get(b"simSet").unwrap();
+        Mutex::new(Sim { count, fail, set, _library: library })
     });
     let sim = SIM.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     sim.assert_nothing_is_left();
     sim
 }
 
+/// Undoes a `Sim::set` when dropped.
+struct Setting<'a>(&'a Sim, CString);
+
+impl Drop for Setting<'_> {
+    fn drop(&mut self) {
+        // SAFETY: it is a C string.
+        unsafe { (self.0.set)(self.1.as_ptr(), 0) };
+    }
+}
+
 impl Sim {
+    #[must_use]
+    fn set(&self, name: &str, value: impl Into<u64>) -> Setting<'_> {
+        let name = CString::new(name).unwrap();
+        // SAFETY: it is a C string.
+        unsafe { (self.set)(name.as_ptr(), value.into()) };
+        Setting(self, name)
+    }
+
     fn count(&self, what: &str) -> u64 {
         // SAFETY: it is a C string.
         unsafe { (self.count)(CString::new(what).unwrap().as_ptr()) }
