@@ -24,8 +24,14 @@ pub fn with_toolkit<'a>(command: Cmd<'a>, toolkit: &Toolkit) -> Cmd<'a> {
 
 /// Runs a build, and returns the programs that it made, by target name.
 pub fn executables(build: Cmd<'_>) -> Result<BTreeMap<String, PathBuf>> {
-    eprintln!("$ {build}");
-    let mut build = Command::from(build.arg("--message-format=json-render-diagnostics"));
+    executables_with(build, &[])
+}
+
+/// The same for `cargo rustc`, which gives `rustc_flags` to the last crate alone.
+pub fn executables_with(build: Cmd<'_>, rustc_flags: &[&str]) -> Result<BTreeMap<String, PathBuf>> {
+    eprintln!("$ {build} {}", rustc_flags.join(" "));
+    let build = build.arg("--message-format=json-render-diagnostics").arg("--").args(rustc_flags);
+    let mut build = Command::from(build);
     let output = build.stderr(Stdio::inherit()).output()?;
     anyhow::ensure!(output.status.success(), "the build failed");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();

@@ -1,7 +1,8 @@
 //! `cargo xtask test`
 
 use crate::cargo::{
-    LINKED, LOADED, cargo, executables, simulated_driver, with_libraries, with_toolkit,
+    LINKED, LOADED, cargo, executables, executables_with, simulated_driver, with_libraries,
+    with_toolkit,
 };
 use crate::install::{self, MAIN_TOOLKIT, OTHER_TOOLKITS};
 use crate::peers::peers;
@@ -30,6 +31,8 @@ pub enum Stage {
     Lint,
     /// Unit, integration and doc tests, with the driver loaded at run time
     Loaded,
+    /// The reactor's hand-offs, in every interleaving
+    Loom,
     /// The linked builds, against each toolkit
     Linked,
     /// The features for other crates
@@ -51,6 +54,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
         match stage {
             Stage::Lint => lint(sh),
             Stage::Loaded => loaded(sh, &sim),
+            Stage::Loom => loom(sh),
             Stage::Linked => linked(sh, &sim),
             Stage::Peers => with_peers(sh, &sim),
             Stage::Valgrind => valgrind(sh, &sim),
@@ -129,6 +133,16 @@ fn loaded(sh: &Shell, sim: &Path) -> Result<()> {
         with_libraries(cmd!(sh, "{demo}"), &[broken.path()])?.ignore_status().read_stderr()?;
     ensure!(said.contains("could not load libOpenCL.so.1"), "{said}");
     Ok(())
+}
+
+/// Only our crate gets the cfg: in `RUSTFLAGS` it would also change tokio, smol and crossbeam.
+fn loom(sh: &Shell) -> Result<()> {
+    let build = cargo(sh, &format!("rustc -q {LOADED} --lib --profile test"));
+    let tests = &executables_with(build, &["--cfg", "loom", "-D", "warnings"])?["cuda_event"];
+    // Loom's locks panic outside a model, so the ordinary tests cannot run in this build.
+    let filters = ["loom", "reactor::tests"];
+    ensure!(cmd!(sh, "{tests} --list {filters...}").read()?.contains(": test"), "no loom tests");
+    Ok(cmd!(sh, "{tests} -q {filters...}").run()?)
 }
 
 fn linked(sh: &Shell, sim: &Path) -> Result<()> {

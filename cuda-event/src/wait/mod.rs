@@ -24,10 +24,10 @@ pub(crate) use lane::{Lane, Place};
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
 pub use pacer::WaitPolicy;
 
-/// The reactor's locks, which unit tests replace with loom's.
+/// The reactor's locks, or loom's in unit tests built with `--cfg loom`.
 mod sync {
-    #[cfg(test)]
+    #[cfg(all(test, loom))]
     pub use loom::sync::{Condvar, Mutex};
-    #[cfg(not(test))]
+    #[cfg(not(all(test, loom)))]
     pub use std::sync::{Condvar, Mutex};
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use table::{Entry, Table};
 
 mod table;
-#[cfg(test)]
+#[cfg(all(test, loom))]
 mod tests;
 
 pub(super) use table::Registration;
