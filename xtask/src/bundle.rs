@@ -13,7 +13,7 @@ const CONTENTS: [&str; 5] = ["tests", "examples", "lib", "demo", "bench"];
 
 pub fn run_here(sh: &Shell, command: &str, arguments: &[String]) -> Result<()> {
     // This is quick, and the bundle is not.
-    cargo(sh, &format!("run -q --release {LOADED} --example device")).quiet().run().context(
+    cargo(sh, "run -q --release -p demo --bin device").quiet().run().context(
         "this needs a real GPU. For another machine, use `cargo xtask gpu-test --bundle DIR`",
     )?;
     let dir = target_dir().join("bundle");
@@ -41,7 +41,7 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
     ];
     for (name, path) in executables(cargo(
         sh,
-        &format!("build --release {LOADED} --examples --test cuda --test opencl"),
+        &format!("build --release {LOADED} -p demo --bins --examples --test cuda --test opencl"),
     ))? {
         let place = match name.as_str() {
             "demo" => name,

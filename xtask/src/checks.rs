@@ -107,7 +107,7 @@ fn loaded(sh: &Shell, sim: &Path) -> Result<()> {
     );
     with_libraries(on_old_driver, &[&simulated_driver(sh, true)?])?.run()?;
 
-    let examples = executables(cargo(sh, &format!("build -q {LOADED} --examples")))?;
+    let examples = executables(cargo(sh, &format!("build -q {LOADED} -p demo --bins --examples")))?;
     for example in EXAMPLES_ON_SIM.map(|name| &examples[name]) {
         with_libraries(cmd!(sh, "{example}"), &[sim])?.run()?;
     }

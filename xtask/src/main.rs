@@ -76,10 +76,7 @@ fn target_dir() -> PathBuf {
 }
 
 fn demo(sh: &Shell) -> Result<()> {
-    let built = cargo::executables(cargo::cargo(
-        sh,
-        &format!("build --release {} --example demo --example device", cargo::LOADED),
-    ))?;
+    let built = cargo::executables(cargo::cargo(sh, "build --release -p demo"))?;
     let (device, demo) = (&built["device"], &built["demo"]);
     if !install::succeeds(cmd!(sh, "{device}")) {
         opencl::install_any_driver(sh)?;

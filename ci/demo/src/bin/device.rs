@@ -1,7 +1,5 @@
 //! Checks that there is a real CUDA device, and says what is wrong if there is not.
 
-mod support;
-
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
