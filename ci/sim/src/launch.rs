@@ -1,4 +1,4 @@
-//! The kernels and memory that tests use. Device addresses are the host's.
+//! The kernels that tests use.
 
 use crate::device::{LAUNCH_TIME, Work};
 use crate::entry::{Out, SLEEP};
@@ -12,22 +12,6 @@ const QUEUE_DEPTH: usize = 1020;
 
 #[repr(C)]
 struct SpinArguments<'a>(&'a u64, &'a usize, &'a u32);
-
-impl Sim {
-    fn allocate(&mut self, bytes: usize) -> Result<usize> {
-        self.current()?;
-        self.refuse_under_global_capture()?;
-        let mut block = vec![0; bytes.div_ceil(8)];
-        let address = block.as_mut_ptr() as usize;
-        self.memory.insert(address, block);
-        Ok(address)
-    }
-
-    fn free(&mut self, address: usize) -> Result {
-        self.current().map_or(Ok(()), |context| self.synchronize(context))?;
-        self.memory.remove(&address).map(drop).ok_or_else(|| self.stale_handle())
-    }
-}
 
 entry_points! {
     fn cuModuleLoadData(sim, module: Out<Handle>, _image: usize) { module.write(sim.current()?) }
@@ -55,16 +39,6 @@ entry_points! {
         let &SpinArguments(&time, &address, &value) = unsafe { &*arguments };
         sim.submit(stream, Work::Run { time: time + LAUNCH_TIME, address, value })?;
     }
-    fn cuMemAlloc_v2(sim, address: Out<usize>, bytes: usize) { address.write(sim.allocate(bytes)?) }
-    fn cuMemHostAlloc(sim, address: Out<usize>, bytes: usize, _flags: u32) { address.write(sim.allocate(bytes)?) }
-    fn cuMemFree_v2(sim, address: usize) { sim.free(address)? }
-    fn cuMemFreeHost(sim, address: usize) { sim.free(address)? }
-    fn cuMemHostRegister_v2(sim, _address: usize, _bytes: usize, _flags: u32) {
-        sim.current()?;
-        sim.refuse_under_global_capture()?;
-    }
-    fn cuMemHostUnregister(sim, _address: usize) { sim.current()? }
-    fn cuMemHostGetDevicePointer_v2(_sim, on_device: Out<usize>, address: usize, _flags: u32) { on_device.write(address) }
     fn cuMemsetD8Async(sim, _address: usize, _value: u8, _bytes: usize, stream: Handle) {
         sim.submit(stream, Work::taking(20 * LAUNCH_TIME))?
     }

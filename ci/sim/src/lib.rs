@@ -14,6 +14,7 @@ mod device;
 mod event;
 mod ipc;
 mod launch;
+mod memory;
 mod stream;
 
 use std::collections::{BTreeMap, HashMap};
