@@ -41,7 +41,9 @@ impl Sim {
 
     /// Its events and streams stay in the books, so that a leak is still counted.
     fn destroy(&mut self, handle: Handle) -> Result {
-        self.synchronize(self.context_id(handle)?)?;
+        let id = self.context_id(handle)?;
+        self.synchronize(id)?;
+        self.registered.retain(|_, context| *context != id);
         self.contexts.remove(&handle);
         Ok(())
     }
@@ -81,6 +83,10 @@ entry_points! {
         }
         sim.primary_retains -= 1;
     }
+    fn cuDevicePrimaryCtxGetState(sim, _device: i32, flags: Out<u32>, active: Out<i32>) {
+        flags.write(0);
+        active.write(sim.contexts.contains_key(&PRIMARY).into());
+    }
     fn cuCtxCreate_v2(sim, context: Out<Handle>, _flags: u32, _device: i32) {
         let id = *context.write(sim.handle());
         sim.contexts.insert(id, Context { id, faulted: false });
@@ -108,6 +114,9 @@ entry_points! {
         sim.current()?;
         device.write(0);
     }
-    fn cuCtxGetId(sim, context: Handle, id: Out<u64>) { id.write(sim.context_id(context)? as u64) }
+    fn cuCtxGetId(sim, context: Handle, id: Out<u64>) {
+        let context = if context == 0 { current_handle().ok_or(INVALID_CONTEXT)? } else { context };
+        id.write(sim.context_id(context)? as u64);
+    }
     fn cuCtxSynchronize(sim) { sim.synchronize(sim.current()?)? }
 }

@@ -73,6 +73,7 @@ unsafe extern "C" fn simCount(what: *const c_char) -> u64 {
         "events" => sim.events.len() as u64,
         "streams" => sim.streams.values().filter(|stream| stream.is_owned()).count() as u64,
         "allocations" => sim.memory.len() as u64,
+        "threads freeing" => sim.freeing.len() as u64,
         "retains" => sim.primary_retains,
         name => sim.counts.get(name).copied().unwrap_or(0),
     }

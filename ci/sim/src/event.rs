@@ -50,6 +50,7 @@ impl Sim {
         if event.context != self.streams[&stream].context {
             return Err(INVALID_HANDLE);
         }
+        self.refuse_implicit_capture(stream)?;
         match (self.streams[&stream].capture, flags) {
             (Some(capture), EXTERNAL) => self.add_node(capture, Node::Record(handle))?,
             (None, EXTERNAL) => return Err(ILLEGAL_STATE),
@@ -128,6 +129,10 @@ entry_points! {
     }
     fn cuEventDestroy_v2(sim, event: Handle) {
         let usable = sim.event(event);
+        if usable.as_ref().is_ok_and(|event| sim.freeing.contains(&event.context)) {
+            sim.count("blocked destroys");
+            return Err(SLEEP);
+        }
         sim.events.remove(&event);
         usable?;
     }

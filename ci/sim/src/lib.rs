@@ -17,7 +17,7 @@ mod launch;
 mod memory;
 mod stream;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 type Code = u32;
 type Result<T = ()> = std::result::Result<T, Code>;
@@ -52,6 +52,10 @@ struct Sim {
     graphs: HashMap<Handle, capture::Graph>,
     user_objects: HashMap<Handle, std::sync::Arc<capture::UserObject>>,
     memory: HashMap<usize, Vec<u64>>,
+    /// The context that each range of registered host memory belongs to.
+    registered: HashMap<usize, Handle>,
+    /// Contexts in which a thread is waiting to free memory. Until it can, no event is destroyed.
+    freeing: BTreeSet<Handle>,
     counts: HashMap<&'static str, u64>,
     /// Calls to let through, and the code to fail the next with.
     injection: Option<(u64, Code)>,

@@ -72,6 +72,14 @@ impl Sim {
             .any(|other| stream.synchronises_with(other) && other.capture.is_some())
     }
 
+    /// Using the legacy stream invalidates the captures of the streams that it waits for.
+    pub fn refuse_implicit_capture(&mut self, handle: Handle) -> Result {
+        let stream = &self.streams[&handle];
+        let linked = self.streams.values().filter(|other| stream.synchronises_with(other));
+        let capture = linked.filter_map(|other| other.capture).next();
+        capture.map_or(Ok(()), |capture| self.invalidate(capture, CAPTURE_IMPLICIT))
+    }
+
     pub fn enqueue(&mut self, handle: Handle, work: Work, mut after: Vec<Point>) -> Point {
         let stream = &self.streams[&handle];
         let linked = self.streams.values().filter(|other| stream.synchronises_with(other));
@@ -84,6 +92,7 @@ impl Sim {
     /// Queues work, or adds it to the stream's capture.
     pub fn submit(&mut self, handle: Handle, work: Work) -> Result {
         let handle = self.stream(handle)?;
+        self.refuse_implicit_capture(handle)?;
         match self.streams[&handle].capture {
             Some(capture) => self.add_node(capture, Node::Work(work))?,
             None => drop(self.enqueue(handle, work, Vec::new())),
@@ -108,6 +117,10 @@ entry_points! {
             return sim.invalidate(capture, CAPTURE_UNSUPPORTED);
         }
         id.write(stream as u64);
+    }
+    fn cuStreamGetFlags(sim, stream: Handle, flags: Out<u32>) {
+        let stream = sim.stream(stream)?;
+        flags.write((sim.streams[&stream].kind == Kind::NonBlocking).into());
     }
     fn cuStreamGetPriority(_sim, _stream: Handle, priority: Out<i32>) { priority.write(0) }
     fn cuStreamQuery(sim, stream: Handle) {
