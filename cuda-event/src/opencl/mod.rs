@@ -23,12 +23,12 @@ mod codes;
 mod context;
 mod event;
 mod info;
-mod ledger;
 mod poll;
 mod profiling;
 mod queue;
 pub(crate) mod timing;
 mod user_event;
+mod user_event_guard;
 
 pub use context::Context;
 pub use event::Event;

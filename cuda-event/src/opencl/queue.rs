@@ -1,6 +1,6 @@
 //! As much of a command queue as events need.
 
-use super::{Context, Event, Status, codes, ledger};
+use super::{Context, Event, Status, codes, user_event_guard};
 use crate::error::{Error, ErrorKind, Result};
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
@@ -102,7 +102,7 @@ impl Queue {
         let count = cl_uint::try_from(after.len())
             .map_err(|_| Error::new(ErrorKind::LimitReached, call, "the wait list is too long"))?;
         let earlier_work = || self.in_order_tail();
-        ledger::enqueue(context, after, earlier_work, || {
+        user_event_guard::enqueue(context, after, earlier_work, || {
             for event in after {
                 if event.raw_context()? != context {
                     let advice = "the wait list has an event of another context; \
@@ -125,7 +125,7 @@ impl Queue {
         })
     }
 
-    /// An event for all the work so far, if later commands wait for that and the ledger needs one.
+    /// An event for all the work so far, if later commands wait for that and the guard needs one.
     fn in_order_tail(&self) -> Result<Option<Event>> {
         if self.flags()?.contains(QueueFlags::OUT_OF_ORDER) || !self.is_pocl()? {
             return Ok(None);

@@ -1,6 +1,6 @@
 //! An event that the host settles.
 
-use super::{Context, Event, ledger};
+use super::{Context, Event, user_event_guard};
 use crate::error::{Error, ErrorKind, Result};
 use opencl_sys::{CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST};
 
@@ -31,7 +31,7 @@ impl UserEvent {
         // SAFETY: the context is alive, and the new reference is ours.
         let event = unsafe { Event::from_raw(cl_create!(clCreateUserEvent(context.as_raw()))?) }?;
         let context = context.as_raw().addr();
-        ledger::user_event_made(context);
+        user_event_guard::user_event_made(context);
         Ok(Self { event, unset_in: Some(context) })
     }
 
@@ -62,7 +62,7 @@ impl UserEvent {
 
     fn set(&mut self, status: i32) -> Result<()> {
         let Some(context) = self.unset_in.take() else { return Ok(()) };
-        ledger::settle(context, status < 0, || {
+        user_event_guard::settle(context, status < 0, || {
             // SAFETY: `self` keeps the event alive through any callback that this runs.
             unsafe { cl!(clSetUserEventStatus(self.event.as_raw(), status)) }
         })
