@@ -13,6 +13,7 @@ mod bundle;
 mod cargo;
 mod checks;
 mod install;
+mod manifest;
 mod opencl;
 mod packages;
 mod peers;

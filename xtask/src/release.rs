@@ -2,6 +2,7 @@
 
 use crate::cargo::{LINKED, cargo, simulated_driver, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
+use crate::manifest::field;
 use crate::packages::{self, CRATES};
 use crate::{bindings, target_dir};
 use anyhow::{Context, Result, ensure};
@@ -66,14 +67,6 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 
 pub fn version(sh: &Shell) -> Result<Version> {
     Ok(field(&sh.read_file("Cargo.toml")?.parse()?, &["package", "version"])?.parse()?)
-}
-
-fn field(manifest: &DocumentMut, path: &[&str]) -> Result<String> {
-    let item = path.iter().try_fold(&manifest["workspace"], |item, key| item.get(key));
-    Ok(item
-        .and_then(|item| item.as_str())
-        .with_context(|| format!("Cargo.toml has no workspace.{}", path.join(".")))?
-        .into())
 }
 
 fn consistent_version(manifest: &str, changelog: &str) -> Result<Version> {
