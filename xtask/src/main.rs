@@ -8,6 +8,7 @@ mod generate;
 #[path = "../../cuda-event-sys/build/layout.rs"]
 mod layout;
 
+mod baseline;
 mod bindings;
 mod bundle;
 mod cargo;

@@ -4,8 +4,8 @@ use crate::cargo::{LINKED, cargo, simulated_driver, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::manifest::field;
 use crate::packages::{self, CRATES};
-use crate::{bindings, target_dir};
-use anyhow::{Context, Result, ensure};
+use crate::{baseline, bindings, target_dir};
+use anyhow::{Result, ensure};
 use semver::Version;
 use toml_edit::{DocumentMut, value};
 use xshell::{Shell, cmd};
@@ -15,7 +15,7 @@ pub struct Options {
     /// Only set this version, and head the changelog's Unreleased section with it
     #[arg(long, value_name = "VERSION", conflicts_with_all = ["against", "publish"], value_parser = parse_version)]
     bump: Option<Version>,
-    /// The git revision whose public API must still work [default: the latest v* tag, or HEAD]
+    /// The git revision whose public API must still work [default: the latest release]
     #[arg(long, value_name = "REVISION")]
     against: Option<String>,
     /// After the checks, publish both crates
@@ -36,20 +36,13 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         cargo(sh, "update -q --workspace").run()?;
         return Ok(cargo(sh, "update -q --manifest-path ci/peers/Cargo.toml --workspace").run()?);
     }
+    let baseline = match &options.against {
+        Some(revision) => baseline::commit_of(sh, revision)?,
+        None => baseline::latest_release(sh)?,
+    };
     let changes = cmd!(sh, "git status --porcelain").read()?;
     ensure!(changes.is_empty(), "commit or remove these changes first:\n{changes}");
     let version = consistent_version(&sh.read_file("Cargo.toml")?, &sh.read_file("CHANGELOG.md")?)?;
-    let baseline = match &options.against {
-        Some(revision) => revision.clone(),
-        None => cmd!(sh, "git describe --tags --abbrev=0 --match v*")
-            .ignore_stderr()
-            .read()
-            .unwrap_or("HEAD".into()),
-    };
-    let baseline = cmd!(sh, "git rev-parse -q --verify --end-of-options")
-        .arg(format!("{baseline}^{{commit}}"))
-        .read()
-        .with_context(|| format!("{baseline:?} is not a git revision"))?;
     bindings::run(sh, true)?;
     oldest_rust(sh)?;
     public_api(sh, &baseline)?;
