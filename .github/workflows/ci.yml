@@ -15,6 +15,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The released tests come from the history.
+          fetch-depth: 0
       - run: cargo xtask test
       - run: cargo xtask demo
 

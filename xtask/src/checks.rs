@@ -3,6 +3,7 @@
 mod linked;
 mod lint;
 mod loaded;
+mod released;
 mod valgrind;
 
 use crate::cargo::{LOADED, cargo, executables_with, simulated_driver, with_libraries};
@@ -23,7 +24,9 @@ pub enum Stage {
     Loom,
     /// The linked builds, against each toolkit
     Linked,
-    /// The features for other crates
+    /// The released tests and examples, against today's crates
+    Released,
+    /// The features for other crates, with today's programs and the released ones
     Peers,
     /// The CUDA suite under valgrind
     Valgrind,
@@ -44,7 +47,8 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Loaded => loaded::run(sh, &sim),
             Stage::Loom => loom(sh),
             Stage::Linked => linked::run(sh, &sim),
-            Stage::Peers => with_peers(sh, &sim),
+            Stage::Released => released::run(sh, &sim),
+            Stage::Peers => with_peers(sh, &sim).and_then(|()| released::with_peers(sh, &sim)),
             Stage::Valgrind => valgrind::run(sh, &sim),
             Stage::Packages => packages::check(sh, &sim),
         }?;

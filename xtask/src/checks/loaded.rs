@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use std::path::Path;
 use xshell::{Shell, cmd};
 
-const EXAMPLES_ON_SIM: [&str; 5] = ["server", "graph", "processes", "whole_context", "opencl3"];
+pub const EXAMPLES_ON_SIM: [&str; 5] = ["server", "graph", "processes", "whole_context", "opencl3"];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p xtask").run()?;
