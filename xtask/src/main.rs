@@ -1,10 +1,6 @@
 //! The project's commands: `cargo xtask --help`.
 
-// The build script's own modules, so that both make the same bindings from the same toolkit.
-#[path = "../../cuda-event-sys/build/allowlist.rs"]
-mod allowlist;
-#[path = "../../cuda-event-sys/build/generate.rs"]
-mod generate;
+// The build script's own module, so that both read a toolkit in the same way.
 #[path = "../../cuda-event-sys/build/layout.rs"]
 mod layout;
 
