@@ -34,6 +34,7 @@
 
 #![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
+mod backend;
 mod cuda;
 mod error;
 mod fork;

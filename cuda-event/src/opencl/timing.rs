@@ -1,5 +1,56 @@
 //! What timing needs of OpenCL.
 
+use super::{Event, Queue};
+use crate::backend::contract::{self, DeviceId, Hold, Repeatable, StampQueue, Timestamp};
+use crate::error::{Error, ErrorKind, Result};
+use hold::QueueHold;
+use std::time::Duration;
+
 mod hold;
 
-pub(crate) use hold::Hold;
+impl StampQueue for &Queue {
+    type Stamp = Event;
+    type Owned = Queue;
+
+    fn stamp(&self) -> Result<Event> {
+        self.timed_marker()
+    }
+
+    fn wait_for(&self, stamp: &Event) -> Result<()> {
+        self.barrier(std::slice::from_ref(stamp)).map(drop)
+    }
+
+    fn new_queue_beside(&self) -> Result<Queue> {
+        self.profiling_queue_beside()
+    }
+}
+
+impl Timestamp for Event {
+    fn seconds_after(&self, other: &Self) -> Result<f64> {
+        match self.ended_since(other) {
+            Err(error) if error.kind() == ErrorKind::Swapped => {
+                Ok(-other.ended_since(self)?.as_secs_f64())
+            }
+            forwards => Ok(forwards?.as_secs_f64()),
+        }
+    }
+}
+
+impl contract::Queue for &Queue {
+    fn address(&self) -> usize {
+        self.as_raw().addr()
+    }
+
+    fn device(&self) -> Result<DeviceId> {
+        Ok(DeviceId { context: self.raw_context()?.addr(), device: self.raw_device()?.addr() })
+    }
+
+    fn hold(&self, limit: Duration) -> Result<Box<dyn Hold>> {
+        Ok(Box::new(QueueHold::new(self, limit)?))
+    }
+
+    fn cache_flusher(&self) -> Result<Box<dyn Repeatable + '_>> {
+        let advice = "OpenCL does not give the L2 cache's size; leave cold_l2 off";
+        Err(Error::new(ErrorKind::Unsupported, "Benchmark::run", advice))
+    }
+}

@@ -1,8 +1,8 @@
 //! Measures what a closure's work costs the device, without the host's delays.
 
 use super::Timeline;
-use super::target::Target;
-use crate::cuda::timing::CacheFlusher;
+use crate::backend::Target;
+use crate::backend::contract::Repeatable;
 use crate::error::{Error, ErrorKind, Result};
 use noise::Noise;
 use std::time::{Duration, Instant};
@@ -112,7 +112,8 @@ impl Benchmark {
             return Err(Error::new(ErrorKind::InvalidArgument, "Benchmark::run", advice).into());
         }
         let began = Instant::now();
-        let mut sampler = Sampler::new(timeline.as_target(), self.cold_l2)?;
+        let target = timeline.as_target();
+        let mut sampler = Sampler::new(&target, self.cold_l2)?;
         let mut result = sampler.warm_up(self, &mut queue_work)?;
         let (mut noise, mut reported) = (Noise::default(), began);
         while result.stop.is_none() {
@@ -150,19 +151,14 @@ struct Sample {
 
 struct Sampler<'a> {
     target: Target<'a>,
-    flusher: Option<CacheFlusher>,
+    flusher: Option<Box<dyn Repeatable + 'a>>,
     hold_limit: Option<Duration>,
 }
 
 impl<'a> Sampler<'a> {
-    fn new(target: Target<'a>, cold_l2: bool) -> Result<Self> {
-        let flusher = cold_l2.then(|| {
-            CacheFlusher::new(target.cuda().ok_or_else(|| {
-                let advice = "OpenCL does not give the L2 cache's size; leave cold_l2 off";
-                Error::new(ErrorKind::Unsupported, "Benchmark::run", advice)
-            })?)
-        });
-        Ok(Self { target, flusher: flusher.transpose()?, hold_limit: None })
+    fn new(target: &'a Target<'a>, cold_l2: bool) -> Result<Self> {
+        let flusher = cold_l2.then(|| target.queue().cache_flusher());
+        Ok(Self { target: *target, flusher: flusher.transpose()?, hold_limit: None })
     }
 
     /// Runs unheld, since loading a kernel waits for the device, and then plans the samples.
@@ -205,9 +201,9 @@ impl<'a> Sampler<'a> {
         queue_work: &mut impl FnMut() -> Result<(), E>,
     ) -> Result<Option<Sample>, E> {
         let target = self.target;
-        let hold = self.hold_limit.map(|limit| target.hold(limit)).transpose()?;
-        if let (Some(flusher), Some(stream)) = (&self.flusher, target.cuda()) {
-            flusher.flush(stream)?;
+        let hold = self.hold_limit.map(|limit| target.queue().hold(limit)).transpose()?;
+        if let Some(flusher) = &self.flusher {
+            flusher.queue()?;
         }
         let (host, timing) = target.time(|| {
             let began = Instant::now();

@@ -1,8 +1,8 @@
 //! The timer, the benchmark and the profiler, on either back end.
 
 mod benchmark;
+mod interval;
 mod profiler;
-mod target;
 mod timer;
 
 pub use benchmark::{Benchmark, Measurement, Method, Stop};

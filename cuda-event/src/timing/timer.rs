@@ -1,6 +1,7 @@
 //! Times one closure's work.
 
-use super::target::{AsTarget, Stamp, completes_with_end};
+use super::interval::{self, completes_with_end};
+use crate::backend::{AsTarget, Stamp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::wait::{Completion, WaitFuture, wait_all_async};
 use std::pin::Pin;
@@ -47,7 +48,7 @@ completes_with_end!(Timing);
 impl Timing {
     /// Returns the interval's length, or `None` if the work has not finished. Never blocks.
     pub fn elapsed(&self) -> Result<Option<Duration>, Error> {
-        self.end.since(&self.start)
+        interval::length(&self.start, &self.end)
     }
 
     /// Blocks until the work has finished, and returns the interval's length.

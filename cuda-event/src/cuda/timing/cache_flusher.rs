@@ -1,18 +1,20 @@
 //! Device memory that is overwritten to empty the L2 cache.
 
+use crate::backend::contract::Repeatable;
 use crate::cuda::capture::Relaxed;
 use crate::cuda::{BorrowedStream, Context};
 use crate::error::Result;
 use crate::sys::{CUdevice_attribute, CUdeviceptr};
 
-pub struct CacheFlusher {
+pub struct CacheFlusher<'a> {
+    stream: BorrowedStream<'a>,
     buffer: CUdeviceptr,
     bytes: usize,
     context: Context,
 }
 
-impl CacheFlusher {
-    pub fn new(stream: BorrowedStream<'_>) -> Result<Self> {
+impl<'a> CacheFlusher<'a> {
+    pub fn new(stream: BorrowedStream<'a>) -> Result<Self> {
         let context = stream.context()?;
         let (_entered, _relaxed) = (context.enter()?, Relaxed::enter()?);
         let (mut device, mut cache, mut buffer) = (0, 0, 0);
@@ -26,17 +28,19 @@ impl CacheFlusher {
         let bytes = 2 * usize::try_from(cache).unwrap_or_default().max(1);
         // SAFETY: as above.
         unsafe { driver!(cuMemAlloc(&mut buffer, bytes)) }?;
-        Ok(Self { buffer, bytes, context: context.clone() })
-    }
-
-    pub fn flush(&self, stream: BorrowedStream<'_>) -> Result<()> {
-        let _entered = self.context.enter()?;
-        // SAFETY: the buffer has that size, and freeing it waits for the work that uses it.
-        unsafe { driver!(cuMemsetD8Async(self.buffer, 0, self.bytes, stream.as_raw())) }
+        Ok(Self { stream, buffer, bytes, context: context.clone() })
     }
 }
 
-impl Drop for CacheFlusher {
+impl Repeatable for CacheFlusher<'_> {
+    fn queue(&self) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the buffer has that size, and freeing it waits for the work that uses it.
+        unsafe { driver!(cuMemsetD8Async(self.buffer, 0, self.bytes, self.stream.as_raw())) }
+    }
+}
+
+impl Drop for CacheFlusher<'_> {
     fn drop(&mut self) {
         let _guards = (self.context.enter(), Relaxed::enter());
         // SAFETY: the buffer is ours, and its context is still held.

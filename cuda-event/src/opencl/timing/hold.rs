@@ -1,5 +1,6 @@
 //! Holds a queue for a limited time, for the benchmark.
 
+use crate::backend::contract::Hold;
 use crate::error::{Error, ErrorKind, Result};
 use crate::opencl::{Queue, UserEvent};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -7,13 +8,13 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// Releasing it calls the driver, which the shared alarm thread must not, so it has its own.
-pub struct Hold {
+pub struct QueueHold {
     /// Dropping it releases the queue.
     keep: mpsc::Sender<()>,
     releaser: JoinHandle<Result<bool>>,
 }
 
-impl Hold {
+impl QueueHold {
     pub fn new(queue: &Queue, limit: Duration) -> Result<Self> {
         let user = UserEvent::new(&queue.context()?)?;
         let (event, (keep, dropped)) = (user.event(), mpsc::channel());
@@ -26,9 +27,10 @@ impl Hold {
         queue.barrier(&[event])?;
         Ok(Self { keep, releaser })
     }
+}
 
-    /// Returns whether that came before the limit.
-    pub fn release(self) -> Result<bool> {
+impl Hold for QueueHold {
+    fn release(self: Box<Self>) -> Result<bool> {
         drop(self.keep);
         self.releaser.join().unwrap_or_else(|_| Err(thread_error(&"it panicked")))
     }

@@ -4,9 +4,9 @@
 //! So stamps are measured from a recent anchor: a stamp on an idle stream, whose host time was
 //! bracketed.
 
+use crate::backend::{OwnedTarget, Stamp};
 use crate::error::Result;
 use crate::lock::unpoisoned;
-use crate::timing::target::{OwnStream, Stamp};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -30,9 +30,8 @@ pub(super) struct Anchor {
     bracket: Duration,
 }
 
-#[derive(Debug)]
 pub(super) struct DeviceClock {
-    pub stream: OwnStream,
+    pub stream: OwnedTarget,
     state: Mutex<State>,
 }
 
@@ -44,8 +43,14 @@ struct State {
     stuck: Option<Stamp>,
 }
 
+impl std::fmt::Debug for DeviceClock {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DeviceClock").field("state", &self.state).finish_non_exhaustive()
+    }
+}
+
 impl DeviceClock {
-    pub fn new(stream: OwnStream) -> Result<Self> {
+    pub fn new(stream: OwnedTarget) -> Result<Self> {
         let state = Mutex::new(State { latest: None, tried: Instant::now(), stuck: None });
         let clock = Self { stream, state };
         clock.renew(None, FIRST_TIME)?;
@@ -76,7 +81,7 @@ impl DeviceClock {
             if stuck.is_some() || narrowest <= GOOD_BRACKET || before >= deadline {
                 break;
             }
-            let stamp = self.stream.target().stamp()?;
+            let stamp = self.stream.as_target().stamp()?;
             while !has_finished(&stamp)? && Instant::now() < deadline {}
             let (finished, bracket) = (has_finished(&stamp)?, before.elapsed());
             if !finished {

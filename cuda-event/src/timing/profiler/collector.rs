@@ -4,8 +4,9 @@ use super::anchor::Anchor;
 use super::profile::{Profile, Span, Summary};
 use super::scope::Begun;
 use super::tracks::Row;
+use crate::backend::Stamp;
 use crate::error::Result;
-use crate::timing::target::Stamp;
+use crate::timing::interval;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
@@ -130,7 +131,7 @@ impl Ended {
     /// Returns `None` while the work is unfinished. The length never comes from an anchor.
     fn interval(&self) -> Result<Option<Range<Instant>>> {
         let Some(device) = &self.device else { return Ok(Some(self.host.began..self.ended)) };
-        let Some(duration) = device.end.since(&device.start)? else { return Ok(None) };
+        let Some(duration) = interval::length(&device.start, &device.end)? else { return Ok(None) };
         let start = device.row.clock.place(&device.start, device.anchor.as_deref())?;
         let start = start.unwrap_or(self.host.began);
         Ok(Some(start..start + duration))

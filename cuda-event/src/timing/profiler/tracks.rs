@@ -1,9 +1,9 @@
 //! The profiler's rows, and the device clock that each one reads.
 
 use super::anchor::DeviceClock;
+use crate::backend::Target;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::unpoisoned;
-use crate::timing::target::Target;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -27,7 +27,7 @@ impl Tracks {
     pub fn row(tracks: &Mutex<Self>, name: &str, target: Target<'_>) -> Result<Arc<Row>> {
         let mut tracks = unpoisoned(tracks.lock());
         let clock = tracks.clock(target)?;
-        let key = (Arc::from(name), target.address(), clock);
+        let key = (Arc::from(name), target.queue().address(), clock);
         if let Some(row) = tracks.rows.get(&key) {
             return Ok(row.clone());
         }
@@ -44,13 +44,13 @@ impl Tracks {
     }
 
     fn clock(&mut self, target: Target<'_>) -> Result<usize> {
-        let device = target.device()?;
+        let device = target.queue().device()?;
         for (index, clock) in self.clocks.iter().enumerate() {
-            if clock.stream.target().device()? == device {
+            if clock.stream.as_target().queue().device()? == device {
                 return Ok(index);
             }
         }
-        self.clocks.push(Arc::new(DeviceClock::new(target.new_stream_beside()?)?));
+        self.clocks.push(Arc::new(DeviceClock::new(target.new_queue_beside()?)?));
         Ok(self.clocks.len() - 1)
     }
 }
