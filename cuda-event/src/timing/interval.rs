@@ -4,15 +4,16 @@ use crate::backend::Stamp;
 use crate::error::{Error, ErrorKind, Result};
 use std::time::Duration;
 
-/// Returns the time between two stamps, or `None` until both have finished.
-pub(super) fn length(start: &Stamp, end: &Stamp) -> Result<Option<Duration>> {
-    match end.seconds_after(start) {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).map(Some).map_err(|_| {
-            Error::new(ErrorKind::Swapped, "elapsed_since", "the end came before the start")
-        }),
-        Err(error) if error.kind() == ErrorKind::NotFinished => Ok(None),
-        Err(error) => Err(error),
-    }
+/// Returns the time between two stamps of one queue, which have both finished.
+pub(super) fn length(start: &Stamp, end: &Stamp, call: &'static str) -> Result<Duration> {
+    let seconds = end.seconds_after(start)?;
+    Duration::try_from_secs_f64(seconds).map_err(|_| {
+        let advice = format!(
+            "the driver timed the work at {seconds} s, so its timestamps cannot be trusted; \
+             time the work on the host"
+        );
+        Error::new(ErrorKind::BadTimestamp, call, advice)
+    })
 }
 
 /// Makes a type wait as its `end` field does.

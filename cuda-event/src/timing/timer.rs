@@ -2,7 +2,7 @@
 
 use super::interval::{self, completes_with_end};
 use crate::backend::{AsTarget, Stamp};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::wait::{Completion, WaitFuture, wait_all_async};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -47,8 +47,14 @@ completes_with_end!(Timing);
 
 impl Timing {
     /// Returns the interval's length, or `None` if the work has not finished. Never blocks.
+    ///
+    /// # Errors
+    ///
+    /// The work's fault, or [`BadTimestamp`](crate::ErrorKind::BadTimestamp) if the driver gives
+    /// a negative time or none.
     pub fn elapsed(&self) -> Result<Option<Duration>, Error> {
-        interval::length(&self.start, &self.end)
+        // Only a query is sure to report a fault.
+        self.is_complete()?.then(|| self.finished()).transpose()
     }
 
     /// Blocks until the work has finished, and returns the interval's length.
@@ -58,9 +64,7 @@ impl Timing {
     }
 
     fn finished(&self) -> Result<Duration> {
-        self.elapsed()?.ok_or_else(|| {
-            Error::new(ErrorKind::NotFinished, "Timing", "the end finished before the start did")
-        })
+        interval::length(&self.start, &self.end, "Timing")
     }
 }
 

@@ -1,6 +1,13 @@
 //! Timing on a driver that misbehaves.
 
 use crate::*;
+use std::time::Duration;
+
+const LAUNCH_FAILED: u32 = sys::CUresult::CUDA_ERROR_LAUNCH_FAILED.0;
+
+fn once() -> Benchmark {
+    Benchmark::new().time_limit(Duration::ZERO)
+}
 
 #[test]
 fn a_time_that_is_no_number_is_an_error() -> Outcome {
@@ -15,5 +22,41 @@ fn a_time_that_is_no_number_is_an_error() -> Outcome {
         assert_fails(event.elapsed_ms_since(&event), ErrorKind::BadTimestamp, &time.to_string());
         assert_fails(marker.elapsed_since(&marker), ErrorKind::BadTimestamp, "on the host");
     }
+    Ok(())
+}
+
+#[test]
+fn a_time_that_cannot_be_right_fails_the_timer_and_benchmark_and_drops_the_scope() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    for time in [f32::NAN, f32::INFINITY, -0.5, f32::MAX] {
+        let (_wrong, profiler) = (sim.set("elapsed bits", time.to_bits()), Profiler::new());
+        let ((), timing) = stream.time(|| ())?;
+        profiler.track("a", &stream)?.scope("lost")?.end()?.wait()?;
+        for answer in [
+            timing.wait_elapsed().map(drop),
+            timing.elapsed().map(drop),
+            block_on(&timing).map(drop),
+            once().run(&stream, || Ok(())).map(drop),
+            profiler.collect(),
+        ] {
+            assert_fails(answer, ErrorKind::BadTimestamp, "on the host");
+        }
+        let profile = profiler.snapshot()?;
+        assert_eq!((profile.spans().len(), profile.summary().len(), profile.dropped()), (0, 0, 1));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fault_that_only_queries_report_reaches_those_who_poll() -> Outcome {
+    let sim = sim();
+    let (stream, profiler) = (Stream::new(&Context::primary(0)?)?, Profiler::new());
+    let (track, _gate) = (profiler.track("a", &stream)?, stream.hold(LONG)?);
+    let ((), timing) = stream.time(|| ())?;
+    drop(track.scope("lost")?);
+    let _fault = sim.set("cuEventQuery", LAUNCH_FAILED);
+    assert_fails(timing.elapsed(), ErrorKind::DeviceFault, "faulted");
+    assert_fails(profiler.collect(), ErrorKind::DeviceFault, "faulted");
     Ok(())
 }

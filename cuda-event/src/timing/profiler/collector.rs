@@ -131,7 +131,10 @@ impl Ended {
     /// Returns `None` while the work is unfinished. The length never comes from an anchor.
     fn interval(&self) -> Result<Option<Range<Instant>>> {
         let Some(device) = &self.device else { return Ok(Some(self.host.began..self.ended)) };
-        let Some(duration) = interval::length(&device.start, &device.end)? else { return Ok(None) };
+        if !device.end.completion().is_complete()? {
+            return Ok(None);
+        }
+        let duration = interval::length(&device.start, &device.end, "Profiler::collect")?;
         let start = device.row.clock.place(&device.start, device.anchor.as_deref())?;
         let start = start.unwrap_or(self.host.began);
         Ok(Some(start..start + duration))
