@@ -115,6 +115,9 @@ impl Benchmark {
         let target = timeline.as_target();
         let mut sampler = Sampler::new(&target, self.cold_l2)?;
         let mut result = sampler.warm_up(self, &mut queue_work)?;
+        if sampler.hold_limit.is_none() {
+            result.method = Method::Unheld;
+        }
         let (mut noise, mut reported) = (Noise::default(), began);
         while result.stop.is_none() {
             let Some(sample) = sampler.sample(result.batch, &mut queue_work)? else {
@@ -181,6 +184,11 @@ impl<'a> Sampler<'a> {
         let fitting = BATCH_LENGTH.as_secs_f64() / best.device.max(best.host);
         let batch = if settings.cold_l2 { 1 } else { (fitting as u32).clamp(1, LARGEST_BATCH) };
         self.hold_limit = Some(SHORTEST_HOLD.max(Duration::from_secs_f64(best.host) * batch * 4));
+
+        match self.target.queue().hold(SHORTEST_HOLD) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => self.hold_limit = None,
+            hold => _ = hold?.release()?,
+        }
 
         let mut empty = Vec::new();
         for _ in 0..9 {

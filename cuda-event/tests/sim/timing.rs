@@ -2,8 +2,10 @@
 
 use crate::*;
 use std::time::Duration;
+use support::Kernels;
 
 const LAUNCH_FAILED: u32 = sys::CUresult::CUDA_ERROR_LAUNCH_FAILED.0;
+const NOT_SUPPORTED: u32 = sys::CUresult::CUDA_ERROR_NOT_SUPPORTED.0;
 
 fn once() -> Benchmark {
     Benchmark::new().time_limit(Duration::ZERO)
@@ -58,5 +60,17 @@ fn a_fault_that_only_queries_report_reaches_those_who_poll() -> Outcome {
     let _fault = sim.set("cuEventQuery", LAUNCH_FAILED);
     assert_fails(timing.elapsed(), ErrorKind::DeviceFault, "faulted");
     assert_fails(profiler.collect(), ErrorKind::DeviceFault, "faulted");
+    Ok(())
+}
+
+#[test]
+fn a_driver_that_cannot_hold_a_stream_is_benchmarked_unheld() -> Outcome {
+    let sim = sim();
+    for call in ["cuMemHostRegister_v2", "cuStreamWaitValue32_v2"] {
+        let stream = Stream::new(&Context::primary(0)?)?;
+        let (kernels, _refused) = (Kernels::load(stream.context())?, sim.set(call, NOT_SUPPORTED));
+        let result = once().run(&stream, || kernels.spin(&stream, SHORT))?;
+        assert!(result.method() == Method::Unheld && result.median() >= SHORT, "{result}");
+    }
     Ok(())
 }

@@ -13,7 +13,8 @@ const SHORTEST_WORK: f64 = 0.25e-6;
 pub enum Method {
     /// Behind a held stream, so the host's delays are left out.
     Held,
-    /// On a running stream, because the closure outlasted the hold. The host's delays are counted.
+    /// On a running stream, because the closure outlasted the hold or the driver cannot hold a
+    /// stream. The host's delays are counted.
     Unheld,
 }
 
