@@ -3,10 +3,11 @@
 use super::allowlist::{CONSTANTS, DRIVER, FLAG_TYPES, NEWER_DRIVER, RUNTIME};
 use quote::ToTokens;
 use std::collections::{HashMap, HashSet};
+use std::env;
 use std::error::Error;
 use std::fmt::Write;
 use std::path::PathBuf;
-use syn::{ForeignItem, ImplItem, Item, Signature};
+use syn::{Fields, ForeignItem, ImplItem, Item, ItemStruct, Signature};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -28,6 +29,7 @@ pub fn bindings(include: &[PathBuf], committed_types: &str) -> Result<[(&'static
         }
         false
     });
+    make_enums_unsigned(&mut file);
     carry_over_constants(&mut file, &syn::parse_file(committed_types)?);
     let mut functions = function_table(&signatures)?;
     for (alias, definition) in [("CUresult", "cudaError_enum"), ("cudaError_t", "cudaError")] {
@@ -47,6 +49,10 @@ fn run_bindgen(include: &[PathBuf]) -> Result<String> {
     let functions: Vec<&str> = entry_points().map(|entry| entry.symbols[0]).collect();
     let builder = bindgen::builder()
         .header_contents("wrapper.h", include_str!("wrapper.h"))
+        // cuda.h includes stdlib.h only for size_t. With this one in its place, a build for
+        // another target needs none of that target's C library.
+        .header_contents("stdlib.h", "#include <stddef.h>")
+        .clang_args(["-ffreestanding".into(), format!("-I{}", env::current_dir()?.display())])
         .clang_args(include.iter().map(|dir| format!("-I{}", dir.display())))
         .allowlist_function(functions.join("|"))
         .allowlist_type(FLAG_TYPES)
@@ -127,6 +133,23 @@ fn constants(file: &syn::File) -> impl Iterator<Item = (String, &syn::ImplItemCo
             _ => None,
         })
     })
+}
+
+/// A C enum with no negative value is unsigned on Linux, but signed on Windows. Both are passed
+/// alike, so the bindings use Linux's type everywhere, and a program needs no casts to be portable.
+fn make_enums_unsigned(file: &mut syn::File) {
+    let signed: HashSet<String> = constants(file)
+        .filter(|(_, constant)| compact(&constant.expr).contains('-'))
+        .map(|(owner, _)| owner)
+        .collect();
+    for item in &mut file.items {
+        // bindgen writes enums, and nothing else, as tuple structs.
+        if let Item::Struct(ItemStruct { ident, fields: Fields::Unnamed(fields), .. }) = item {
+            if !signed.contains(&ident.to_string()) && compact(fields).ends_with("c_int)") {
+                *fields = syn::parse_quote!((pub ::core::ffi::c_uint));
+            }
+        }
+    }
 }
 
 fn carry_over_constants(file: &mut syn::File, committed: &syn::File) {
