@@ -48,12 +48,18 @@ fn build_stub(out: &Path) -> Result<PathBuf, Box<dyn Error + Send + Sync>> {
     let functions: Vec<String> =
         DRIVER.split_whitespace().map(|name| format!("void {name}(void) {{}}\n")).collect();
     fs::write(&source, functions.concat())?;
-    let output = cc::Build::new()
-        .try_get_compiler()?
+    let compiler = cc::Build::new().try_get_compiler()?;
+    let output = compiler
         .to_command()
-        .args(["-shared", "-Wl,-soname,libcuda.so.1", "-o"])
+        .args(["-shared", "-nostdlib", "-Wl,-soname,libcuda.so.1", "-o"])
         .args([stubs.join("libcuda.so"), source])
-        .output()?;
+        .output()
+        .map_err(|error| {
+            let compiler = compiler.path().display();
+            format!(
+                "this toolkit has no libcuda stub, and {compiler} is needed to build one: {error}"
+            )
+        })?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(format!("could not build a libcuda stub to link against: {said}").into());
