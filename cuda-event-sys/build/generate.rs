@@ -73,7 +73,8 @@ fn run_bindgen(include: &[PathBuf]) -> Result<String> {
     let generated = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| builder.generate()))
         .map_err(|_| {
         "bindgen could not run. Install libclang (Debian: libclang-dev) or set LIBCLANG_PATH, \
-             or use the committed bindings: default-features = false, features = [\"link\"]"
+             or use the committed bindings: default-features = false, features = [\"link\"]. \
+             In a checkout of cuda-event itself, `cargo xtask test` installs what it needs"
     })?;
     Ok(generated?.to_string())
 }

@@ -1,5 +1,6 @@
 //! Recognises a CUDA toolkit in a folder, whoever packaged it.
 
+use super::target::Target;
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -18,17 +19,23 @@ pub struct Toolkit {
 }
 
 impl Toolkit {
-    /// Reads the toolkit in `root`, or says why there is none. `arch` is the target's.
-    pub fn at(root: &Path, arch: &str) -> Result<Self, String> {
+    /// Reads the toolkit in `root`, or says why there is none. A root can hold the files of
+    /// several machines, and those of `target` are preferred.
+    pub fn at(root: &Path, target: Target<'_>) -> Result<Self, String> {
         let root: PathBuf = root.components().collect();
         if !root.is_dir() {
             return Err("no such folder".into());
         }
-        let base = bases(arch)
+        bases(target.arch)
             .into_iter()
             .map(|base| root.join(base).components().collect::<PathBuf>())
-            .find(|base| base.join("include/cuda.h").is_file())
-            .ok_or_else(|| no_headers(&root))?;
+            .filter(|base| base.join("include/cuda.h").is_file())
+            .map(|base| Self::read(&root, &base, target))
+            .min_by_key(|read| !read.as_ref().is_ok_and(|toolkit| target.can_link(&toolkit.lib)))
+            .unwrap_or_else(|| Err(no_headers(&root)))
+    }
+
+    fn read(root: &Path, base: &Path, target: Target<'_>) -> Result<Self, String> {
         let headers = base.join("include");
         let version = version(&headers.join("cuda.h"))?;
         if !headers.join("cuda_runtime_api.h").is_file() {
@@ -44,21 +51,25 @@ impl Toolkit {
             )?;
         let mut include = vec![headers, crt];
         include.dedup();
-        let lib = ["lib64", &format!("lib/{arch}-linux-gnu"), "lib/x64", "lib"]
+        let lib = ["lib64", &format!("lib/{}-linux-gnu", target.arch), "lib/x64", "lib"]
             .into_iter()
             .map(|dir| base.join(dir))
-            .find(|dir| has_runtime(dir))
+            .filter(|dir| has_runtime(dir))
+            .min_by_key(|dir| !target.can_link(dir))
             .ok_or_else(|| format!("{} has the headers but no libcudart", base.display()))?;
-        Ok(Self { root, include, lib, version })
+        Ok(Self { root: root.into(), include, lib, version })
     }
 }
 
 /// Folders under a root that may hold `include/`.
 fn bases(arch: &str) -> Vec<String> {
-    let mut bases = vec![String::new(), format!("targets/{arch}-linux")];
+    let mut bases = vec![format!("targets/{arch}-linux")];
     if arch == "aarch64" {
         bases.push("targets/sbsa-linux".into());
     }
+    // NVIDIA's installer links the root's own `include` and `lib64` to those of the host.
+    let place_of_root = if arch == std::env::consts::ARCH { 0 } else { bases.len() };
+    bases.insert(place_of_root, String::new());
     let wheels = ["nvidia/cu13", "cu13", "nvidia/cuda_runtime", "cuda_runtime"];
     let conda_on_windows = ["Library"];
     bases.extend(wheels.into_iter().chain(conda_on_windows).map(String::from));

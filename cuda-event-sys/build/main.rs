@@ -8,7 +8,9 @@ mod generate;
 mod layout;
 #[cfg(feature = "link")]
 mod link;
+mod nvcc;
 mod search;
+mod target;
 
 use std::env;
 use std::error::Error;
@@ -40,12 +42,16 @@ fn configure() -> Result<(), Box<dyn Error + Send + Sync>> {
     } else {
         &["/usr/local", "/opt", "/usr"]
     };
-    let toolkit = search::Search {
+    let (arch, os) = (env::var("CARGO_CFG_TARGET_ARCH")?, env::var("CARGO_CFG_TARGET_OS")?);
+    let search::Found { toolkit, warnings } = search::Search {
         variables: env::vars_os().collect(),
         system_folders: system_folders.iter().map(PathBuf::from).collect(),
-        arch: env::var("CARGO_CFG_TARGET_ARCH")?,
+        target: target::Target { arch: &arch, os: &os },
     }
     .run()?;
+    for warning in warnings {
+        println!("cargo:warning={warning}");
+    }
     println!("cargo:rerun-if-changed={}", toolkit.include[0].join("cuda.h").display());
     println!("cargo:root={}", toolkit.root.display());
     println!("cargo:include={}", env::join_paths(&toolkit.include)?.to_string_lossy());

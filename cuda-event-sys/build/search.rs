@@ -1,62 +1,113 @@
 //! The order in which to look for a toolkit.
 
 use super::layout::Toolkit;
+use super::nvcc;
+use super::target::Target;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fmt, fs};
 
 const ROOT_VARIABLES: [&str; 3] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT"];
+const CONDA: &str = "CONDA_PREFIX";
+const NVCC: &str = "nvcc on PATH";
 
 const WAYS_OUT: &str = "Ways out:
   - install a CUDA toolkit (12.2 to 13.x) and set CUDA_PATH to its folder;
   - or get only the headers and the runtime: \
 `pip install --target DIR nvidia-cuda-runtime nvidia-cuda-crt`, then set CUDA_PATH to DIR;
-  - or build with no toolkit and load the driver at run time: `default-features = false`.";
+  - or build with no toolkit and load the driver at run time: `default-features = false`;
+  - or, to test a checkout of cuda-event itself, run `cargo xtask test`, which needs no toolkit.";
 
 /// Everything that a search depends on.
 #[derive(Debug)]
-pub struct Search {
+pub struct Search<'a> {
     pub variables: HashMap<OsString, OsString>,
     /// For each: its `cuda` child, its versioned children from the newest, then itself.
     pub system_folders: Vec<PathBuf>,
-    pub arch: String,
+    pub target: Target<'a>,
 }
 
-impl Search {
-    pub fn run(&self) -> Result<Toolkit, String> {
-        for name in ROOT_VARIABLES {
-            if let Some(root) = self.variable(name) {
-                return self.chosen(root).map_err(|why| {
+#[derive(Debug)]
+pub struct Found {
+    pub toolkit: Toolkit,
+    /// Why this may not be the toolkit that the user meant.
+    pub warnings: Vec<String>,
+}
+
+/// A toolkit that the user did not name, and the place where the search came upon it.
+struct Candidate {
+    place: &'static str,
+    toolkit: Toolkit,
+}
+
+impl Search<'_> {
+    pub fn run(&self) -> Result<Found, String> {
+        let named = ROOT_VARIABLES.into_iter().find_map(|name| Some((name, self.variable(name)?)));
+        let mut found = match named {
+            Some((name, root)) => {
+                let toolkit = self.chosen(root).map_err(|why| {
                     format!(
                         "{name} is set to {root:?}, which is not a CUDA toolkit: {why}.\n{WAYS_OUT}"
                     )
-                });
+                })?;
+                Found { toolkit, warnings: Vec::new() }
             }
+            None => self.choose(self.candidates()?),
+        };
+        // Not an error, since `cargo check` needs only the headers.
+        if !self.target.can_link(&found.toolkit.lib) {
+            let (Target { arch, os }, lib) = (self.target, found.toolkit.lib.display());
+            found.warnings.push(format!(
+                "the CUDA libraries in {lib} are not for {arch} {os}, and will not link; \
+                 set CUDA_PATH to a toolkit for that target"
+            ));
         }
+        Ok(found)
+    }
+
+    /// Every toolkit in the usual places, in order. It is an error if there is none.
+    fn candidates(&self) -> Result<Vec<Candidate>, String> {
         let places = [
             ("pkg-config", self.pkg_config_roots()),
-            (
-                "CONDA_PREFIX",
-                self.variable("CONDA_PREFIX").map(Path::to_owned).into_iter().collect(),
-            ),
-            ("nvcc on PATH", self.nvcc_roots()),
+            (CONDA, self.variable(CONDA).map(Path::to_owned).into_iter().collect()),
+            (NVCC, self.nvcc_roots()),
             ("system folders", self.system_roots()),
         ];
         let mut tried = format!("  - {}: not set\n", ROOT_VARIABLES.join(", "));
+        let mut candidates = Vec::new();
         for (place, roots) in places {
             if roots.is_empty() {
                 tried += &format!("  - {place}: nothing\n");
             }
             for root in roots {
-                match Toolkit::at(&root, &self.arch) {
-                    Ok(toolkit) => return Ok(toolkit),
+                match Toolkit::at(&root, self.target) {
+                    Ok(toolkit) => candidates.push(Candidate { place, toolkit }),
                     Err(why) => tried += &format!("  - {place}: {}: {why}\n", root.display()),
                 }
             }
         }
-        Err(format!("No CUDA toolkit was found. Looked at:\n{tried}{WAYS_OUT}"))
+        if candidates.is_empty() {
+            return Err(format!("No CUDA toolkit was found. Looked at:\n{tried}{WAYS_OUT}"));
+        }
+        Ok(candidates)
+    }
+
+    fn choose(&self, mut candidates: Vec<Candidate>) -> Found {
+        let is_for_target = |candidate: &Candidate| self.target.can_link(&candidate.toolkit.lib);
+        if candidates.iter().any(is_for_target) {
+            candidates.retain(is_for_target);
+        }
+        let (first, mut warnings) = (&candidates[0], Vec::new());
+        // The user switched these on, so another version in either is likely the one they meant.
+        for place in [CONDA, NVCC] {
+            let active = candidates.iter().find(|candidate| candidate.place == place);
+            if let Some(other) = active.filter(|it| it.toolkit.version != first.toolkit.version) {
+                warnings.push(format!("using {first}, not {other}; set CUDA_PATH to choose"));
+            }
+        }
+        Found { toolkit: candidates.swap_remove(0).toolkit, warnings }
     }
 
     fn chosen(&self, root: &Path) -> Result<Toolkit, String> {
@@ -64,7 +115,7 @@ impl Search {
             // Cargo runs build scripts in the package's folder, not the user's.
             return Err("the path must be absolute, with no quotes or `~` in the value".into());
         }
-        Toolkit::at(root, &self.arch)
+        Toolkit::at(root, self.target)
     }
 
     fn variable(&self, name: &str) -> Option<&Path> {
@@ -107,14 +158,18 @@ impl Search {
     }
 
     fn nvcc_roots(&self) -> Vec<PathBuf> {
-        self.variable("PATH")
-            .into_iter()
-            .flat_map(env::split_paths)
-            .filter_map(|dir| {
-                let nvcc = dir.join("nvcc").with_extension(env::consts::EXE_EXTENSION);
-                Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned())
-            })
-            .collect()
+        let folders = self.variable("PATH").into_iter().flat_map(env::split_paths);
+        let mut roots = Vec::new();
+        // A relative folder would be read from the package's folder, not the user's.
+        for folder in folders.filter(|folder| folder.is_absolute()) {
+            let nvcc = folder.join("nvcc").with_extension(env::consts::EXE_EXTENSION);
+            for root in nvcc::roots(&nvcc, &self.variables) {
+                if !roots.contains(&root) {
+                    roots.push(root);
+                }
+            }
+        }
+        roots
     }
 
     fn system_roots(&self) -> Vec<PathBuf> {
@@ -133,6 +188,13 @@ impl Search {
             roots.push(folder.clone());
         }
         roots
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Toolkit { version, root, .. } = &self.toolkit;
+        write!(f, "CUDA {version} in {} (from {})", root.display(), self.place)
     }
 }
 

@@ -3,21 +3,32 @@
 
 #[path = "../build/layout.rs"]
 mod layout;
+#[path = "../build/nvcc.rs"]
+mod nvcc;
 #[path = "../build/search.rs"]
 mod search;
+#[path = "../build/target.rs"]
+mod target;
 
 use layout::Toolkit;
+use search::Found;
 use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use target::Target;
 use tempfile::tempdir;
 
-fn write(path: PathBuf, text: &str) {
+const X86_64: Target = Target { arch: "x86_64", os: "linux" };
+const AARCH64: Target = Target { arch: "aarch64", os: "linux" };
+const WINDOWS: Target = Target { arch: "x86_64", os: "windows" };
+
+fn write(path: PathBuf, text: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, text).unwrap();
 }
 
 fn install(root: &Path, include: &str, crt: &str, runtime: &str, version: u32) -> PathBuf {
-    write(root.join(include).join("cuda.h"), &format!("#define CUDA_VERSION {version}\r\n"));
+    write(root.join(include).join("cuda.h"), format!("#define CUDA_VERSION {version}\r\n"));
     write(root.join(include).join("cuda_runtime_api.h"), "");
     write(root.join(crt).join("crt/host_defines.h"), "");
     write(root.join(runtime), "");
@@ -28,11 +39,39 @@ fn plain(root: &Path, version: u32) -> PathBuf {
     install(root, "include", "include", "lib64/libcudart.so", version)
 }
 
+fn link(path: PathBuf, original: impl AsRef<Path>) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    symlink(original, path).unwrap();
+}
+
+/// The start of a shared library for x86-64 or aarch64.
+fn elf_header(target: Target) -> Vec<u8> {
+    let machine = if target.arch == "x86_64" { 62 } else { 183 };
+    [b"\x7fELF".as_slice(), &[0; 14], &[machine, 0]].concat()
+}
+
+/// Makes the toolkit in `root` known to a pkg-config that looks in `folder`.
+fn register(folder: &Path, version: &str, root: &Path) {
+    let text = format!("cudaroot={}\nName: cuda\nDescription: d\nVersion: 1\n", root.display());
+    write(folder.join(format!("cuda-{version}.pc")), text);
+}
+
+fn pkg_config() -> PathBuf {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .map(|dir| dir.join("pkg-config"))
+        .find(|path| path.is_file())
+        .expect("pkg-config is installed")
+}
+
 fn find(variables: &[(&str, &Path)], system: &Path) -> Result<Toolkit, String> {
+    find_for(X86_64, variables, system).map(|found| found.toolkit)
+}
+
+fn find_for(target: Target, variables: &[(&str, &Path)], system: &Path) -> Result<Found, String> {
     let mut search = search::Search {
         variables: [("PKG_CONFIG_LIBDIR".into(), system.into())].into(),
         system_folders: vec![system.to_owned()],
-        arch: "x86_64".into(),
+        target,
     };
     search.variables.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
     search.run()
@@ -59,7 +98,7 @@ fn every_packagers_layout_is_recognised() {
         include.dedup();
         let lib = root.join(runtime).parent().unwrap().to_owned();
         let expected = Toolkit { root, include, lib, version: "12.9".into() };
-        assert_eq!(Toolkit::at(dir.path(), "x86_64"), Ok(expected));
+        assert_eq!(Toolkit::at(dir.path(), X86_64), Ok(expected));
     }
 }
 
@@ -70,14 +109,10 @@ fn places_are_tried_in_order() {
     let (pc, bin, system) =
         (dir.path().join("pc"), dir.path().join("nvcc/bin"), dir.path().join("system"));
     for (version, root) in [("12.9", at("older")), ("12.10", at("with space"))] {
-        let text = format!("cudaroot={}\nName: cuda\nDescription: d\nVersion: 1\n", root.display());
-        write(pc.join(format!("cuda-{version}.pc")), &text);
+        register(&pc, version, &root);
     }
     write(bin.join("nvcc"), "");
-    let pkg_config = std::env::split_paths(&std::env::var_os("PATH").unwrap())
-        .map(|dir| dir.join("pkg-config"))
-        .find(|path| path.is_file())
-        .expect("pkg-config is installed");
+    let pkg_config = pkg_config();
     let order = [
         ("CUDA_PATH", at("a"), at("a")),
         ("CUDA_HOME", at("b"), at("b")),
@@ -133,9 +168,139 @@ fn a_failed_search_lists_the_places_and_the_ways_out() {
     let dir = tempdir().unwrap();
     let message = find(&[], dir.path()).unwrap_err();
     let system = dir.path().to_str().unwrap();
-    for part in
-        ["CUDA_ROOT", "pkg-config", "CONDA_PREFIX", "nvcc", system, "default-features = false"]
-    {
+    for part in [
+        "CUDA_ROOT",
+        "pkg-config",
+        "CONDA_PREFIX",
+        "nvcc",
+        system,
+        "default-features = false",
+        "cargo xtask test",
+    ] {
         assert!(message.contains(part), "{message}");
+    }
+}
+
+#[test]
+fn a_build_for_another_machine_gets_that_machines_folder() {
+    for folder in ["targets/sbsa-linux", "targets/aarch64-linux"] {
+        let dir = tempdir().unwrap();
+        let root = dir.path();
+        for (folder, target) in [("targets/x86_64-linux", X86_64), (folder, AARCH64)] {
+            let base =
+                install(&root.join(folder), "include", "include", "lib/libcudart.so", 13_000);
+            write(base.join("lib/libcudart.so"), elf_header(target));
+        }
+        link(root.join("include"), "targets/x86_64-linux/include");
+        link(root.join("lib64"), "targets/x86_64-linux/lib");
+        for (folder, target) in [("targets/x86_64-linux", X86_64), (folder, AARCH64)] {
+            let found = find_for(target, &[("CUDA_PATH", root)], root).unwrap();
+            let real = |path: &Path| path.canonicalize().unwrap();
+            assert_eq!(real(&found.toolkit.lib), real(&root.join(folder).join("lib")));
+            assert_eq!(real(&found.toolkit.include[0]), real(&root.join(folder).join("include")));
+            assert_eq!(found.warnings, [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn the_targets_libraries_are_preferred_to_the_hosts_beside_them() {
+    let dir = tempdir().unwrap();
+    let root = plain(dir.path(), 13_000);
+    write(root.join("lib64/libcudart.so"), elf_header(X86_64));
+    write(root.join("lib/aarch64-linux-gnu/libcudart.so"), elf_header(AARCH64));
+    write(root.join("lib/x64/cudart.lib"), "");
+    for (target, lib) in
+        [(X86_64, "lib64"), (AARCH64, "lib/aarch64-linux-gnu"), (WINDOWS, "lib/x64")]
+    {
+        assert_eq!(Toolkit::at(&root, target).unwrap().lib, root.join(lib));
+    }
+}
+
+#[test]
+fn a_toolkit_for_another_machine_is_the_last_resort_and_is_named() {
+    let dir = tempdir().unwrap();
+    let hosts = plain(&dir.path().join("cuda"), 13_000);
+    write(hosts.join("lib64/libcudart.so"), elf_header(X86_64));
+    for target in [AARCH64, WINDOWS] {
+        for variables in [&[("CUDA_PATH", &*hosts)][..], &[]] {
+            let Found { toolkit, warnings } = find_for(target, variables, dir.path()).unwrap();
+            let complaint = format!("{} are not for {}", toolkit.lib.display(), target.arch);
+            assert!(warnings.len() == 1 && warnings[0].contains(&complaint), "{warnings:?}");
+        }
+    }
+    let targets = plain(&dir.path().join("cuda-12.9"), 12_090);
+    write(targets.join("lib64/libcudart.so"), elf_header(AARCH64));
+    let found = find_for(AARCH64, &[("CONDA_PREFIX", &hosts)], dir.path()).unwrap();
+    assert_eq!((found.toolkit.root, found.warnings), (targets, vec![]));
+}
+
+#[test]
+fn nvcc_leads_to_its_toolkit_through_links_and_wrappers() {
+    let dir = tempdir().unwrap();
+    let at = |name: &str| dir.path().canonicalize().unwrap().join(name);
+    write(at("compiler/bin/nvcc"), "");
+    plain(&at("runtime"), 13_000);
+    for tree in ["merged tree", "shared bin"] {
+        link(at(tree).join("include"), at("runtime/include"));
+        link(at(tree).join("lib"), at("runtime/lib64"));
+    }
+    link(at("merged tree/bin/nvcc"), at("compiler/bin/nvcc"));
+    link(at("shared bin/bin"), at("compiler/bin"));
+    link(at("profile/bin/nvcc"), "../../merged tree/bin/nvcc");
+    link(at("alias"), at("merged tree/bin"));
+    write(plain(&at("whole"), 13_000).join("bin/nvcc"), "");
+    link(plain(&at("usr"), 12_020).join("bin/nvcc"), at("whole/bin/nvcc"));
+    let script = format!("#!/bin/sh\necho '#$ TOP={}/bin/..' >&2\nexit 1", at("whole").display());
+    write(at("wrapper/bin/nvcc"), script);
+    fs::set_permissions(at("wrapper/bin/nvcc"), fs::Permissions::from_mode(0o755)).unwrap();
+    link(at("loop/bin/nvcc"), "nvcc");
+
+    for (folder, root) in [
+        ("merged tree/bin", "merged tree"),
+        ("merged tree/bin/", "merged tree"),
+        ("shared bin/bin", "shared bin"),
+        ("profile/bin", "merged tree"),
+        ("alias", "merged tree"),
+        ("usr/bin", "whole"),
+        ("wrapper/bin", "whole"),
+    ] {
+        let path = std::env::join_paths([at("loop/bin"), at(folder)]).unwrap();
+        let found = find(&[("PATH", Path::new(&path))], &at("absent"));
+        assert_eq!(found.map(|toolkit| toolkit.root), Ok(at(root)), "{folder}");
+    }
+}
+
+#[test]
+fn passing_over_another_version_that_the_user_switched_on_is_a_warning() {
+    let dir = tempdir().unwrap();
+    let at = |name: &str, version| plain(&dir.path().canonicalize().unwrap().join(name), version);
+    let (system, same, newer) = (at("cuda", 13_000), at("same", 13_000), at("newer", 13_020));
+    let (pc, bin, pkg_config) = (dir.path().join("pc"), newer.join("bin"), pkg_config());
+    register(&pc, "13.0", &system);
+    write(bin.join("nvcc"), "");
+    let search = |variables: &[(&str, &Path)]| {
+        let variables = [variables, &[("PKG_CONFIG", &pkg_config)]].concat();
+        find_for(X86_64, &variables, dir.path()).unwrap()
+    };
+    for variables in [
+        [("PKG_CONFIG_PATH", &*pc), ("CONDA_PREFIX", &newer)],
+        [("PKG_CONFIG_PATH", &pc), ("PATH", &bin)],
+        [("CONDA_PREFIX", &system), ("PATH", &bin)],
+    ] {
+        let Found { toolkit, warnings } = search(&variables);
+        assert_eq!((&toolkit.root, warnings.len()), (&system, 1));
+        let used = format!("using CUDA 13.0 in {}", system.display());
+        let passed_over = format!("not CUDA 13.2 in {}", newer.display());
+        for part in [&used, &passed_over, "CUDA_PATH"] {
+            assert!(warnings[0].contains(part), "{warnings:?}");
+        }
+    }
+    for variables in [
+        [("PKG_CONFIG_PATH", &*pc), ("CONDA_PREFIX", &same)],
+        [("CUDA_PATH", &system), ("CONDA_PREFIX", &newer)],
+        [("CONDA_PREFIX", &newer), ("PATH", &bin)],
+    ] {
+        assert_eq!(search(&variables).warnings, [""; 0]);
     }
 }

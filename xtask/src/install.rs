@@ -1,7 +1,8 @@
 //! Installs what a task lacks: system packages, and toolkits under `target/`.
 
-use crate::{layout::Toolkit, target_dir};
+use crate::{layout::Toolkit, target::Target, target_dir};
 use anyhow::{Context, Result, anyhow, bail};
+use std::env::consts::{ARCH, OS};
 use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
@@ -98,6 +99,6 @@ pub fn toolkit(sh: &Shell, version: &str) -> Result<Toolkit> {
         _ => bail!("no wheels are listed for CUDA {version}"),
     };
     let dir = wheels(sh, &format!("cuda-{version}"), &requirements)?;
-    Toolkit::at(&dir, std::env::consts::ARCH)
+    Toolkit::at(&dir, Target { arch: ARCH, os: OS })
         .map_err(|why| anyhow!("{}: {why}. Delete it and try again", dir.display()))
 }

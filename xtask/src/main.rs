@@ -1,8 +1,10 @@
 //! The project's commands: `cargo xtask --help`.
 
-// The build script's own module, so that both read a toolkit in the same way.
+// The build script's own modules, so that both read a toolkit in the same way.
 #[path = "../../cuda-event-sys/build/layout.rs"]
 mod layout;
+#[path = "../../cuda-event-sys/build/target.rs"]
+mod target;
 
 mod baseline;
 mod bindings;
