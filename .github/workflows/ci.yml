@@ -19,6 +19,7 @@ jobs:
           # The released tests come from the history.
           fetch-depth: 0
       - run: cargo xtask test
+      - run: cargo xtask test --all
       - run: cargo xtask demo
 
   # Publishes nothing. Started by hand, since unreleased changes fail its changelog check.

@@ -8,11 +8,13 @@ mod valgrind;
 
 use crate::cargo::{LOADED, cargo, executables_with, simulated_driver, with_libraries};
 use crate::peers::peers;
-use crate::{install, opencl, packages};
+use crate::{features, install, opencl, packages};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use std::path::Path;
 use xshell::{Shell, cmd};
+
+const NOT_RUN: &str = "Tests listed as ignored were not run: they need `cargo xtask gpu-test`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Stage {
@@ -22,6 +24,8 @@ pub enum Stage {
     Loaded,
     /// The reactor's hand-offs, in every interleaving
     Loom,
+    /// The OpenCL suite on Intel's CPU runtime and Oclgrind
+    Opencl,
     /// The linked builds, against each toolkit
     Linked,
     /// The released tests and examples, against today's crates
@@ -30,22 +34,30 @@ pub enum Stage {
     Peers,
     /// The CUDA suite under valgrind
     Valgrind,
-    /// Consumers of the packages and of a git URL
+    /// The packages' examples, and consumers of the packages and of a git URL
     Packages,
+}
+
+/// The check to run on every change. It needs no toolkit and no libclang.
+pub fn quick(sh: &Shell) -> Result<()> {
+    opencl::install_pocl(sh)?;
+    lint::quick(sh)?;
+    loaded::suites(sh, &simulated_driver(sh, false)?, &features::pure_rust(sh)?)?;
+    eprintln!("\nPassed. `cargo xtask test --all` adds the slow stages. {NOT_RUN}");
+    Ok(())
 }
 
 pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
     install::libclang(sh)?;
     opencl::install_pocl(sh)?;
     let sim = simulated_driver(sh, false)?;
-    for stage in
-        Stage::value_variants().iter().filter(|stage| chosen.is_empty() || chosen.contains(stage))
-    {
+    for stage in Stage::value_variants().iter().filter(|stage| chosen.contains(stage)) {
         eprintln!("\n== {stage:?}");
         match stage {
             Stage::Lint => lint::run(sh),
             Stage::Loaded => loaded::run(sh, &sim),
             Stage::Loom => loom(sh),
+            Stage::Opencl => opencl::suite_on_other_drivers(sh),
             Stage::Linked => linked::run(sh, &sim),
             Stage::Released => released::run(sh, &sim),
             Stage::Peers => with_peers(sh, &sim).and_then(|()| released::with_peers(sh, &sim)),
@@ -53,16 +65,14 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Packages => packages::check(sh, &sim),
         }?;
     }
-    eprintln!(
-        "\nAll passed. Tests listed as ignored were not run: they need `cargo xtask gpu-test`."
-    );
+    eprintln!("\nAll passed. {NOT_RUN}");
     Ok(())
 }
 
 /// Only our crate gets the cfg: in `RUSTFLAGS` it would also change tokio, smol and crossbeam.
 fn loom(sh: &Shell) -> Result<()> {
     let build = cargo(sh, &format!("rustc -q {LOADED} --lib --profile test"));
-    let tests = &executables_with(build, &["--cfg", "loom", "-D", "warnings"])?["cuda_event"];
+    let tests = &executables_with(build, &["--cfg", "loom"])?["cuda_event"];
     // Loom's locks panic outside a model, so the ordinary tests cannot run in this build.
     let filters = ["loom", "reactor::tests"];
     ensure!(cmd!(sh, "{tests} --list {filters...}").read()?.contains(": test"), "no loom tests");

@@ -11,6 +11,7 @@ mod bindings;
 mod bundle;
 mod cargo;
 mod checks;
+mod features;
 mod install;
 mod manifest;
 mod opencl;
@@ -20,7 +21,7 @@ mod plots;
 mod release;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use xshell::{Shell, cmd};
@@ -30,10 +31,13 @@ use xshell::{Shell, cmd};
 enum Task {
     /// Run the pipeline demo on CUDA, or on OpenCL if there is no driver
     Demo,
-    /// Run rustfmt, clippy and every test that needs no GPU
+    /// Run rustfmt, clippy and the suites, on the simulated driver and PoCL
     Test {
-        /// Run only these stages
+        /// Instead, run these stages
         stages: Vec<checks::Stage>,
+        /// Run every stage: all that needs no GPU
+        #[arg(long, conflicts_with = "stages")]
+        all: bool,
     },
     /// Regenerate the committed bindings
     Bindgen {
@@ -95,7 +99,9 @@ fn run(task: Task) -> Result<()> {
     sh.set_var("CARGO_TARGET_DIR", target_dir());
     match task {
         Task::Demo => demo(&sh),
-        Task::Test { stages } => checks::run(&sh, &stages),
+        Task::Test { all: true, .. } => checks::run(&sh, checks::Stage::value_variants()),
+        Task::Test { stages, .. } if stages.is_empty() => checks::quick(&sh),
+        Task::Test { stages, .. } => checks::run(&sh, &stages),
         Task::Bindgen { check } => bindings::run(&sh, check),
         Task::GpuTest { bundle: Some(dir) } => bundle::write(&sh, &dir),
         Task::GpuTest { bundle: None } => bundle::run_here(&sh, "test", &[]),

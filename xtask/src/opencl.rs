@@ -42,7 +42,6 @@ pub fn install_pocl(sh: &Shell) -> Result<()> {
 }
 
 /// Runs the OpenCL suite on Intel's CPU runtime and on Oclgrind, installing them if need be.
-#[allow(dead_code)]
 pub fn suite_on_other_drivers(sh: &Shell) -> Result<()> {
     // It brings the loader, which the other two lack.
     install_any_driver(sh)?;

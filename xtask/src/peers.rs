@@ -10,13 +10,17 @@ use std::path::PathBuf;
 use xshell::{Cmd, Shell, cmd};
 
 pub fn peers<'a>(sh: &'a Shell, arguments: &str) -> Result<Cmd<'a>> {
-    install::libclang(sh)?;
-    let toolkit = toolkit(sh)?;
     let (verb, rest) = arguments.split_once(' ').unwrap_or((arguments, ""));
     let command = cargo(sh, &format!("{verb} --manifest-path ci/peers/Cargo.toml {rest}"));
+    Ok(with_whole_toolkit(sh, command)?.env("CARGO_TARGET_DIR", target_dir().join("peers")))
+}
+
+pub fn with_whole_toolkit<'a>(sh: &Shell, command: Cmd<'a>) -> Result<Cmd<'a>> {
+    install::libclang(sh)?;
+    let toolkit = toolkit(sh)?;
     let variables =
         ["CUDA_PATH", "CUDA_TOOLKIT_PATH", "CUDA_LIBRARY_PATH"].map(|name| (name, &toolkit));
-    Ok(command.envs(variables).env("CARGO_TARGET_DIR", target_dir().join("peers")))
+    Ok(command.envs(variables))
 }
 
 /// Arranges the wheels as NVIDIA's installer would, with curand.h and a stub of the whole driver.

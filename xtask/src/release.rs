@@ -1,10 +1,10 @@
 //! `cargo xtask release`
 
-use crate::cargo::{LINKED, cargo, simulated_driver, with_toolkit};
+use crate::cargo::{cargo, simulated_driver, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::manifest::field;
 use crate::packages::{self, CRATES};
-use crate::{baseline, bindings, target_dir};
+use crate::{baseline, bindings, features, target_dir};
 use anyhow::{Result, ensure};
 use semver::Version;
 use toml_edit::{DocumentMut, value};
@@ -98,18 +98,18 @@ fn bumped(manifest: &str, changelog: &str, version: &Version) -> Result<(String,
 fn oldest_rust(sh: &Shell) -> Result<()> {
     let oldest = field(&sh.read_file("Cargo.toml")?.parse()?, &["package", "rust-version"])?;
     let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
-    let features = LINKED.split_whitespace();
+    let features = features::pure_rust(sh)?;
     let check = if install::succeeds(cmd!(
         sh,
         "rustup toolchain install --profile minimal --no-self-update {oldest}"
     )) {
-        cmd!(sh, "rustup run {oldest} cargo check -q {features...}")
+        cmd!(sh, "rustup run {oldest} cargo check -q -p cuda-event {features}")
             .env("CARGO_TARGET_DIR", target_dir().join("msrv"))
     } else {
         eprintln!(
             "Rust {oldest} could not be installed, so only the use of newer library items is checked."
         );
-        cmd!(sh, "cargo clippy -q {features...} -- -D clippy::incompatible_msrv")
+        cmd!(sh, "cargo clippy -q -p cuda-event {features} -- -D clippy::incompatible_msrv")
     };
     Ok(with_toolkit(check, &toolkit).run()?)
 }

@@ -2,18 +2,26 @@
 
 use super::linked::needs;
 use crate::cargo::{LOADED, cargo, executables, simulated_driver, with_libraries};
+use crate::{features, install};
 use anyhow::{Result, ensure};
 use std::path::Path;
 use xshell::{Shell, cmd};
 
 pub const EXAMPLES_ON_SIM: [&str; 5] = ["server", "graph", "processes", "whole_context", "opencl3"];
 
+/// cuda-event's unit, integration and doc tests. `features` is a flag for Cargo.
+pub fn suites(sh: &Shell, sim: &Path, features: &str) -> Result<()> {
+    let test = cargo(sh, &format!("test -q -p cuda-event --no-default-features {features}"));
+    Ok(with_libraries(test, &[sim])?.run()?)
+}
+
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p xtask").run()?;
+    install::program(sh, "pkg-config")?;
     with_libraries(cargo(sh, "test -q -p cuda-event-sys --no-default-features"), &[sim])?.run()?;
-    with_libraries(cargo(sh, &format!("test -q {LOADED}")), &[sim])?.run()?;
-    let manual =
-        cargo(sh, "test -q -p consumer --doc --features cuda-event/opencl,cuda-event/trace");
+    let features = features::without_toolkit(sh)?;
+    suites(sh, sim, &features)?;
+    let manual = cargo(sh, &format!("test -q -p consumer --doc {features}"));
     with_libraries(manual, &[sim])?.run()?;
     let on_old_driver = cargo(
         sh,
@@ -25,7 +33,11 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     for example in EXAMPLES_ON_SIM.map(|name| &examples[name]) {
         with_libraries(cmd!(sh, "{example}"), &[sim])?.run()?;
     }
-    let (demo, device) = (&examples["demo"], &examples["device"]);
+    demo_explains_itself(sh, sim, &examples["demo"], &examples["device"])
+}
+
+/// The demo refuses the simulated driver, falls back to OpenCL, and names a missing library.
+fn demo_explains_itself(sh: &Shell, sim: &Path, demo: &Path, device: &Path) -> Result<()> {
     needs(sh, device, &[])?;
     for program in [demo, device] {
         let refusal = with_libraries(cmd!(sh, "{program}"), &[sim])?.ignore_status().output()?;
