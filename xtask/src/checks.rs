@@ -4,6 +4,7 @@ mod linked;
 mod lint;
 mod loaded;
 mod released;
+mod targets;
 mod valgrind;
 
 use crate::cargo::{LOADED, cargo, executables_with, simulated_driver, with_libraries};
@@ -26,6 +27,8 @@ pub enum Stage {
     Loom,
     /// The OpenCL suite on Intel's CPU runtime and Oclgrind
     Opencl,
+    /// Compiling for Windows and aarch64
+    Targets,
     /// The linked builds, against each toolkit
     Linked,
     /// The released tests and examples, against today's crates
@@ -58,6 +61,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Loaded => loaded::run(sh, &sim),
             Stage::Loom => loom(sh),
             Stage::Opencl => opencl::suite_on_other_drivers(sh),
+            Stage::Targets => targets::run(sh),
             Stage::Linked => linked::run(sh, &sim),
             Stage::Released => released::run(sh, &sim),
             Stage::Peers => with_peers(sh, &sim).and_then(|()| released::with_peers(sh, &sim)),

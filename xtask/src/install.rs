@@ -91,6 +91,16 @@ pub fn wheels(sh: &Shell, name: &str, requirements: &[&str]) -> Result<PathBuf> 
 
 /// NVIDIA's headers and runtime, at fixed versions so that generated files do not drift.
 pub fn toolkit(sh: &Shell, version: &str) -> Result<Toolkit> {
+    toolkit_for(sh, version, Target { arch: ARCH, os: OS }, None)
+}
+
+/// The same for `target`. `wheel_tag` is pip's name for its platform, unless that is this one.
+pub fn toolkit_for(
+    sh: &Shell,
+    version: &str,
+    target: Target<'_>,
+    wheel_tag: Option<&str>,
+) -> Result<Toolkit> {
     let requirements = match version {
         "12.2" => ["nvidia-cuda-runtime-cu12==12.2.140", "nvidia-cuda-nvcc-cu12==12.2.140"],
         "12.9" => ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86"],
@@ -98,7 +108,14 @@ pub fn toolkit(sh: &Shell, version: &str) -> Result<Toolkit> {
         "13.2" => ["nvidia-cuda-runtime==13.2.86", "nvidia-cuda-crt==13.2.86"],
         _ => bail!("no wheels are listed for CUDA {version}"),
     };
-    let dir = wheels(sh, &format!("cuda-{version}"), &requirements)?;
-    Toolkit::at(&dir, Target { arch: ARCH, os: OS })
+    let dir = match wheel_tag {
+        None => wheels(sh, &format!("cuda-{version}"), &requirements),
+        Some(tag) => wheels(
+            sh,
+            &format!("cuda-{version}-{tag}"),
+            &[["--platform", tag], requirements].concat(),
+        ),
+    }?;
+    Toolkit::at(&dir, target)
         .map_err(|why| anyhow!("{}: {why}. Delete it and try again", dir.display()))
 }

@@ -1,0 +1,48 @@
+//! Compiles for the platforms on which no test runs.
+
+use crate::cargo::{cargo, with_toolkit};
+use crate::features;
+use crate::install::{self, MAIN_TOOLKIT};
+use crate::target::Target;
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+struct Platform {
+    triple: &'static str,
+    target: Target<'static>,
+    /// Its name in the names of wheels.
+    wheel_tag: &'static str,
+}
+
+const PLATFORMS: [Platform; 2] = [
+    Platform {
+        triple: "x86_64-pc-windows-msvc",
+        target: Target { arch: "x86_64", os: "windows" },
+        wheel_tag: "win_amd64",
+    },
+    Platform {
+        triple: "aarch64-unknown-linux-gnu",
+        target: Target { arch: "aarch64", os: "linux" },
+        wheel_tag: "manylinux2014_aarch64",
+    },
+];
+
+pub fn run(sh: &Shell) -> Result<()> {
+    // The build script compiles a stub of libcuda, which the wheels lack.
+    if which::which("aarch64-linux-gnu-gcc").is_err() {
+        let gcc = "gcc-aarch64-linux-gnu";
+        let packages = [gcc, gcc, "aarch64-linux-gnu-gcc", "cross-aarch64-gcc14"];
+        install::system_package(sh, "a C compiler for aarch64", packages)?;
+    }
+    let features = features::pure_rust(sh)?;
+    for Platform { triple, target, wheel_tag } in PLATFORMS {
+        cmd!(sh, "rustup target add {triple}").run()?;
+        let toolkit = install::toolkit_for(sh, MAIN_TOOLKIT, target, Some(wheel_tag))?;
+        for flags in ["", &features] {
+            let check = || cargo(sh, &format!("check -q -p cuda-event --target {triple} {flags}"));
+            with_toolkit(check(), &toolkit).run()?;
+            check().arg("--no-default-features").run()?;
+        }
+    }
+    Ok(())
+}
