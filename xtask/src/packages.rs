@@ -1,8 +1,8 @@
 //! Builds and runs programs that depend on this project as users' do, outside the checkout.
 
-use crate::cargo::{cargo, with_libraries, with_toolkit};
+use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
-use crate::{release, root, target_dir};
+use crate::{features, release, root, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml_edit::Value;
@@ -28,6 +28,8 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
         }
     }
     let quoted = |path: &Path| Value::from(path.to_string_lossy().as_ref());
+    let patch = format!("patch.crates-io.cuda-event-sys.path={}", quoted(&sys));
+    build_examples(sh, &safe, &patch)?;
     let from_packages = format!(
         "cuda-event = {{ path = {} }}\n[patch.crates-io]\ncuda-event-sys = {{ path = {} }}",
         quoted(&safe),
@@ -50,6 +52,20 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
         &format!("cuda-event = {{ git = {url}, default-features = false }}"),
         sim,
     )
+}
+
+/// Every example must be in the package, and build from what the package holds.
+fn build_examples(sh: &Shell, package: &Path, patch: &str) -> Result<()> {
+    let (features, sources) = (features::without_toolkit(sh)?, sh.read_dir("cuda-event/examples")?);
+    let _there = sh.push_dir(package);
+    let build =
+        cargo(sh, &format!("build -q --examples --no-default-features {features} --config"));
+    let built = executables(build.arg(patch))?;
+    for source in sources.iter().filter(|path| path.extension().is_some_and(|it| it == "rs")) {
+        let name = source.file_stem().unwrap_or_default().to_string_lossy();
+        ensure!(built.contains_key(&*name), "the package did not build the example {name}");
+    }
+    Ok(())
 }
 
 /// The program is the README's example.
