@@ -22,11 +22,11 @@ pub struct Context(Arc<Inner>);
 
 struct Inner {
     state: Arc<ContextState>,
-    claim: Claim,
+    claim: ContextOwnership,
 }
 
 /// What keeps the driver's context alive.
-enum Claim {
+enum ContextOwnership {
     Primary(CUdevice),
     /// The caller of `from_raw` does.
     Promised,
@@ -94,7 +94,7 @@ impl Context {
     /// A graph lets go of its events some time after it is destroyed, so for graphs use
     /// [`from_raw_with_owner`](Self::from_raw_with_owner).
     pub unsafe fn from_raw(raw: CUcontext) -> Result<Self, Error> {
-        Self::adopted(raw, Claim::Promised)
+        Self::adopted(raw, ContextOwnership::Promised)
     }
 
     /// Uses a context that `owner` keeps alive. The owner is dropped after the last use, which may
@@ -107,10 +107,10 @@ impl Context {
         raw: CUcontext,
         owner: impl Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        Self::adopted(raw, Claim::Peer { _owner: Owner { _held: Arc::new(owner) } })
+        Self::adopted(raw, ContextOwnership::Peer { _owner: Owner { _held: Arc::new(owner) } })
     }
 
-    fn adopted(raw: CUcontext, claim: Claim) -> Result<Self> {
+    fn adopted(raw: CUcontext, claim: ContextOwnership) -> Result<Self> {
         if raw.is_null() {
             let advice = "the handle is null; Context::current gives the thread's context";
             return Err(Error::new(ErrorKind::InvalidArgument, "Context::from_raw", advice));
@@ -121,17 +121,17 @@ impl Context {
 
     pub(super) fn of_peer(peer: &dyn PeerContext) -> Result<Self> {
         fork::watch();
-        Self::claimed(peer.raw(), Claim::Peer { _owner: peer.owner() })
+        Self::claimed(peer.raw(), ContextOwnership::Peer { _owner: peer.owner() })
     }
 
     fn retain(device: CUdevice) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a local.
         unsafe { driver!(cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
-        Self::claimed(raw, Claim::Primary(device))
+        Self::claimed(raw, ContextOwnership::Primary(device))
     }
 
-    fn claimed(raw: CUcontext, claim: Claim) -> Result<Self> {
+    fn claimed(raw: CUcontext, claim: ContextOwnership) -> Result<Self> {
         // SAFETY: `claim` keeps the context alive.
         let state = unsafe { ContextState::of(Handle(raw)) }?;
         if claim.keeps_pool() {
@@ -214,7 +214,7 @@ impl fmt::Debug for Context {
     }
 }
 
-impl Claim {
+impl ContextOwnership {
     /// A peer's claims come and go with each marker, so the pool must outlast them.
     fn keeps_pool(&self) -> bool {
         !matches!(self, Self::Peer { .. })
@@ -223,7 +223,7 @@ impl Claim {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        let claim = std::mem::replace(&mut self.claim, Claim::Promised);
+        let claim = std::mem::replace(&mut self.claim, ContextOwnership::Promised);
         if fork::in_child() {
             return std::mem::forget(claim);
         }
@@ -235,7 +235,7 @@ impl Drop for Inner {
     }
 }
 
-impl Drop for Claim {
+impl Drop for ContextOwnership {
     fn drop(&mut self) {
         if let Self::Primary(device) = *self {
             // SAFETY: this balances the retain that made the claim.

@@ -6,12 +6,12 @@ use super::handle::{Handle, Owner};
 use super::{AsStream, BorrowedEvent, Context, EventFlags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CUevent, CUresult};
+use shared::SharedEvent;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use watch::Watch;
 
-mod watch;
+mod shared;
 
 /// The driver's event: reusable, with flags. Each operation is one driver call.
 ///
@@ -39,16 +39,16 @@ pub struct Event {
     raw: Handle<CUevent>,
     /// Unknown for an adopted handle.
     flags: Option<EventFlags>,
-    keeper: Keeper,
+    keeper: EventOwnership,
     captured: AtomicBool,
     /// Made by the first future or callback, so that other events need no allocation.
-    watch: OnceLock<Arc<Watch>>,
+    watch: OnceLock<Arc<SharedEvent>>,
     context: Context,
 }
 
 /// Who destroys the handle.
 #[derive(Clone, Debug)]
-enum Keeper {
+enum EventOwnership {
     Us,
     #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
     Peer {
@@ -75,7 +75,7 @@ impl Event {
     #[inline]
     #[doc(alias = "cuEventCreate", alias = "cudaEventCreateWithFlags", alias = "Event::Event")]
     pub fn with_flags(context: &Context, flags: EventFlags) -> Result<Self, Error> {
-        Ok(Self::assemble(context, flags.create_event(context)?, Some(flags), Keeper::Us))
+        Ok(Self::assemble(context, flags.create_event(context)?, Some(flags), EventOwnership::Us))
     }
 
     /// Takes ownership of a `CUevent` or a `cudaEvent_t`, which are the same type.
@@ -85,7 +85,7 @@ impl Event {
     /// `raw` must be a valid event of `context` that nothing else will destroy.
     #[doc(alias = "wrapEvent")]
     pub unsafe fn from_raw(context: &Context, raw: CUevent) -> Self {
-        Self::assemble(context, Handle(raw), None, Keeper::Us)
+        Self::assemble(context, Handle(raw), None, EventOwnership::Us)
     }
 
     /// # Safety
@@ -93,7 +93,7 @@ impl Event {
     /// `raw` must be an event of `context` that is valid while `owner` is held.
     #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
     pub(super) unsafe fn of_peer(context: &Context, raw: CUevent, owner: Owner) -> Self {
-        Self::assemble(context, Handle(raw), None, Keeper::Peer { _owner: owner })
+        Self::assemble(context, Handle(raw), None, EventOwnership::Peer { _owner: owner })
     }
 
     #[inline]
@@ -101,7 +101,7 @@ impl Event {
         context: &Context,
         raw: Handle<CUevent>,
         flags: Option<EventFlags>,
-        keeper: Keeper,
+        keeper: EventOwnership,
     ) -> Self {
         let (captured, watch) = Default::default();
         Self { raw, flags, keeper, captured, watch, context: context.clone() }
@@ -119,7 +119,7 @@ impl Event {
     #[must_use = "the event leaks unless it is destroyed"]
     pub fn into_raw(mut self) -> CUevent {
         self.watch.get().inspect(|watch| watch.let_go());
-        self.keeper = Keeper::Caller;
+        self.keeper = EventOwnership::Caller;
         self.raw.0
     }
 
@@ -258,7 +258,7 @@ fn refuse_captured(captured: &AtomicBool, call: &'static str) -> Result<()> {
 impl Drop for Event {
     #[inline]
     fn drop(&mut self) {
-        if matches!(self.keeper, Keeper::Us) && self.watch.get().is_none() {
+        if matches!(self.keeper, EventOwnership::Us) && self.watch.get().is_none() {
             // SAFETY: we own the handle, no future shares it, and its context is still held.
             let _ = unsafe { driver!(cuEventDestroy(self.raw.0)) };
         }

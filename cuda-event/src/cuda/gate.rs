@@ -5,15 +5,15 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUstreamWaitValue_flags;
 use crate::wait::alarm::{Alarm, GATES};
+use memory::Lease;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
-use words::Lease;
 
-mod words;
+mod memory;
 
-pub(super) use words::Words;
+pub(super) use memory::GateMemory;
 
 const LONGEST_HOLD: Duration = Duration::from_secs(3600);
 
@@ -74,7 +74,8 @@ impl Gate {
         let context = stream.context()?;
         let _entered = (stream.enter()?, context.enter()?);
         stream.refuse_capture("hold")?;
-        let hold = Arc::new(Hold { lease: Words::lease(&context)?, state: AtomicU8::new(CLOSED) });
+        let hold =
+            Arc::new(Hold { lease: GateMemory::lease(&context)?, state: AtomicU8::new(CLOSED) });
         // The alarm comes first, because queuing can block.
         let alarm =
             GATES.set(Instant::now() + limit.min(LONGEST_HOLD), &Waker::from(hold.clone()))?;
@@ -87,7 +88,7 @@ impl Gate {
             driver!(cuStreamWaitValue32(stream.as_raw(), lease.gate_word(), lease.turn, at_least))?;
             driver!(cuStreamWriteValue32(stream.as_raw(), lease.passed_word(), lease.turn, 0))?;
         }
-        lease.await_stream();
+        lease.mark_queued();
         Ok(gate)
     }
 

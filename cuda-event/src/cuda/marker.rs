@@ -3,13 +3,15 @@
 use super::borrowed_event::{BorrowedEvent, to_duration};
 use super::capture::Relaxed;
 use super::handle::Handle;
-use super::pool::Spare;
-use super::route::Route;
+use super::pool::CachedEvent;
+use super::stream_state::StreamState;
 use super::{BorrowedStream, Context, EventFlags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUevent;
-use crate::wait::{Completion, Lane, Place, Sealed, Source, awaitable, completes_as_source};
+use crate::wait::{
+    Completion, Position, Sealed, Source, StreamHistory, awaitable, completes_as_source,
+};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -49,21 +51,21 @@ use triomphe::UniqueArc;
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Marker(ManuallyDrop<triomphe::Arc<Node>>);
+pub struct Marker(ManuallyDrop<triomphe::Arc<PooledEvent>>);
 
 /// An event, pooled together with its reference count so that marking does not allocate.
-pub(super) struct Node {
+pub(super) struct PooledEvent {
     event: Handle<CUevent>,
     pub timed: bool,
     complete: AtomicBool,
     /// After an error the event's state is unknown, so it is not reused.
     spoiled: AtomicBool,
     /// `None` in the pool, which must not keep its own context alive.
-    route: Option<Arc<Route>>,
-    place: Place,
+    route: Option<Arc<StreamState>>,
+    place: Position,
 }
 
-impl Node {
+impl PooledEvent {
     /// Returns an idle event that holds the stream's route.
     fn pooled(stream: BorrowedStream<'_>, timed: bool) -> Result<UniqueArc<Self>> {
         let route = stream.route()?;
@@ -84,7 +86,7 @@ impl Node {
     }
 
     #[inline]
-    pub fn route(&self) -> Option<&Route> {
+    pub fn route(&self) -> Option<&StreamState> {
         self.route.as_deref()
     }
 
@@ -111,13 +113,13 @@ impl Marker {
         let _entered = stream.enter()?;
         stream.refuse_capture("mark")?;
         let spare = if timed { None } else { stream.take_spare() };
-        let mut node = spare.map_or_else(|| Node::pooled(stream, timed), Ok)?;
+        let mut node = spare.map_or_else(|| PooledEvent::pooled(stream, timed), Ok)?;
         // SAFETY: the node owns the event, and the stream is borrowed from its keeper.
         let record = || unsafe { driver!(cuEventRecord(node.event.0, stream.as_raw())) };
         let entered = node.route().map(|route| route.track.lane.enter(record));
         let (recorded, place) = entered.expect("a node outside the pool has a route");
         if let Err(error) = recorded {
-            Node::destroy(node);
+            PooledEvent::destroy(node);
             return Err(error);
         }
         (*node.complete.get_mut(), node.place) = (false, place);
@@ -161,9 +163,9 @@ impl Drop for Marker {
         let last = triomphe::Arc::try_unique(shared).map_or_else(triomphe::Arc::into_unique, Some);
         let Some(mut node) = last else { return };
         if *node.spoiled.get_mut() {
-            Node::destroy(node);
-        } else if let Some(node) = if node.timed { Some(node) } else { Spare::put(node) } {
-            Node::retire(node);
+            PooledEvent::destroy(node);
+        } else if let Some(node) = if node.timed { Some(node) } else { CachedEvent::put(node) } {
+            PooledEvent::retire(node);
         }
     }
 }
@@ -174,7 +176,7 @@ impl Source for Marker {
         if self.0.complete.load(Ordering::Acquire) { Ok(true) } else { self.ask_driver() }
     }
 
-    fn place(&self) -> Option<(&Lane, &Place)> {
+    fn position(&self) -> Option<(&StreamHistory, &Position)> {
         self.0.route().map(|route| (&route.track.lane, &self.0.place))
     }
 }

@@ -15,9 +15,9 @@ mod ipc;
 mod marker;
 mod pool;
 mod registry;
-mod route;
 mod stream;
 mod stream_ext;
+mod stream_state;
 pub(crate) mod timing;
 
 pub use borrowed_event::BorrowedEvent;

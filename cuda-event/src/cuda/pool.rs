@@ -1,6 +1,6 @@
 //! Idle events for markers: bounded, lock-free, and sharded by stream.
 
-use super::marker::Node;
+use super::marker::PooledEvent;
 use crossbeam_queue::ArrayQueue;
 use std::ptr;
 use std::sync::OnceLock;
@@ -12,7 +12,7 @@ const UNTIMED_PER_SHARD: usize = 512;
 /// The profiler holds two for each scope until it collects.
 const TIMED_PER_SHARD: usize = 2048;
 
-type Shard = OnceLock<Box<ArrayQueue<UniqueArc<Node>>>>;
+type Shard = OnceLock<Box<ArrayQueue<UniqueArc<PooledEvent>>>>;
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -21,28 +21,28 @@ pub(super) struct Pool {
 
 impl Pool {
     #[inline]
-    fn shard(&self, serial: usize, timed: bool) -> &ArrayQueue<UniqueArc<Node>> {
+    fn shard(&self, serial: usize, timed: bool) -> &ArrayQueue<UniqueArc<PooledEvent>> {
         let capacity = if timed { TIMED_PER_SHARD } else { UNTIMED_PER_SHARD };
         self.shards[serial % SHARDS][usize::from(timed)]
             .get_or_init(|| Box::new(ArrayQueue::new(capacity)))
     }
 
     #[inline]
-    pub fn take(&self, serial: usize, timed: bool) -> Option<UniqueArc<Node>> {
+    pub fn take(&self, serial: usize, timed: bool) -> Option<UniqueArc<PooledEvent>> {
         self.shard(serial, timed).pop()
     }
 
     /// Keeps an event for reuse, or destroys it if the shard is full.
     #[inline]
-    pub fn put(&self, serial: usize, node: UniqueArc<Node>) {
+    pub fn put(&self, serial: usize, node: UniqueArc<PooledEvent>) {
         if let Err(surplus) = self.shard(serial, node.timed).push(node) {
-            Node::destroy(surplus);
+            PooledEvent::destroy(surplus);
         }
     }
 
     pub fn destroy_all(&self) {
         for shard in self.shards.iter().flatten().filter_map(OnceLock::get) {
-            std::iter::from_fn(|| shard.pop()).for_each(Node::destroy);
+            std::iter::from_fn(|| shard.pop()).for_each(PooledEvent::destroy);
         }
     }
 }
@@ -52,25 +52,25 @@ impl Pool {
 /// Its node goes on holding the stream's route, which saves two of a marker's five atomic
 /// operations. That is a cycle, so the stream closes the slot when it is dropped.
 #[derive(Debug)]
-pub(super) struct Spare(AtomicPtr<Node>);
+pub(super) struct CachedEvent(AtomicPtr<PooledEvent>);
 
-const EMPTY: *mut Node = ptr::null_mut();
-const CLOSED: *mut Node = ptr::dangling_mut();
+const EMPTY: *mut PooledEvent = ptr::null_mut();
+const CLOSED: *mut PooledEvent = ptr::dangling_mut();
 
-impl Spare {
+impl CachedEvent {
     pub fn new(open: bool) -> Self {
         Self(AtomicPtr::new(if open { EMPTY } else { CLOSED }))
     }
 
     #[inline]
-    pub fn take(&self) -> Option<UniqueArc<Node>> {
-        let is_node = |node: *mut Node| (node != EMPTY && node != CLOSED).then_some(EMPTY);
+    pub fn take(&self) -> Option<UniqueArc<PooledEvent>> {
+        let is_node = |node: *mut PooledEvent| (node != EMPTY && node != CLOSED).then_some(EMPTY);
         let node = self.0.fetch_update(Ordering::Acquire, Ordering::Relaxed, is_node).ok()?;
         // SAFETY: the exchange took the node out of the slot.
         unsafe { Self::adopt(node) }
     }
 
-    pub fn close(&self) -> Option<UniqueArc<Node>> {
+    pub fn close(&self) -> Option<UniqueArc<PooledEvent>> {
         let node = self.0.swap(CLOSED, Ordering::Acquire);
         // SAFETY: the swap took the node out of the slot.
         (node != EMPTY && node != CLOSED).then(|| unsafe { Self::adopt(node) }).flatten()
@@ -78,7 +78,7 @@ impl Spare {
 
     /// Puts a node in the slot of its own route, or gives it back.
     #[inline]
-    pub fn put(node: UniqueArc<Node>) -> Option<UniqueArc<Node>> {
+    pub fn put(node: UniqueArc<PooledEvent>) -> Option<UniqueArc<PooledEvent>> {
         let Some(slot) = node.route().map(|route| &raw const route.spare.0) else {
             return Some(node);
         };
@@ -99,7 +99,7 @@ impl Spare {
     ///
     /// `raw` must come from `put`, and be held by nothing else.
     #[inline]
-    unsafe fn adopt(raw: *mut Node) -> Option<UniqueArc<Node>> {
+    unsafe fn adopt(raw: *mut PooledEvent) -> Option<UniqueArc<PooledEvent>> {
         // SAFETY: the caller vouches for it.
         triomphe::Arc::try_unique(unsafe { triomphe::Arc::from_raw(raw) }).ok()
     }

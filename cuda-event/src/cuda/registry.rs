@@ -1,9 +1,9 @@
 //! What we keep for each of the driver's contexts, however many `Context`s refer to it.
 
-use super::gate::Words;
+use super::gate::GateMemory;
 use super::handle::Handle;
 use super::pool::Pool;
-use super::route::ForeignTracks;
+use super::stream_state::ForeignStreams;
 use crate::error::Result;
 use crate::lock::unpoisoned;
 use crate::sys::CUcontext;
@@ -18,8 +18,8 @@ pub(super) struct ContextState {
     pub raw: Handle<CUcontext>,
     pub id: u64,
     pub pool: Pool,
-    pub tracks: ForeignTracks,
-    pub gate_words: Mutex<Option<Arc<Words>>>,
+    pub tracks: ForeignStreams,
+    pub gate_words: Mutex<Option<Arc<GateMemory>>>,
     users: AtomicUsize,
 }
 
@@ -44,7 +44,7 @@ impl ContextState {
                 raw,
                 id,
                 pool: Pool::default(),
-                tracks: ForeignTracks::default(),
+                tracks: ForeignStreams::default(),
                 gate_words: Mutex::default(),
                 users: AtomicUsize::new(0),
             });

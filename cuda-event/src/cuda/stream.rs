@@ -3,9 +3,9 @@
 use super::Context;
 use super::context::Entered;
 use super::handle::{Handle, PeerContext};
-use super::marker::Node;
-use super::pool::Spare;
-use super::route::{Route, Track};
+use super::marker::PooledEvent;
+use super::pool::CachedEvent;
+use super::stream_state::{StreamEntry, StreamState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
 use std::fmt;
@@ -29,7 +29,7 @@ pub trait AsStream {
 pub struct Stream {
     /// Null only inside `into_raw`.
     raw: Handle<CUstream>,
-    route: Arc<Route>,
+    route: Arc<StreamState>,
 }
 
 impl Stream {
@@ -61,7 +61,7 @@ impl Stream {
     /// `raw` must be a stream created in `context` that nothing else will destroy. The default
     /// streams can only be borrowed.
     pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Self {
-        let route = Route::new(context.clone(), Track::new(), Spare::new(true));
+        let route = StreamState::new(context.clone(), StreamEntry::new(), CachedEvent::new(true));
         Self { raw: Handle(raw), route }
     }
 
@@ -86,7 +86,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.route.spare.close().into_iter().for_each(Node::retire);
+        self.route.spare.close().into_iter().for_each(PooledEvent::retire);
         if !self.raw.0.is_null() {
             // SAFETY: we own the handle, and its context is still held.
             let _ = unsafe { driver!(cuStreamDestroy(self.raw.0)) };
@@ -106,12 +106,12 @@ impl Drop for Stream {
 #[derive(Clone, Copy)]
 pub struct BorrowedStream<'a> {
     raw: Handle<CUstream>,
-    home: Home<'a>,
+    home: StreamOrigin<'a>,
 }
 
 #[derive(Clone, Copy)]
-enum Home<'a> {
-    Ours(&'a Arc<Route>),
+enum StreamOrigin<'a> {
+    Ours(&'a Arc<StreamState>),
     Context(&'a Context),
     /// Only this thread's handle means the stream that was asked for.
     Thread(&'a Context, ThreadId),
@@ -130,7 +130,7 @@ impl<'a> BorrowedStream<'a> {
     #[inline]
     #[doc(alias = "wrapStream")]
     pub unsafe fn from_raw(context: &'a Context, raw: CUstream) -> Self {
-        Self { raw: Handle(raw), home: Home::Context(context) }
+        Self { raw: Handle(raw), home: StreamOrigin::Context(context) }
     }
 
     /// # Safety
@@ -138,7 +138,7 @@ impl<'a> BorrowedStream<'a> {
     /// As for `from_raw`.
     #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
     pub(super) unsafe fn of_peer(context: &'a dyn PeerContext, raw: CUstream) -> Self {
-        Self { raw: Handle(raw), home: Home::Peer(context) }
+        Self { raw: Handle(raw), home: StreamOrigin::Peer(context) }
     }
 
     /// Returns the driver's handle.
@@ -151,7 +151,9 @@ impl<'a> BorrowedStream<'a> {
     #[inline]
     pub(super) fn enter(self) -> Result<Option<Entered<'a>>> {
         // Our own streams are told by their type, so that the test compiles away.
-        if matches!(self.home, Home::Ours(_)) || self.raw.0.addr() > CU_STREAM_PER_THREAD.addr() {
+        if matches!(self.home, StreamOrigin::Ours(_))
+            || self.raw.0.addr() > CU_STREAM_PER_THREAD.addr()
+        {
             return Ok(None);
         }
         self.enter_context().map(Some)
@@ -160,13 +162,13 @@ impl<'a> BorrowedStream<'a> {
     #[inline(never)]
     fn enter_context(self) -> Result<Entered<'a>> {
         let context = match self.home {
-            Home::Ours(route) => route.context.as_raw(),
-            Home::Thread(_, owner) if owner != thread::current().id() => {
+            StreamOrigin::Ours(route) => route.context.as_raw(),
+            StreamOrigin::Thread(_, owner) if owner != thread::current().id() => {
                 let advice = "a per-thread stream was used on another thread; use a Stream instead";
                 return Err(Error::new(ErrorKind::InvalidArgument, "PerThreadStream", advice));
             }
-            Home::Context(context) | Home::Thread(context, _) => context.as_raw(),
-            Home::Peer(peer) => peer.raw(),
+            StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => context.as_raw(),
+            StreamOrigin::Peer(peer) => peer.raw(),
         };
         // SAFETY: the home keeps the context alive for 'a.
         unsafe { Entered::new(context) }
@@ -174,30 +176,36 @@ impl<'a> BorrowedStream<'a> {
 
     pub(crate) fn context(self) -> Result<Context> {
         match self.home {
-            Home::Ours(route) => Ok(route.context.clone()),
-            Home::Context(context) | Home::Thread(context, _) => Ok(context.clone()),
-            Home::Peer(peer) => Context::of_peer(peer),
+            StreamOrigin::Ours(route) => Ok(route.context.clone()),
+            StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => {
+                Ok(context.clone())
+            }
+            StreamOrigin::Peer(peer) => Context::of_peer(peer),
         }
     }
 
     #[inline]
-    pub(super) fn take_spare(self) -> Option<triomphe::UniqueArc<Node>> {
-        if let Home::Ours(route) = self.home { route.spare.take() } else { None }
+    pub(super) fn take_spare(self) -> Option<triomphe::UniqueArc<PooledEvent>> {
+        if let StreamOrigin::Ours(route) = self.home { route.spare.take() } else { None }
     }
 
     /// The caller has entered the stream, and has seen that it is not capturing.
     #[inline]
-    pub(super) fn route(self) -> Result<Arc<Route>> {
-        if let Home::Ours(route) = self.home { Ok(route.clone()) } else { self.foreign_route() }
+    pub(super) fn route(self) -> Result<Arc<StreamState>> {
+        if let StreamOrigin::Ours(route) = self.home {
+            Ok(route.clone())
+        } else {
+            self.foreign_route()
+        }
     }
 
-    fn foreign_route(self) -> Result<Arc<Route>> {
+    fn foreign_route(self) -> Result<Arc<StreamState>> {
         let mut id = 0;
         // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
         unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }?;
         let context = self.context()?;
         let track = context.state().tracks.get(id);
-        Ok(Route::new(context, track, Spare::new(false)))
+        Ok(StreamState::new(context, track, CachedEvent::new(false)))
     }
 }
 
@@ -231,7 +239,7 @@ impl<'a> PerThreadStream<'a> {
 impl AsStream for Stream {
     #[inline]
     fn as_stream(&self) -> BorrowedStream<'_> {
-        BorrowedStream { raw: Handle(self.as_raw()), home: Home::Ours(&self.route) }
+        BorrowedStream { raw: Handle(self.as_raw()), home: StreamOrigin::Ours(&self.route) }
     }
 }
 
@@ -244,7 +252,7 @@ impl AsStream for BorrowedStream<'_> {
 
 impl AsStream for PerThreadStream<'_> {
     fn as_stream(&self) -> BorrowedStream<'_> {
-        let home = Home::Thread(self.context, thread::current().id());
+        let home = StreamOrigin::Thread(self.context, thread::current().id());
         BorrowedStream { raw: Handle(CU_STREAM_PER_THREAD), home }
     }
 }

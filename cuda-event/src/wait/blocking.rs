@@ -2,7 +2,7 @@
 
 use super::clock::Clock;
 use super::completion::Source;
-use super::lane::Lane;
+use super::history::StreamHistory;
 use super::pacer::{Pacer, WaitPolicy, rest_after};
 use crate::error::Result;
 use std::collections::HashMap;
@@ -43,19 +43,19 @@ impl<C: Clock> Blocking<C> {
     }
 
     pub fn any(&mut self, sources: &[&dyn Source]) -> Result<Option<usize>> {
-        let mut oldest_ends = HashMap::<*const Lane, u64>::new();
+        let mut oldest_ends = HashMap::<*const StreamHistory, u64>::new();
         for (index, source) in sources.iter().enumerate() {
             if source.query()? {
                 return Ok(Some(index));
             }
-            if let Some((lane, place)) = source.place() {
+            if let Some((lane, position)) = source.position() {
                 let end = oldest_ends.entry(lane).or_insert(u64::MAX);
-                *end = place.tickets.end.min(*end);
+                *end = position.tickets.end.min(*end);
             }
         }
         let may_be_first = |source: &dyn Source| {
-            source.place().is_none_or(|(lane, place)| {
-                place.tickets.start < oldest_ends[&std::ptr::from_ref(lane)]
+            source.position().is_none_or(|(lane, position)| {
+                position.tickets.start < oldest_ends[&std::ptr::from_ref(lane)]
             })
         };
         let candidates = sources.iter().enumerate().filter(|(_, source)| may_be_first(**source));

@@ -1,6 +1,6 @@
 //! The trait for anything that can be waited for, and what a back end supplies for it.
 
-use super::lane::{Lane, Place};
+use super::history::{Position, StreamHistory};
 use super::options::Wait;
 use super::pacer::WaitPolicy;
 use super::{callbacks, threads};
@@ -14,8 +14,8 @@ pub trait Source: Send + Sync {
     /// Asks once, without blocking and without disturbing other threads.
     fn query(&self) -> Result<bool>;
 
-    /// Its place in an ordered stream, if it has a fixed one.
-    fn place(&self) -> Option<(&Lane, &Place)> {
+    /// Its position in an ordered stream, if it has a fixed one.
+    fn position(&self) -> Option<(&StreamHistory, &Position)> {
         None
     }
 

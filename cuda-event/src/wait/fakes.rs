@@ -1,7 +1,7 @@
 //! A clock and a piece of work for tests that need no driver and no real time.
 
 use super::clock::Clock;
-use super::{Lane, Place, Source};
+use super::{Position, Source, StreamHistory};
 use crate::error::Result;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -40,16 +40,16 @@ impl Clock for FakeClock {
 
 pub struct FakeWork {
     clock: FakeClock,
-    lane: Arc<Lane>,
-    place: Place,
+    lane: Arc<StreamHistory>,
+    position: Position,
     pub end: Instant,
 }
 
 impl FakeWork {
-    pub fn queue(clock: &FakeClock, lane: &Arc<Lane>, end: Instant) -> Self {
-        let ((), mut place) = lane.enter(|| ());
-        place.queued = place.queued.map(|_| clock.now());
-        Self { clock: clock.clone(), lane: lane.clone(), place, end }
+    pub fn queue(clock: &FakeClock, lane: &Arc<StreamHistory>, end: Instant) -> Self {
+        let ((), mut position) = lane.enter(|| ());
+        position.queued = position.queued.map(|_| clock.now());
+        Self { clock: clock.clone(), lane: lane.clone(), position, end }
     }
 }
 
@@ -59,7 +59,7 @@ impl Source for FakeWork {
         Ok(self.clock.now() >= self.end)
     }
 
-    fn place(&self) -> Option<(&Lane, &Place)> {
-        Some((&self.lane, &self.place))
+    fn position(&self) -> Option<(&StreamHistory, &Position)> {
+        Some((&self.lane, &self.position))
     }
 }

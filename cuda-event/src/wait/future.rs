@@ -3,10 +3,10 @@
 use super::alarm::{Alarm, DEADLINES};
 use super::clock::SystemClock;
 use super::completion::Source;
+use super::mailbox::{Mailbox, Message, PollWindow};
 use super::options::empty_list;
 use super::pacer::WaitPolicy;
 use super::reactor::{Notify, Reactor, Registration};
-use super::slot::{Hurry, News, Slot};
 use super::threads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
@@ -153,9 +153,9 @@ impl<T> fmt::Debug for WaitFuture<T> {
 /// Sources registered with the reactor, of which the first to end wins.
 struct Race {
     reactor: &'static Reactor,
-    slot: Arc<Slot>,
+    slot: Arc<Mailbox>,
     registrations: Vec<Registration>,
-    hurry: Option<Box<Hurry>>,
+    hurry: Option<Box<PollWindow>>,
 }
 
 impl Race {
@@ -164,7 +164,7 @@ impl Race {
         sources: &[Arc<dyn Source>],
         policy: Option<WaitPolicy>,
     ) -> Self {
-        let (slot, now) = (Arc::<Slot>::default(), Instant::now());
+        let (slot, now) = (Arc::<Mailbox>::default(), Instant::now());
         let register = |(index, source): (usize, &Arc<dyn Source>)| {
             reactor.register(source.clone(), policy, Notify::Task(slot.clone(), index), now)
         };
@@ -174,8 +174,8 @@ impl Race {
 
     fn poll(&mut self, sources: &[Arc<dyn Source>], waker: &Waker) -> Poll<Result<usize>> {
         match self.slot.take(waker) {
-            Some(News::Ended(ended)) => return Poll::Ready(ended),
-            Some(News::Due(hurry)) => self.hurry = Some(hurry),
+            Some(Message::Ended(ended)) => return Poll::Ready(ended),
+            Some(Message::Due(hurry)) => self.hurry = Some(hurry),
             None => {}
         }
         if let Some(hurry) = &mut self.hurry {

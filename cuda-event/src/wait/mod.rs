@@ -9,18 +9,18 @@ mod completion;
 mod fakes;
 mod forecast;
 mod future;
-mod lane;
+mod history;
+mod mailbox;
 mod options;
 mod pacer;
 mod reactor;
-mod slot;
 mod threads;
 
 pub(crate) use callbacks::{drop_later, drop_off_reactor};
 pub use completion::Completion;
 pub(crate) use completion::{Sealed, Source, awaitable, completes_as_source};
 pub use future::WaitFuture;
-pub(crate) use lane::{Lane, Place};
+pub(crate) use history::{Position, StreamHistory};
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
 pub use pacer::WaitPolicy;
 

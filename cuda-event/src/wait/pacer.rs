@@ -57,13 +57,13 @@ pub(super) struct Pacer {
 impl Pacer {
     /// Starts pacing a source that was pending at `now`. `policy` overrides its stream's.
     pub fn new(source: &dyn Source, policy: Option<WaitPolicy>, now: Instant) -> Self {
-        let place = source.place();
-        let queued = place.and_then(|(_, place)| place.queued).unwrap_or(now);
-        let (start, forecast) = match place {
+        let position = source.position();
+        let queued = position.and_then(|(_, position)| position.queued).unwrap_or(now);
+        let (start, forecast) = match position {
             Some((lane, _)) => lane.forecast(queued),
             None => (Bounds { low: now, high: now }, Forecast::default()),
         };
-        let policy = policy.or(place.map(|(lane, _)| lane.policy())).unwrap_or_default();
+        let policy = policy.or(position.map(|(lane, _)| lane.policy())).unwrap_or_default();
         Self { policy, began: now, queued, start, forecast, last_pending: now }
     }
 
@@ -73,8 +73,8 @@ impl Pacer {
         let done = source.query()?;
         if !done {
             self.last_pending = asked;
-        } else if let Some((lane, place)) = source.place() {
-            lane.learn(place, self.queued, Bounds { low: self.last_pending, high: clock.now() });
+        } else if let Some((lane, position)) = source.position() {
+            lane.learn(position, self.queued, Bounds { low: self.last_pending, high: clock.now() });
         }
         Ok(done)
     }

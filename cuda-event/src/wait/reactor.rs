@@ -3,8 +3,8 @@
 use super::callbacks::{self, Callback};
 use super::clock::Clock;
 use super::completion::Source;
+use super::mailbox::{Mailbox, Message, PollWindow};
 use super::pacer::{Pacer, WaitPolicy, rest_after};
-use super::slot::{Hurry, News, Slot};
 use super::sync::{Condvar, Mutex};
 use crate::error::Result;
 use crate::lock::unpoisoned;
@@ -24,7 +24,7 @@ const BACKLOG_NAP: Duration = Duration::from_micros(200);
 
 pub(super) enum Notify {
     /// A future's slot, and the source's index in that future.
-    Task(Arc<Slot>, usize),
+    Task(Arc<Mailbox>, usize),
     Callback(&'static callbacks::Queue, Callback),
 }
 
@@ -118,11 +118,11 @@ impl Reactor {
             ended.into_iter().map(|(entry, outcome)| (entry.notify, outcome)).collect();
         for (notify, outcome) in ended {
             match notify {
-                Notify::Task(slot, index) => slot.post(News::Ended(outcome.map(|_| index))),
+                Notify::Task(slot, index) => slot.post(Message::Ended(outcome.map(|_| index))),
                 Notify::Callback(queue, callback) => queue.push(callback, outcome.map(drop)),
             }
         }
-        hurried.into_iter().for_each(|(slot, hurry)| slot.post(News::Due(Box::new(hurry))));
+        hurried.into_iter().for_each(|(slot, hurry)| slot.post(Message::Due(Box::new(hurry))));
     }
 }
 
@@ -144,7 +144,7 @@ fn plan(
     pacer: Pacer,
     waiting: usize,
     now: Instant,
-    hurried: &mut Vec<(Arc<Slot>, Hurry)>,
+    hurried: &mut Vec<(Arc<Mailbox>, PollWindow)>,
 ) -> Instant {
     let next = now + pacer.pause(now);
     if waiting >= BACKLOG && pacer.policy() == WaitPolicy::Adaptive {
@@ -152,7 +152,7 @@ fn plan(
     }
     match (&entry.notify, pacer.hand_over(now)) {
         (Notify::Task(slot, index), Some(due)) if due.low <= now => {
-            hurried.push((slot.clone(), Hurry { index: *index, until: due.high, pacer }));
+            hurried.push((slot.clone(), PollWindow { index: *index, until: due.high, pacer }));
             due.high
         }
         (Notify::Task(..), Some(due)) => next.min(due.low),

@@ -11,7 +11,7 @@ fn micros(count: u64) -> Duration {
 
 struct Trial {
     waiter: Blocking<FakeClock>,
-    lane: Arc<Lane>,
+    lane: Arc<StreamHistory>,
 }
 
 impl Trial {
@@ -74,8 +74,10 @@ fn a_late_wait_counts_from_the_mark() {
 fn queued_work_counts_from_the_work_ahead() {
     let mut trial = Trial::new(WaitPolicy::Adaptive);
     trial.lateness(trial.queue(micros(2000)));
-    let mut queued =
-        (1..=100).map(|place| trial.queue(micros(2000 * place))).collect::<Vec<_>>().into_iter();
+    let mut queued = (1..=100)
+        .map(|position| trial.queue(micros(2000 * position)))
+        .collect::<Vec<_>>()
+        .into_iter();
     let (late, cpu) = trial.run(|trial, _| trial.lateness(queued.next().unwrap()));
     assert!(late <= micros(2) && cpu < 0.1, "{late:?}, {cpu}");
 }
@@ -121,7 +123,7 @@ fn a_deadline_cuts_a_sleep_short() {
 #[test]
 fn any_polls_only_the_oldest_of_a_stream() {
     let mut trial = Trial::new(WaitPolicy::Sleep);
-    let works: Vec<_> = (0..1000).map(|place| trial.queue(micros(20_000 + place))).collect();
+    let works: Vec<_> = (0..1000).map(|position| trial.queue(micros(20_000 + position))).collect();
     let newest_first: Vec<_> = works.iter().rev().map(|work| work as &dyn Source).collect();
     assert_eq!(trial.waiter.any(&newest_first).unwrap(), Some(999));
     assert!(trial.waiter.clock.cpu() < micros(1500));

@@ -13,7 +13,7 @@ const EARLY: Duration = Duration::from_micros(100);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum GroupKey {
     /// A lane's address, which its entries keep in use.
-    Lane(usize),
+    StreamHistory(usize),
     /// A source that ends in no known order.
     Alone(u64),
 }
@@ -43,7 +43,7 @@ impl Entry {
     }
 
     fn later_tickets_start(&self) -> u64 {
-        self.source.place().map_or(u64::MAX, |(_, place)| place.tickets.end)
+        self.source.position().map_or(u64::MAX, |(_, position)| position.tickets.end)
     }
 }
 
@@ -78,9 +78,9 @@ pub struct Table {
 impl Table {
     pub fn insert(&mut self, entry: Entry, now: Instant) -> Registration {
         self.serial += 1;
-        let (group, ticket) = match entry.source.place() {
-            Some((lane, place)) => {
-                (GroupKey::Lane(std::ptr::from_ref(lane).addr()), place.tickets.start)
+        let (group, ticket) = match entry.source.position() {
+            Some((lane, position)) => {
+                (GroupKey::StreamHistory(std::ptr::from_ref(lane).addr()), position.tickets.start)
             }
             None => (GroupKey::Alone(self.serial), 0),
         };

@@ -18,7 +18,7 @@ impl Wake for Task {
 struct World {
     reactor: Arc<Reactor>,
     clock: FakeClock,
-    lane: Arc<crate::wait::Lane>,
+    lane: Arc<crate::wait::StreamHistory>,
 }
 
 impl World {
@@ -30,7 +30,7 @@ impl World {
         Arc::new(FakeWork::queue(&self.clock, &self.lane, self.clock.now()))
     }
 
-    fn register(&self, work: Arc<dyn Source>, slot: &Arc<Slot>, index: usize) -> Registration {
+    fn register(&self, work: Arc<dyn Source>, slot: &Arc<Mailbox>, index: usize) -> Registration {
         self.reactor.register(work, None, Notify::Task(slot.clone(), index), self.clock.now())
     }
 
@@ -55,11 +55,11 @@ impl World {
     }
 }
 
-fn ending(slot: &Slot) -> usize {
+fn ending(slot: &Mailbox) -> usize {
     let task = Arc::new(Task(Parker::new()));
     loop {
         match slot.take(&Waker::from(task.clone())) {
-            Some(News::Ended(index)) => return index.unwrap(),
+            Some(Message::Ended(index)) => return index.unwrap(),
             _ => task.0.wait(),
         }
     }
@@ -122,9 +122,9 @@ fn a_marker_registered_while_its_stream_is_being_polled_is_served() {
 #[test]
 fn the_first_ending_wins() {
     loom::model(|| {
-        let slot = Arc::<Slot>::default();
-        slot.post(News::Ended(Ok(1)));
-        slot.post(News::Ended(Ok(2)));
+        let slot = Arc::<Mailbox>::default();
+        slot.post(Message::Ended(Ok(1)));
+        slot.post(Message::Ended(Ok(2)));
         assert_eq!(ending(&slot), 1);
     });
 }

@@ -8,28 +8,28 @@ use crate::lock::unpoisoned;
 use std::task::Waker;
 use std::time::Instant;
 
-pub(super) enum News {
+pub(super) enum Message {
     /// The source at this index has ended.
     Ended(Result<usize>),
     /// A source is nearly due. An idle executor is slow to wake, so the task polls it itself.
-    Due(Box<Hurry>),
+    Due(Box<PollWindow>),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Hurry {
+pub(super) struct PollWindow {
     pub index: usize,
     pub until: Instant,
     pub pacer: Pacer,
 }
 
 #[derive(Default)]
-pub(super) struct Slot(Mutex<(Option<News>, Option<Waker>)>);
+pub(super) struct Mailbox(Mutex<(Option<Message>, Option<Waker>)>);
 
-impl Slot {
+impl Mailbox {
     /// Leaves news and wakes the task. The first ending is never overwritten.
-    pub fn post(&self, news: News) {
+    pub fn post(&self, news: Message) {
         let mut slot = unpoisoned(self.0.lock());
-        if !matches!(slot.0, Some(News::Ended(_))) {
+        if !matches!(slot.0, Some(Message::Ended(_))) {
             slot.0 = Some(news);
         }
         let waker = slot.1.take();
@@ -38,7 +38,7 @@ impl Slot {
     }
 
     /// Takes any news, and leaves `waker` for the next.
-    pub fn take(&self, waker: &Waker) -> Option<News> {
+    pub fn take(&self, waker: &Waker) -> Option<Message> {
         // Cloning and dropping a waker run the executor's code, so both stay outside the lock.
         let waker = waker.clone();
         let mut slot = unpoisoned(self.0.lock());

@@ -29,14 +29,14 @@ struct Pages([Slot; SLOTS]);
 /// Our own memory rather than the driver's, so that opening a gate is safe even after a reset.
 ///
 /// It is freed only after its context: unregistering could wait for a held stream.
-pub struct Words {
+pub struct GateMemory {
     pages: Box<Pages>,
     on_device: CUdeviceptr,
     /// Slots that no gate holds, each with the turn that its stream must have passed.
     idle: Mutex<VecDeque<(usize, Option<u32>)>>,
 }
 
-impl Words {
+impl GateMemory {
     /// The caller has entered the context.
     pub(super) fn lease(context: &Context) -> Result<Lease> {
         let words = {
@@ -89,7 +89,7 @@ impl Words {
 
 /// One slot, for one turn.
 pub(super) struct Lease {
-    words: Arc<Words>,
+    words: Arc<GateMemory>,
     index: usize,
     pub turn: u32,
     queued: AtomicBool,
@@ -105,7 +105,7 @@ impl Lease {
     }
 
     /// Keeps the slot from being reused until the stream has passed it.
-    pub fn await_stream(&self) {
+    pub fn mark_queued(&self) {
         self.queued.store(true, Ordering::Relaxed);
     }
 

@@ -1,6 +1,6 @@
 //! Lets futures and callbacks outlive the `Event` that they wait for.
 
-use super::{Event, Keeper, refuse_captured};
+use super::{Event, EventOwnership, refuse_captured};
 use crate::cuda::capture::Relaxed;
 use crate::cuda::handle::Handle;
 use crate::error::{Error, ErrorKind, Result};
@@ -13,15 +13,15 @@ use std::sync::{Arc, RwLock};
 
 /// Takes over destroying the event, which happens when its last waiter goes.
 #[derive(Debug)]
-pub(super) struct Watch {
+pub(super) struct SharedEvent {
     /// `None` once the handle has been given away.
     raw: RwLock<Option<Handle<CUevent>>>,
-    keeper: Keeper,
+    keeper: EventOwnership,
     pub captured: AtomicBool,
     _context: Context,
 }
 
-impl Watch {
+impl SharedEvent {
     /// Waits for any poll in progress, and stops all later ones.
     pub fn let_go(&self) {
         if !fork::in_child() {
@@ -31,7 +31,7 @@ impl Watch {
 }
 
 /// One waiter's own reference, since the reactor's use of it is told by its count.
-struct Waiter(Arc<Watch>);
+struct Waiter(Arc<SharedEvent>);
 
 impl Source for Waiter {
     fn query(&self) -> Result<bool> {
@@ -47,11 +47,13 @@ impl Source for Waiter {
     }
 }
 
-impl Drop for Watch {
+impl Drop for SharedEvent {
     fn drop(&mut self) {
-        match (std::mem::replace(&mut self.keeper, Keeper::Caller), *unpoisoned(self.raw.get_mut()))
-        {
-            (Keeper::Us, Some(raw)) => {
+        match (
+            std::mem::replace(&mut self.keeper, EventOwnership::Caller),
+            *unpoisoned(self.raw.get_mut()),
+        ) {
+            (EventOwnership::Us, Some(raw)) => {
                 // SAFETY: the event and all its waiters are gone, and its context is still held.
                 let _ = unsafe { driver!(cuEventDestroy(raw.0)) };
             }
@@ -78,7 +80,7 @@ impl Sealed for Event {
 
     fn shared_source(&self) -> Arc<dyn Source> {
         let watch = || {
-            Arc::new(Watch {
+            Arc::new(SharedEvent {
                 raw: RwLock::new(Some(self.raw)),
                 keeper: self.keeper.clone(),
                 captured: AtomicBool::new(self.captured.load(Ordering::Relaxed)),

@@ -13,17 +13,17 @@ const CLOCKED_AFTER_A_WAIT: u64 = 128;
 // Aligned so that threads marking different streams share no cache line.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-pub struct Lane {
+pub struct StreamHistory {
     tickets: AtomicU64,
     policy: AtomicU8,
     /// Markers read the clock only up to this ticket, so a stream that nobody waits for never does.
     clocked_until: AtomicU64,
-    history: Mutex<History>,
+    history: Mutex<Steps>,
 }
 
 /// Where a marker stands in its lane.
 #[derive(Clone, Debug, Default)]
-pub struct Place {
+pub struct Position {
     /// The tickets handed out while it was recorded, its own first. A marker whose own ticket is
     /// past this range was certainly recorded later.
     pub(super) tickets: Range<u64>,
@@ -31,14 +31,14 @@ pub struct Place {
 }
 
 #[derive(Debug, Default)]
-struct History {
+struct Steps {
     lengths: [Bounds<Duration>; SAMPLES],
     learned: usize,
     /// The ticket and end of the latest marker that was seen to finish.
     last: Option<(u64, Bounds<Instant>)>,
 }
 
-impl History {
+impl Steps {
     /// Work starts when it is queued, or when the work ahead of it ends.
     fn start(&self, queued: Instant) -> Bounds<Instant> {
         let ahead = self.last.map_or(Bounds { low: queued, high: queued }, |(_, end)| end);
@@ -46,15 +46,15 @@ impl History {
     }
 }
 
-impl Lane {
+impl StreamHistory {
     /// Runs `record` and notes its order. No lock is held, since a record can block.
     #[inline]
-    pub(crate) fn enter<T>(&self, record: impl FnOnce() -> T) -> (T, Place) {
+    pub(crate) fn enter<T>(&self, record: impl FnOnce() -> T) -> (T, Position) {
         let first = self.tickets.fetch_add(1, Ordering::SeqCst);
         let output = record();
         let tickets = first..self.tickets.load(Ordering::SeqCst);
         let queued = (first < self.clocked_until.load(Ordering::Relaxed)).then(Instant::now);
-        (output, Place { tickets, queued })
+        (output, Position { tickets, queued })
     }
 
     pub(crate) fn policy(&self) -> WaitPolicy {
@@ -77,15 +77,15 @@ impl Lane {
         (start, Forecast::from_samples(&mut lengths[..learned.min(SAMPLES)]))
     }
 
-    pub(super) fn learn(&self, place: &Place, queued: Instant, end: Bounds<Instant>) {
+    pub(super) fn learn(&self, position: &Position, queued: Instant, end: Bounds<Instant>) {
         let mut history = unpoisoned(self.history.lock());
-        if history.last.is_some_and(|(ticket, _)| ticket >= place.tickets.start) {
+        if history.last.is_some_and(|(ticket, _)| ticket >= position.tickets.start) {
             return;
         }
         let start = history.start(queued);
         let oldest = history.learned % SAMPLES;
         history.lengths[oldest] = Bounds { low: end.low - start.high, high: end.high - start.low };
         history.learned += 1;
-        history.last = Some((place.tickets.start, end));
+        history.last = Some((position.tickets.start, end));
     }
 }
