@@ -1,11 +1,11 @@
 //! The driver's event calls, on a handle that something else owns.
 
-use super::codes::is;
+use super::codes::{check_driver, is};
 use super::handle::Handle;
-use super::{AsStream, BorrowedStream};
+use super::stream::{AsStream, BorrowedStream};
 use crate::error::{Error, ErrorKind, Result};
+use crate::fork;
 use crate::sys::{self, CUevent, CUresult};
-use crate::{check_driver, fork};
 use std::marker::PhantomData;
 use std::time::Duration;
 

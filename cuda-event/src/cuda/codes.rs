@@ -8,7 +8,7 @@ macro_rules! driver {
     ($function:ident($($argument:expr),* $(,)?)) => {
         match $crate::fork::check(stringify!($function)) {
             Ok(()) => {
-                $crate::check_driver(stringify!($function), $crate::sys::$function($($argument),*))
+                $crate::cuda::check_driver(stringify!($function), $crate::sys::$function($($argument),*))
             }
             Err(forked) => Err(forked),
         }

@@ -1,12 +1,11 @@
 //! A context, kept alive by everything that is made in it.
 
+use super::current::Entered;
 use super::handle::{Handle, Owner, PeerContext};
 use super::registry::ContextState;
-use super::{BorrowedStream, Dependency, Event, PerThreadStream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CUcontext, CUdevice};
 use crate::{fork, wait};
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, ptr};
 
@@ -146,48 +145,6 @@ impl Context {
         self.0.state.raw.0
     }
 
-    /// Returns the legacy default stream.
-    ///
-    /// Work on it follows earlier work in the context's blocking streams, and holds their later
-    /// work. Non-blocking streams are left out.
-    #[doc(alias = "CU_STREAM_LEGACY", alias = "cudaStreamLegacy", alias = "Null")]
-    pub fn default_stream(&self) -> BorrowedStream<'_> {
-        // SAFETY: every context has this stream.
-        unsafe { BorrowedStream::from_raw(self, crate::sys::CU_STREAM_LEGACY) }
-    }
-
-    /// Returns the calling thread's own default stream.
-    #[doc(alias = "CU_STREAM_PER_THREAD", alias = "cudaStreamPerThread")]
-    pub fn per_thread_stream(&self) -> PerThreadStream<'_> {
-        PerThreadStream::new(self)
-    }
-
-    /// Records `event` after all work so far in every stream of this context.
-    ///
-    /// This invalidates any capture that is running in the context.
-    ///
-    /// # Errors
-    ///
-    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
-    #[doc(alias = "cuCtxRecordEvent")]
-    pub fn record_event(&self, event: &Event) -> Result<(), Error> {
-        // SAFETY: both handles are borrowed from their keepers.
-        event.recorded(unsafe { driver!(cuCtxRecordEvent(self.as_raw(), event.as_raw())) })
-    }
-
-    /// Makes all later work in every stream of this context wait for `event`, on the device.
-    ///
-    /// This invalidates any capture that is running in the context.
-    ///
-    /// # Errors
-    ///
-    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
-    #[doc(alias = "cuCtxWaitEvent")]
-    pub fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
-        // SAFETY: both handles are borrowed from their keepers.
-        unsafe { driver!(cuCtxWaitEvent(self.as_raw(), event.raw_event())) }
-    }
-
     #[inline]
     pub(super) fn state(&self) -> &ContextState {
         &self.0.state
@@ -255,38 +212,4 @@ fn start_driver() -> Result<()> {
         return Err(Error::new(ErrorKind::DriverTooOld, "cuDriverGetVersion", advice));
     }
     Ok(())
-}
-
-/// Keeps a context current on this thread until dropped.
-pub(super) struct Entered<'a> {
-    pushed: bool,
-    _this_thread: PhantomData<&'a *const ()>,
-}
-
-impl Entered<'_> {
-    /// # Safety
-    ///
-    /// `context` must outlive the guard.
-    #[inline]
-    pub unsafe fn new(context: CUcontext) -> Result<Self> {
-        let mut current = ptr::null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe { driver!(cuCtxGetCurrent(&mut current)) }?;
-        let pushed = current != context;
-        if pushed {
-            // SAFETY: the caller keeps the context alive.
-            unsafe { driver!(cuCtxPushCurrent(context)) }?;
-        }
-        Ok(Self { pushed, _this_thread: PhantomData })
-    }
-}
-
-impl Drop for Entered<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if self.pushed {
-            // SAFETY: this pops what `new` pushed on this thread, into a temporary.
-            let _ = unsafe { driver!(cuCtxPopCurrent(&mut ptr::null_mut())) };
-        }
-    }
 }

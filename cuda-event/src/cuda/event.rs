@@ -1,12 +1,17 @@
 //! The driver's reusable event.
 
-use super::borrowed_event::to_duration;
+use super::borrowed_event::{BorrowedEvent, to_duration};
+use super::capture::Relaxed;
 use super::codes::is;
-use super::handle::{Handle, Owner};
-use super::{AsStream, BorrowedEvent, Context, EventFlags};
+use super::context::Context;
+use super::flags::EventFlags;
+use super::handle::Handle;
+use super::stream::AsStream;
 use crate::error::{Error, ErrorKind, Result};
+use crate::fork;
 use crate::sys::{CUevent, CUresult};
-use shared::SharedEvent;
+use crate::wait::{Completion, Sealed, Source, awaitable};
+use shared::{EventOwnership, SharedEvent, Waiter, refuse_captured};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -39,23 +44,11 @@ pub struct Event {
     raw: Handle<CUevent>,
     /// Unknown for an adopted handle.
     flags: Option<EventFlags>,
-    keeper: EventOwnership,
+    ownership: EventOwnership,
     captured: AtomicBool,
     /// Made by the first future or callback, so that other events need no allocation.
-    watch: OnceLock<Arc<SharedEvent>>,
+    shared: OnceLock<Arc<SharedEvent>>,
     context: Context,
-}
-
-/// Who destroys the handle.
-#[derive(Clone, Debug)]
-enum EventOwnership {
-    Us,
-    #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
-    Peer {
-        _owner: Owner,
-    },
-    /// It was given away by `into_raw`.
-    Caller,
 }
 
 impl Event {
@@ -92,7 +85,11 @@ impl Event {
     ///
     /// `raw` must be an event of `context` that is valid while `owner` is held.
     #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
-    pub(super) unsafe fn of_peer(context: &Context, raw: CUevent, owner: Owner) -> Self {
+    pub(super) unsafe fn of_peer(
+        context: &Context,
+        raw: CUevent,
+        owner: super::handle::Owner,
+    ) -> Self {
         Self::assemble(context, Handle(raw), None, EventOwnership::Peer { _owner: owner })
     }
 
@@ -101,10 +98,10 @@ impl Event {
         context: &Context,
         raw: Handle<CUevent>,
         flags: Option<EventFlags>,
-        keeper: EventOwnership,
+        ownership: EventOwnership,
     ) -> Self {
-        let (captured, watch) = Default::default();
-        Self { raw, flags, keeper, captured, watch, context: context.clone() }
+        let (captured, shared) = Default::default();
+        Self { raw, flags, ownership, captured, shared, context: context.clone() }
     }
 
     pub(super) fn known_to_have(mut self, flags: EventFlags) -> Self {
@@ -118,8 +115,8 @@ impl Event {
     /// another crate remains that crate's to destroy.
     #[must_use = "the event leaks unless it is destroyed"]
     pub fn into_raw(mut self) -> CUevent {
-        self.watch.get().inspect(|watch| watch.let_go());
-        self.keeper = EventOwnership::Caller;
+        self.shared.get().inspect(|shared| shared.let_go());
+        self.ownership = EventOwnership::Caller;
         self.raw.0
     }
 
@@ -241,26 +238,54 @@ impl Event {
         let before = self.captured.load(Ordering::Relaxed);
         if before != captured {
             self.captured.store(captured, Ordering::Relaxed);
-            self.watch.get().inspect(|watch| watch.captured.store(captured, Ordering::Relaxed));
+            self.shared.get().inspect(|shared| shared.captured.store(captured, Ordering::Relaxed));
         }
         before
     }
 }
 
-#[inline]
-fn refuse_captured(captured: &AtomicBool, call: &'static str) -> Result<()> {
-    if captured.load(Ordering::Relaxed) {
-        return Err(Error::new(ErrorKind::CapturedEvent, call, super::codes::CAPTURED));
-    }
-    Ok(())
-}
-
 impl Drop for Event {
     #[inline]
     fn drop(&mut self) {
-        if matches!(self.keeper, EventOwnership::Us) && self.watch.get().is_none() {
+        if matches!(self.ownership, EventOwnership::Us) && self.shared.get().is_none() {
             // SAFETY: we own the handle, no future shares it, and its context is still held.
             let _ = unsafe { driver!(cuEventDestroy(self.raw.0)) };
         }
     }
 }
+
+impl Source for Event {
+    fn query(&self) -> Result<bool> {
+        let _relaxed = Relaxed::enter()?;
+        self.is_complete()
+    }
+
+    fn can_be_recorded_again(&self) -> bool {
+        true
+    }
+}
+
+impl Sealed for Event {
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        let shared = || {
+            let captured = self.captured.load(Ordering::Relaxed);
+            Arc::new(SharedEvent::new(
+                self.raw,
+                self.ownership.clone(),
+                captured,
+                self.context.clone(),
+            ))
+        };
+        // After a fork, the cell may be stuck half filled; this shared can only report the fork.
+        let shared =
+            if fork::in_child() { shared() } else { self.shared.get_or_init(shared).clone() };
+        Arc::new(Waiter(shared))
+    }
+}
+
+impl Completion for Event {}
+awaitable!(Event);

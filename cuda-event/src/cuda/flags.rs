@@ -1,6 +1,6 @@
 //! The flags that an event is created with.
 
-use super::Context;
+use super::context::Context;
 use super::handle::Handle;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::CUevent;

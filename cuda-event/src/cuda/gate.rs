@@ -1,6 +1,7 @@
 //! Holds a stream from the host.
 
-use super::{BorrowedStream, Context};
+use super::context::Context;
+use super::stream::BorrowedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUstreamWaitValue_flags;

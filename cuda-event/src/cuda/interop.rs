@@ -1,8 +1,10 @@
 //! Other crates' streams and events.
 
+use super::context::Context;
+use super::event::Event;
 use super::handle::{Owner, PeerContext};
+use super::stream::{AsStream, BorrowedStream};
 use super::stream_ext::HasEvent;
-use super::{AsStream, BorrowedStream, Context, Event};
 use crate::error::Error;
 use crate::sys::{CUcontext, CUevent};
 use std::sync::Arc;

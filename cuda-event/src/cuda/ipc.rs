@@ -1,7 +1,9 @@
 //! Events shared between processes.
 
 use super::codes::is;
-use super::{Context, Event, EventFlags};
+use super::context::Context;
+use super::event::Event;
+use super::flags::EventFlags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CUipcEventHandle, CUresult};
 use std::ffi::c_char;

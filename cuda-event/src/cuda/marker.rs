@@ -2,10 +2,12 @@
 
 use super::borrowed_event::{BorrowedEvent, to_duration};
 use super::capture::Relaxed;
+use super::context::Context;
+use super::flags::EventFlags;
 use super::handle::Handle;
 use super::pool::CachedEvent;
+use super::stream::BorrowedStream;
 use super::stream_state::StreamState;
-use super::{BorrowedStream, Context, EventFlags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUevent;

@@ -5,9 +5,11 @@ mod codes;
 mod borrowed_event;
 mod capture;
 mod context;
+mod current;
 mod event;
 mod flags;
 mod gate;
+mod graph;
 mod handle;
 #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
 mod interop;
@@ -19,6 +21,7 @@ mod stream;
 mod stream_ext;
 mod stream_state;
 pub(crate) mod timing;
+mod whole_context;
 
 pub use borrowed_event::BorrowedEvent;
 pub use codes::{check_driver, check_runtime};

@@ -1,13 +1,13 @@
 //! Streams: ours, borrowed, and the default ones.
 
-use super::Context;
-use super::context::Entered;
+use super::context::Context;
+use super::current::Entered;
 use super::handle::{Handle, PeerContext};
 use super::marker::PooledEvent;
 use super::pool::CachedEvent;
 use super::stream_state::{StreamEntry, StreamState};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
+use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags, CUstreamCaptureStatus};
 use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -209,6 +209,28 @@ impl<'a> BorrowedStream<'a> {
     }
 }
 
+impl BorrowedStream<'_> {
+    /// The caller has entered the stream.
+    #[inline]
+    pub(super) fn capturing(self) -> Result<bool> {
+        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
+        unsafe { driver!(cuStreamIsCapturing(self.as_raw(), &mut status)) }?;
+        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    /// The caller has entered the stream.
+    #[inline]
+    pub(super) fn refuse_capture(self, call: &'static str) -> Result<()> {
+        if self.capturing()? {
+            let advice = "the stream is being captured into a graph; \
+                          use an Event or wait_stream there, or end the capture first";
+            return Err(Error::new(ErrorKind::Capturing, call, advice));
+        }
+        Ok(())
+    }
+}
+
 impl fmt::Debug for BorrowedStream<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("BorrowedStream").field(&self.raw).finish()
@@ -233,6 +255,24 @@ pub struct PerThreadStream<'a> {
 impl<'a> PerThreadStream<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
         Self { context, _this_thread: PhantomData }
+    }
+}
+
+impl Context {
+    /// Returns the legacy default stream.
+    ///
+    /// Work on it follows earlier work in the context's blocking streams, and holds their later
+    /// work. Non-blocking streams are left out.
+    #[doc(alias = "CU_STREAM_LEGACY", alias = "cudaStreamLegacy", alias = "Null")]
+    pub fn default_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: every context has this stream.
+        unsafe { BorrowedStream::from_raw(self, crate::sys::CU_STREAM_LEGACY) }
+    }
+
+    /// Returns the calling thread's own default stream.
+    #[doc(alias = "CU_STREAM_PER_THREAD", alias = "cudaStreamPerThread")]
+    pub fn per_thread_stream(&self) -> PerThreadStream<'_> {
+        PerThreadStream::new(self)
     }
 }
 

@@ -1,8 +1,11 @@
 //! What can be done with any stream.
 
-use super::{
-    AsStream, BorrowedEvent, BorrowedStream, Event, EventFlags, Gate, Marker, TimedMarker,
-};
+use super::borrowed_event::BorrowedEvent;
+use super::event::Event;
+use super::flags::EventFlags;
+use super::gate::Gate;
+use super::marker::{Marker, TimedMarker};
+use super::stream::{AsStream, BorrowedStream};
 use crate::error::{Error, Result};
 use crate::sys::{CUevent, CUevent_wait_flags};
 use crate::wait::WaitPolicy;

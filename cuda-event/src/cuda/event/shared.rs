@@ -1,27 +1,59 @@
 //! Lets futures and callbacks outlive the `Event` that they wait for.
 
-use super::{Event, EventOwnership, refuse_captured};
+use crate::cuda::borrowed_event::BorrowedEvent;
 use crate::cuda::capture::Relaxed;
-use crate::cuda::handle::Handle;
+use crate::cuda::codes::CAPTURED;
+use crate::cuda::context::Context;
+use crate::cuda::handle::{Handle, Owner};
 use crate::error::{Error, ErrorKind, Result};
+use crate::fork;
 use crate::lock::unpoisoned;
 use crate::sys::CUevent;
-use crate::wait::{Completion, Sealed, Source, awaitable, drop_off_reactor};
-use crate::{BorrowedEvent, Context, fork};
+use crate::wait::{Source, drop_off_reactor};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, RwLock};
+
+/// Who destroys the handle.
+#[derive(Clone, Debug)]
+pub(super) enum EventOwnership {
+    Us,
+    #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
+    Peer {
+        _owner: Owner,
+    },
+    /// It was given away by `into_raw`.
+    Caller,
+}
+
+#[inline]
+pub(super) fn refuse_captured(captured: &AtomicBool, call: &'static str) -> Result<()> {
+    if captured.load(Ordering::Relaxed) {
+        return Err(Error::new(ErrorKind::CapturedEvent, call, CAPTURED));
+    }
+    Ok(())
+}
 
 /// Takes over destroying the event, which happens when its last waiter goes.
 #[derive(Debug)]
 pub(super) struct SharedEvent {
     /// `None` once the handle has been given away.
     raw: RwLock<Option<Handle<CUevent>>>,
-    keeper: EventOwnership,
+    ownership: EventOwnership,
     pub captured: AtomicBool,
     _context: Context,
 }
 
 impl SharedEvent {
+    pub fn new(
+        raw: Handle<CUevent>,
+        ownership: EventOwnership,
+        captured: bool,
+        context: Context,
+    ) -> Self {
+        let (raw, captured) = (RwLock::new(Some(raw)), AtomicBool::new(captured));
+        Self { raw, ownership, captured, _context: context }
+    }
+
     /// Waits for any poll in progress, and stops all later ones.
     pub fn let_go(&self) {
         if !fork::in_child() {
@@ -31,7 +63,7 @@ impl SharedEvent {
 }
 
 /// One waiter's own reference, since the reactor's use of it is told by its count.
-struct Waiter(Arc<SharedEvent>);
+pub(super) struct Waiter(pub Arc<SharedEvent>);
 
 impl Source for Waiter {
     fn query(&self) -> Result<bool> {
@@ -50,48 +82,14 @@ impl Source for Waiter {
 impl Drop for SharedEvent {
     fn drop(&mut self) {
         match (
-            std::mem::replace(&mut self.keeper, EventOwnership::Caller),
+            std::mem::replace(&mut self.ownership, EventOwnership::Caller),
             *unpoisoned(self.raw.get_mut()),
         ) {
             (EventOwnership::Us, Some(raw)) => {
                 // SAFETY: the event and all its waiters are gone, and its context is still held.
                 let _ = unsafe { driver!(cuEventDestroy(raw.0)) };
             }
-            (keeper, _) => drop_off_reactor(keeper),
+            (ownership, _) => drop_off_reactor(ownership),
         }
     }
 }
-
-impl Source for Event {
-    fn query(&self) -> Result<bool> {
-        let _relaxed = Relaxed::enter()?;
-        self.is_complete()
-    }
-
-    fn can_be_recorded_again(&self) -> bool {
-        true
-    }
-}
-
-impl Sealed for Event {
-    fn borrowed_source(&self) -> &dyn Source {
-        self
-    }
-
-    fn shared_source(&self) -> Arc<dyn Source> {
-        let watch = || {
-            Arc::new(SharedEvent {
-                raw: RwLock::new(Some(self.raw)),
-                keeper: self.keeper.clone(),
-                captured: AtomicBool::new(self.captured.load(Ordering::Relaxed)),
-                _context: self.context.clone(),
-            })
-        };
-        // After a fork, the cell may be stuck half filled; this watch can only report the fork.
-        let watch = if fork::in_child() { watch() } else { self.watch.get_or_init(watch).clone() };
-        Arc::new(Waiter(watch))
-    }
-}
-
-impl Completion for Event {}
-awaitable!(Event);

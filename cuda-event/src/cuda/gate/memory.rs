@@ -1,7 +1,7 @@
 //! The host memory that held streams watch.
 
-use crate::Context;
 use crate::cuda::capture::Relaxed;
+use crate::cuda::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::lock::unpoisoned;

@@ -1,0 +1,34 @@
+//! Records and waits that cover every stream of a context.
+
+use super::context::Context;
+use super::event::Event;
+use super::stream_ext::Dependency;
+use crate::error::Error;
+
+impl Context {
+    /// Records `event` after all work so far in every stream of this context.
+    ///
+    /// This invalidates any capture that is running in the context.
+    ///
+    /// # Errors
+    ///
+    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
+    #[doc(alias = "cuCtxRecordEvent")]
+    pub fn record_event(&self, event: &Event) -> Result<(), Error> {
+        // SAFETY: both handles are borrowed from their keepers.
+        event.recorded(unsafe { driver!(cuCtxRecordEvent(self.as_raw(), event.as_raw())) })
+    }
+
+    /// Makes all later work in every stream of this context wait for `event`, on the device.
+    ///
+    /// This invalidates any capture that is running in the context.
+    ///
+    /// # Errors
+    ///
+    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
+    #[doc(alias = "cuCtxWaitEvent")]
+    pub fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
+        // SAFETY: both handles are borrowed from their keepers.
+        unsafe { driver!(cuCtxWaitEvent(self.as_raw(), event.raw_event())) }
+    }
+}
