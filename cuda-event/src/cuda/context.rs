@@ -1,7 +1,8 @@
 //! A context, kept alive by everything that is made in it.
 
 use super::current::Entered;
-use super::handle::{Handle, Owner, PeerContext};
+use super::handle::Handle;
+use super::owner::{Owner, PeerContext};
 use super::registry::ContextState;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CUcontext, CUdevice};
@@ -106,7 +107,9 @@ impl Context {
         raw: CUcontext,
         owner: impl Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        Self::adopted(raw, ContextOwnership::Peer { _owner: Owner { _held: Arc::new(owner) } })
+        // SAFETY: the caller vouches for the owner.
+        let _owner = unsafe { Owner::foreign(Arc::new(owner), raw) };
+        Self::adopted(raw, ContextOwnership::Peer { _owner })
     }
 
     fn adopted(raw: CUcontext, claim: ContextOwnership) -> Result<Self> {

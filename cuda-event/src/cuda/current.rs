@@ -5,6 +5,33 @@ use crate::sys::CUcontext;
 use std::marker::PhantomData;
 use std::ptr;
 
+/// Returns null if the thread has none.
+#[inline]
+pub(super) fn current_context() -> Result<CUcontext> {
+    let mut current = ptr::null_mut();
+    // SAFETY: the pointer is to a local.
+    unsafe { driver!(cuCtxGetCurrent(&mut current)) }.map(|()| current)
+}
+
+/// Drops another crate's object without changing the thread's current context.
+///
+/// Such objects make their context current when they are dropped, and leave it so. That changes
+/// nothing if we have pushed it first.
+///
+/// # Safety
+///
+/// `context` must be valid until `object` is dropped.
+#[cold]
+pub(super) unsafe fn drop_inside<T>(context: CUcontext, object: T) {
+    // SAFETY: the guard does not use the context after this call.
+    let mut entered = unsafe { Entered::new(context) };
+    drop(object);
+    if let Ok(entered) = &mut entered {
+        // Destroying a context also pops it.
+        entered.pushed &= !current_context().is_ok_and(|current| current != context);
+    }
+}
+
 /// Keeps a context current on this thread until dropped.
 pub(super) struct Entered<'a> {
     pushed: bool,
@@ -17,10 +44,7 @@ impl Entered<'_> {
     /// `context` must outlive the guard.
     #[inline]
     pub unsafe fn new(context: CUcontext) -> Result<Self> {
-        let mut current = ptr::null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe { driver!(cuCtxGetCurrent(&mut current)) }?;
-        let pushed = current != context;
+        let pushed = current_context()? != context;
         if pushed {
             // SAFETY: the caller keeps the context alive.
             unsafe { driver!(cuCtxPushCurrent(context)) }?;

@@ -88,7 +88,7 @@ impl Event {
     pub(super) unsafe fn of_peer(
         context: &Context,
         raw: CUevent,
-        owner: super::handle::Owner,
+        owner: super::owner::Owner,
     ) -> Self {
         Self::assemble(context, Handle(raw), None, EventOwnership::Peer { _owner: owner })
     }

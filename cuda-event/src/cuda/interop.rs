@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::event::Event;
-use super::handle::{Owner, PeerContext};
+use super::owner::{Owner, PeerContext};
 use super::stream::{AsStream, BorrowedStream};
 use super::stream_ext::HasEvent;
 use crate::error::Error;
@@ -18,7 +18,8 @@ macro_rules! peer {
             }
 
             fn owner(&self) -> Owner {
-                Owner { _held: self.clone() }
+                // SAFETY: the context is that object's own.
+                unsafe { Owner::foreign(self.clone(), self.raw()) }
             }
         }
 
@@ -51,7 +52,7 @@ macro_rules! peer {
             fn try_from(event: Arc<$event>) -> Result<Self, Error> {
                 let (context, raw) = (Context::of_peer(event.context())?, event.raw_event());
                 // SAFETY: the event is in that context, and is destroyed only with its owner.
-                Ok(unsafe { Self::of_peer(&context, raw, Owner { _held: event }) })
+                Ok(unsafe { Self::of_peer(&context, raw, Owner::foreign(event, context.as_raw())) })
             }
         }
     };

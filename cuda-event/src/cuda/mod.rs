@@ -15,6 +15,7 @@ mod handle;
 mod interop;
 mod ipc;
 mod marker;
+mod owner;
 mod pool;
 mod registry;
 mod stream;

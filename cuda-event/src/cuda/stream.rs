@@ -2,8 +2,9 @@
 
 use super::context::Context;
 use super::current::Entered;
-use super::handle::{Handle, PeerContext};
+use super::handle::Handle;
 use super::marker::PooledEvent;
+use super::owner::PeerContext;
 use super::pool::CachedEvent;
 use super::stream_state::{StreamEntry, StreamState};
 use crate::error::{Error, ErrorKind, Result};

@@ -148,3 +148,25 @@ fn an_owner_is_held_until_the_last_use() -> Outcome {
     assert_eq!(std::sync::Arc::strong_count(&owner), 1);
     Ok(())
 }
+
+#[test]
+fn an_owner_that_binds_its_context_when_dropped_leaves_ours_current() -> Outcome {
+    struct Binds(Context);
+    impl Drop for Binds {
+        fn drop(&mut self) {
+            support::make_current(&self.0).unwrap();
+        }
+    }
+    let gpu = gpu();
+    let current_after_last_drop = || {
+        // SAFETY: the owner holds the context.
+        let ctx = unsafe { Context::from_raw_with_owner(gpu.ctx.as_raw(), Binds(gpu.ctx.clone())) };
+        drop(ctx.and_then(|ctx| ctx.default_stream().mark())?);
+        Ok(current())
+    };
+    assert_eq!(current_after_last_drop()?, 0);
+    with_second_context(|other| {
+        assert_eq!(support::inside(other, current_after_last_drop)?, other.as_raw().addr());
+        Ok(())
+    })
+}
