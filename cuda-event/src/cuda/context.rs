@@ -154,6 +154,11 @@ impl Context {
     }
 
     #[inline]
+    pub(super) fn owner(&self) -> Owner {
+        Owner::ours(self.0.clone())
+    }
+
+    #[inline]
     pub(super) fn enter(&self) -> Result<Entered<'_>> {
         // SAFETY: the guard borrows `self`, which keeps the context alive.
         unsafe { Entered::new(self.as_raw()) }

@@ -2,22 +2,17 @@
 
 use super::borrowed_event::{BorrowedEvent, to_duration};
 use super::capture::Relaxed;
-use super::context::Context;
 use super::flags::EventFlags;
-use super::handle::Handle;
-use super::pool::CachedEvent;
+use super::pool::{PooledEvent, StreamState};
 use super::stream::BorrowedStream;
-use super::stream_state::StreamState;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fork;
 use crate::sys::CUevent;
-use crate::wait::{
-    Completion, Position, Sealed, Source, StreamHistory, awaitable, completes_as_source,
-};
+use crate::wait::{Completion, Position, Sealed, Source, StreamHistory};
+use crate::wait::{awaitable, completes_as_source};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use triomphe::UniqueArc;
 
@@ -55,58 +50,23 @@ use triomphe::UniqueArc;
 #[derive(Clone)]
 pub struct Marker(ManuallyDrop<triomphe::Arc<PooledEvent>>);
 
-/// An event, pooled together with its reference count so that marking does not allocate.
-pub(super) struct PooledEvent {
-    event: Handle<CUevent>,
-    pub timed: bool,
-    complete: AtomicBool,
-    /// After an error the event's state is unknown, so it is not reused.
-    spoiled: AtomicBool,
-    /// `None` in the pool, which must not keep its own context alive.
-    route: Option<Arc<StreamState>>,
-    place: Position,
+/// Takes an event from the pool, or creates one, and ties it to `stream`.
+fn idle_event(stream: BorrowedStream<'_>, timed: bool) -> Result<UniqueArc<PooledEvent>> {
+    let state = stream.state()?;
+    let mut event = state.take_pooled(timed).map_or_else(|| new_event(stream, timed), Ok)?;
+    (event.stream, event.context_owner) = (Some(state), stream.context_owner());
+    Ok(event)
 }
 
-impl PooledEvent {
-    /// Returns an idle event that holds the stream's route.
-    fn pooled(stream: BorrowedStream<'_>, timed: bool) -> Result<UniqueArc<Self>> {
-        let route = stream.route()?;
-        let mut node = match route.context.state().pool.take(route.track.serial, timed) {
-            Some(node) => node,
-            None => Self::create(&route.context, timed)?,
-        };
-        node.route = Some(route);
-        Ok(node)
-    }
+#[cold]
+fn new_event(stream: BorrowedStream<'_>, timed: bool) -> Result<UniqueArc<PooledEvent>> {
+    let flags = if timed { EventFlags::DEFAULT } else { EventFlags::DISABLE_TIMING };
+    Ok(PooledEvent::new(flags.create_event(&stream.context()?)?, timed))
+}
 
-    #[cold]
-    fn create(context: &Context, timed: bool) -> Result<UniqueArc<Self>> {
-        let flags = if timed { EventFlags::DEFAULT } else { EventFlags::DISABLE_TIMING };
-        let event = flags.create_event(context)?;
-        let (complete, spoiled, place) = Default::default();
-        Ok(UniqueArc::new(Self { event, timed, complete, spoiled, route: None, place }))
-    }
-
-    #[inline]
-    pub fn route(&self) -> Option<&StreamState> {
-        self.route.as_deref()
-    }
-
-    /// Gives the event back to its context's pool.
-    pub fn retire(mut node: UniqueArc<Self>) {
-        match node.route.take() {
-            Some(route) if !fork::in_child() => {
-                route.context.state().pool.put(route.track.serial, node)
-            }
-            _ => {}
-        }
-    }
-
-    /// The caller keeps the event's context alive.
-    pub fn destroy(node: UniqueArc<Self>) {
-        // SAFETY: the node is the event's only holder, and is consumed.
-        let _ = unsafe { driver!(cuEventDestroy(node.event.0)) };
-    }
+#[inline]
+fn state_of(event: &PooledEvent) -> &StreamState {
+    event.stream.as_deref().expect("an event outside the pool is tied to a stream")
 }
 
 impl Marker {
@@ -114,18 +74,18 @@ impl Marker {
     pub(super) fn record(stream: BorrowedStream<'_>, timed: bool) -> Result<Self> {
         let _entered = stream.enter()?;
         stream.refuse_capture("mark")?;
-        let spare = if timed { None } else { stream.take_spare() };
-        let mut node = spare.map_or_else(|| PooledEvent::pooled(stream, timed), Ok)?;
-        // SAFETY: the node owns the event, and the stream is borrowed from its keeper.
-        let record = || unsafe { driver!(cuEventRecord(node.event.0, stream.as_raw())) };
-        let entered = node.route().map(|route| route.track.lane.enter(record));
-        let (recorded, place) = entered.expect("a node outside the pool has a route");
-        if let Err(error) = recorded {
-            PooledEvent::destroy(node);
-            return Err(error);
+        let cached = stream.own_state().filter(|_| !timed).and_then(|state| state.take_cached());
+        let mut event = cached.map_or_else(|| idle_event(stream, timed), Ok)?;
+        // SAFETY: the event is ours, and the stream is borrowed from its keeper.
+        let record = || unsafe { driver!(cuEventRecord(event.raw.0, stream.as_raw())) };
+        match state_of(&event).history.enter(record) {
+            (Ok(()), position) => (*event.complete.get_mut(), event.position) = (false, position),
+            (Err(error), _) => {
+                PooledEvent::destroy(event);
+                return Err(error);
+            }
         }
-        (*node.complete.get_mut(), node.place) = (false, place);
-        Ok(Self(ManuallyDrop::new(node.shareable())))
+        Ok(Self(ManuallyDrop::new(event.shareable())))
     }
 
     /// Returns the event, for another library to wait on while `self` is alive.
@@ -133,16 +93,12 @@ impl Marker {
     /// It must not be recorded or destroyed.
     #[inline]
     pub fn as_raw(&self) -> CUevent {
-        self.0.event.0
+        self.0.raw.0
     }
 
     fn event(&self) -> BorrowedEvent<'_> {
-        // SAFETY: the node is not pooled or destroyed while a marker holds it.
+        // SAFETY: the event is not pooled or destroyed while a marker holds it.
         unsafe { BorrowedEvent::from_raw(self.as_raw()) }
-    }
-
-    fn context(&self) -> Option<&Context> {
-        self.0.route().map(|route| &route.context)
     }
 
     fn ask_driver(&self) -> Result<bool> {
@@ -163,12 +119,7 @@ impl Drop for Marker {
         let shared = unsafe { ManuallyDrop::take(&mut self.0) };
         // The first try is only a load, and usually succeeds.
         let last = triomphe::Arc::try_unique(shared).map_or_else(triomphe::Arc::into_unique, Some);
-        let Some(mut node) = last else { return };
-        if *node.spoiled.get_mut() {
-            PooledEvent::destroy(node);
-        } else if let Some(node) = if node.timed { Some(node) } else { CachedEvent::put(node) } {
-            PooledEvent::retire(node);
-        }
+        last.into_iter().for_each(PooledEvent::recycle);
     }
 }
 
@@ -179,7 +130,7 @@ impl Source for Marker {
     }
 
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
-        self.0.route().map(|route| (&route.track.lane, &self.0.place))
+        Some((&state_of(&self.0).history, &self.0.position))
     }
 }
 
@@ -188,7 +139,7 @@ awaitable!(Marker);
 
 impl fmt::Debug for Marker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Marker").field(&self.0.event).finish()
+        f.debug_tuple("Marker").field(&self.0.raw).finish()
     }
 }
 
@@ -211,7 +162,7 @@ impl TimedMarker {
 
     /// Returns the driver's milliseconds from `start` to `self`, negative if `self` came first.
     pub fn elapsed_ms_since(&self, start: &Self) -> Result<f32, Error> {
-        if self.0.context() != start.0.context() {
+        if state_of(&self.0.0).context_id() != state_of(&start.0.0).context_id() {
             let advice = "the markers belong to different contexts, which share no clock";
             return Err(Error::new(ErrorKind::WrongContext, "elapsed_since", advice));
         }

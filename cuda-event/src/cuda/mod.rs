@@ -8,6 +8,7 @@ mod context;
 mod current;
 mod event;
 mod flags;
+mod foreign_streams;
 mod gate;
 mod graph;
 mod handle;
@@ -20,7 +21,6 @@ mod pool;
 mod registry;
 mod stream;
 mod stream_ext;
-mod stream_state;
 pub(crate) mod timing;
 mod whole_context;
 

@@ -1,9 +1,9 @@
 //! What we keep for each of the driver's contexts, however many `Context`s refer to it.
 
+use super::foreign_streams::ForeignStreams;
 use super::gate::GateMemory;
 use super::handle::Handle;
 use super::pool::Pool;
-use super::stream_state::ForeignStreams;
 use crate::error::Result;
 use crate::lock::unpoisoned;
 use crate::sys::CUcontext;
@@ -17,8 +17,8 @@ static STATES: RwLock<BTreeMap<usize, Arc<ContextState>>> = RwLock::new(BTreeMap
 pub(super) struct ContextState {
     pub raw: Handle<CUcontext>,
     pub id: u64,
-    pub pool: Pool,
-    pub tracks: ForeignStreams,
+    pub pool: Arc<Pool>,
+    pub foreign_streams: ForeignStreams,
     pub gate_words: Mutex<Option<Arc<GateMemory>>>,
     users: AtomicUsize,
 }
@@ -28,9 +28,8 @@ impl ContextState {
     ///
     /// `raw` must be a live context.
     pub unsafe fn of(raw: Handle<CUcontext>) -> Result<Arc<Self>> {
-        let mut id = 0;
-        // SAFETY: the caller keeps the context alive, and the pointer is to a local.
-        unsafe { driver!(cuCtxGetId(raw.0, &mut id)) }?;
+        // SAFETY: the caller keeps the context alive.
+        let id = unsafe { context_id(raw.0) }?;
         let find = |states: &BTreeMap<usize, Arc<Self>>| {
             states.get(&raw.0.addr()).filter(|state| state.id == id).cloned()
         };
@@ -43,8 +42,8 @@ impl ContextState {
             let state = Arc::new(Self {
                 raw,
                 id,
-                pool: Pool::default(),
-                tracks: ForeignStreams::default(),
+                pool: Pool::new(id),
+                foreign_streams: ForeignStreams::default(),
                 gate_words: Mutex::default(),
                 users: AtomicUsize::new(0),
             });
@@ -63,15 +62,25 @@ impl ContextState {
         if self.users.fetch_sub(1, Ordering::AcqRel) != 1 {
             return;
         }
-        let mut id = 0;
-        // SAFETY: the caller keeps the context alive, and the pointer is to a local.
-        let asked = unsafe { driver!(cuCtxGetId(self.raw.0, &mut id)) };
-        let was_reset = match asked {
-            Ok(()) => id != self.id,
+        // SAFETY: the caller keeps the context alive.
+        let was_reset = match unsafe { context_id(self.raw.0) } {
+            Ok(id) => id != self.id,
             Err(error) => error.kind() == crate::ErrorKind::ContextDestroyed,
         };
         if !was_reset {
             self.pool.destroy_all();
         }
     }
+}
+
+/// Returns a number that no other context of this process has had or will have.
+///
+/// # Safety
+///
+/// `raw` must be a live context, or null for the current one.
+#[inline]
+pub(super) unsafe fn context_id(raw: CUcontext) -> Result<u64> {
+    let mut id = 0;
+    // SAFETY: the caller vouches for the context, and the pointer is to a local.
+    unsafe { driver!(cuCtxGetId(raw, &mut id)) }.map(|()| id)
 }

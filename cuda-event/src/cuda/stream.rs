@@ -2,11 +2,11 @@
 
 use super::context::Context;
 use super::current::Entered;
+use super::foreign_streams;
 use super::handle::Handle;
-use super::marker::PooledEvent;
-use super::owner::PeerContext;
-use super::pool::CachedEvent;
-use super::stream_state::{StreamEntry, StreamState};
+use super::owner::{Owner, PeerContext};
+use super::pool::StreamState;
+use super::registry::context_id;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CU_STREAM_PER_THREAD, CUstream, CUstream_flags, CUstreamCaptureStatus};
 use std::fmt;
@@ -24,13 +24,13 @@ pub trait AsStream {
 }
 
 /// A stream that we own. Dropping it returns at once, and its queued work still runs.
-#[derive(Debug)]
 #[doc(alias = "CUstream", alias = "cudaStream_t", alias = "cv::cuda::Stream")]
 #[doc(alias = "cuStreamDestroy", alias = "cudaStreamDestroy")]
 pub struct Stream {
     /// Null only inside `into_raw`.
     raw: Handle<CUstream>,
-    route: Arc<StreamState>,
+    state: Arc<StreamState>,
+    context: Context,
 }
 
 impl Stream {
@@ -62,8 +62,8 @@ impl Stream {
     /// `raw` must be a stream created in `context` that nothing else will destroy. The default
     /// streams can only be borrowed.
     pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Self {
-        let route = StreamState::new(context.clone(), StreamEntry::new(), CachedEvent::new(true));
-        Self { raw: Handle(raw), route }
+        let state = StreamState::new(context.state().pool.clone(), Some(context.owner()));
+        Self { raw: Handle(raw), state, context: context.clone() }
     }
 
     /// Gives the handle away. The caller must destroy it, and keep its context alive until then.
@@ -81,13 +81,19 @@ impl Stream {
 
     /// Returns the stream's context.
     pub fn context(&self) -> &Context {
-        &self.route.context
+        &self.context
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("raw", &self.raw).field("context", &self.context).finish()
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.route.spare.close().into_iter().for_each(PooledEvent::retire);
+        self.state.close_cache();
         if !self.raw.0.is_null() {
             // SAFETY: we own the handle, and its context is still held.
             let _ = unsafe { driver!(cuStreamDestroy(self.raw.0)) };
@@ -107,12 +113,12 @@ impl Drop for Stream {
 #[derive(Clone, Copy)]
 pub struct BorrowedStream<'a> {
     raw: Handle<CUstream>,
-    home: StreamOrigin<'a>,
+    origin: StreamOrigin<'a>,
 }
 
 #[derive(Clone, Copy)]
 enum StreamOrigin<'a> {
-    Ours(&'a Arc<StreamState>),
+    Ours(&'a Stream),
     Context(&'a Context),
     /// Only this thread's handle means the stream that was asked for.
     Thread(&'a Context, ThreadId),
@@ -131,7 +137,7 @@ impl<'a> BorrowedStream<'a> {
     #[inline]
     #[doc(alias = "wrapStream")]
     pub unsafe fn from_raw(context: &'a Context, raw: CUstream) -> Self {
-        Self { raw: Handle(raw), home: StreamOrigin::Context(context) }
+        Self { raw: Handle(raw), origin: StreamOrigin::Context(context) }
     }
 
     /// # Safety
@@ -139,7 +145,7 @@ impl<'a> BorrowedStream<'a> {
     /// As for `from_raw`.
     #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
     pub(super) unsafe fn of_peer(context: &'a dyn PeerContext, raw: CUstream) -> Self {
-        Self { raw: Handle(raw), home: StreamOrigin::Peer(context) }
+        Self { raw: Handle(raw), origin: StreamOrigin::Peer(context) }
     }
 
     /// Returns the driver's handle.
@@ -152,7 +158,7 @@ impl<'a> BorrowedStream<'a> {
     #[inline]
     pub(super) fn enter(self) -> Result<Option<Entered<'a>>> {
         // Our own streams are told by their type, so that the test compiles away.
-        if matches!(self.home, StreamOrigin::Ours(_))
+        if matches!(self.origin, StreamOrigin::Ours(_))
             || self.raw.0.addr() > CU_STREAM_PER_THREAD.addr()
         {
             return Ok(None);
@@ -162,8 +168,8 @@ impl<'a> BorrowedStream<'a> {
 
     #[inline(never)]
     fn enter_context(self) -> Result<Entered<'a>> {
-        let context = match self.home {
-            StreamOrigin::Ours(route) => route.context.as_raw(),
+        let context = match self.origin {
+            StreamOrigin::Ours(stream) => stream.context.as_raw(),
             StreamOrigin::Thread(_, owner) if owner != thread::current().id() => {
                 let advice = "a per-thread stream was used on another thread; use a Stream instead";
                 return Err(Error::new(ErrorKind::InvalidArgument, "PerThreadStream", advice));
@@ -171,13 +177,13 @@ impl<'a> BorrowedStream<'a> {
             StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => context.as_raw(),
             StreamOrigin::Peer(peer) => peer.raw(),
         };
-        // SAFETY: the home keeps the context alive for 'a.
+        // SAFETY: the origin keeps the context alive for 'a.
         unsafe { Entered::new(context) }
     }
 
     pub(crate) fn context(self) -> Result<Context> {
-        match self.home {
-            StreamOrigin::Ours(route) => Ok(route.context.clone()),
+        match self.origin {
+            StreamOrigin::Ours(stream) => Ok(stream.context.clone()),
             StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => {
                 Ok(context.clone())
             }
@@ -185,32 +191,42 @@ impl<'a> BorrowedStream<'a> {
         }
     }
 
+    /// Returns the state of a stream of ours, which keeps the context alive.
     #[inline]
-    pub(super) fn take_spare(self) -> Option<triomphe::UniqueArc<PooledEvent>> {
-        if let StreamOrigin::Ours(route) = self.home { route.spare.take() } else { None }
+    pub(super) fn own_state(self) -> Option<&'a Arc<StreamState>> {
+        if let StreamOrigin::Ours(stream) = self.origin { Some(&stream.state) } else { None }
+    }
+
+    /// Returns what keeps the context alive, unless the stream's state does.
+    #[inline]
+    pub(super) fn context_owner(self) -> Option<Owner> {
+        match self.origin {
+            StreamOrigin::Ours(_) => None,
+            StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => {
+                Some(context.owner())
+            }
+            StreamOrigin::Peer(peer) => Some(peer.owner()),
+        }
     }
 
     /// The caller has entered the stream, and has seen that it is not capturing.
     #[inline]
-    pub(super) fn route(self) -> Result<Arc<StreamState>> {
-        if let StreamOrigin::Ours(route) = self.home {
-            Ok(route.clone())
-        } else {
-            self.foreign_route()
-        }
-    }
-
-    fn foreign_route(self) -> Result<Arc<StreamState>> {
+    pub(super) fn state(self) -> Result<Arc<StreamState>> {
+        let context_id = match self.origin {
+            StreamOrigin::Ours(stream) => return Ok(stream.state.clone()),
+            StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => context.state().id,
+            // SAFETY: the peer keeps its context alive.
+            StreamOrigin::Peer(peer) => unsafe { context_id(peer.raw()) }?,
+        };
         let mut id = 0;
         // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
         unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }?;
-        let context = self.context()?;
-        let track = context.state().tracks.get(id);
-        Ok(StreamState::new(context, track, CachedEvent::new(false)))
+        foreign_streams::recent_or(context_id, id, || {
+            let context = self.context()?;
+            Ok(context.state().foreign_streams.get(id, &context.state().pool))
+        })
     }
-}
 
-impl BorrowedStream<'_> {
     /// The caller has entered the stream.
     #[inline]
     pub(super) fn capturing(self) -> Result<bool> {
@@ -280,7 +296,7 @@ impl Context {
 impl AsStream for Stream {
     #[inline]
     fn as_stream(&self) -> BorrowedStream<'_> {
-        BorrowedStream { raw: Handle(self.as_raw()), home: StreamOrigin::Ours(&self.route) }
+        BorrowedStream { raw: Handle(self.as_raw()), origin: StreamOrigin::Ours(self) }
     }
 }
 
@@ -293,8 +309,8 @@ impl AsStream for BorrowedStream<'_> {
 
 impl AsStream for PerThreadStream<'_> {
     fn as_stream(&self) -> BorrowedStream<'_> {
-        let home = StreamOrigin::Thread(self.context, thread::current().id());
-        BorrowedStream { raw: Handle(CU_STREAM_PER_THREAD), home }
+        let origin = StreamOrigin::Thread(self.context, thread::current().id());
+        BorrowedStream { raw: Handle(CU_STREAM_PER_THREAD), origin }
     }
 }
 

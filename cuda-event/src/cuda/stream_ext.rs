@@ -95,7 +95,7 @@ pub trait StreamExt: AsStream {
         let stream = self.as_stream();
         let _entered = stream.enter()?;
         stream.refuse_capture("set_wait_policy")?;
-        stream.route()?.track.lane.set_policy(policy);
+        stream.state()?.history.set_policy(policy);
         Ok(())
     }
 

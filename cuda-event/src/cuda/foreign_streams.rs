@@ -1,0 +1,82 @@
+//! What we remember about streams that we do not own.
+//!
+//! Handles are reused, so streams are told apart by `cuStreamGetId`.
+
+use super::pool::{Pool, StreamState};
+use crate::error::Result;
+use crate::lock::unpoisoned;
+use crate::wait::WaitPolicy;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+/// Nobody tells us when such a stream is destroyed, so idle ones are forgotten past this many.
+const MOST_IDLE: usize = 1024;
+const MOST_RECENT: usize = 32;
+
+/// One context's.
+#[derive(Default)]
+pub(super) struct ForeignStreams(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    by_id: BTreeMap<u64, Arc<StreamState>>,
+    kept_at_last_sweep: usize,
+}
+
+impl ForeignStreams {
+    pub fn get(&self, stream_id: u64, pool: &Arc<Pool>) -> Arc<StreamState> {
+        let Known { by_id, kept_at_last_sweep } = &mut *unpoisoned(self.0.lock());
+        if by_id.len() >= MOST_IDLE + 2 * *kept_at_last_sweep {
+            by_id.retain(|_, state| {
+                Arc::strong_count(state) > 1 || state.history.policy() != WaitPolicy::default()
+            });
+            *kept_at_last_sweep = by_id.len();
+        }
+        by_id.entry(stream_id).or_insert_with(|| StreamState::new(pool.clone(), None)).clone()
+    }
+}
+
+struct Recent {
+    stream_id: u64,
+    state: Arc<StreamState>,
+}
+
+thread_local! {
+    static RECENT: RefCell<[Option<Recent>; MOST_RECENT]> =
+        const { RefCell::new([const { None }; MOST_RECENT]) };
+}
+
+/// Returns a stream's state without a lock if this thread used it lately, or else calls `find`.
+#[inline]
+pub(super) fn recent_or(
+    context_id: u64,
+    stream_id: u64,
+    find: impl FnOnce() -> Result<Arc<StreamState>>,
+) -> Result<Arc<StreamState>> {
+    let index = stream_id as usize % MOST_RECENT;
+    let known = RECENT.try_with(|recent| {
+        let recent = recent.borrow();
+        let Recent { stream_id: id, state } = recent[index].as_ref()?;
+        (*id == stream_id && state.context_id() == context_id).then(|| state.clone())
+    });
+    if let Ok(Some(state)) = known {
+        return Ok(state);
+    }
+    let state = find()?;
+    let entry = Recent { stream_id, state: state.clone() };
+    // This fails only while the thread is ending.
+    let _replaced = RECENT.try_with(|recent| recent.borrow_mut()[index].replace(entry));
+    Ok(state)
+}
+
+#[test]
+fn idle_streams_are_forgotten_but_busy_and_configured_ones_stay() {
+    let (streams, pool) = (ForeignStreams::default(), Pool::new(1));
+    let busy = streams.get(0, &pool);
+    streams.get(1, &pool).history.set_policy(WaitPolicy::Spin);
+    (2..10_000).for_each(|id| drop(streams.get(id, &pool)));
+    assert!(unpoisoned(streams.0.lock()).by_id.len() <= MOST_IDLE + 4);
+    assert!(Arc::ptr_eq(&busy, &streams.get(0, &pool)));
+    assert_eq!(streams.get(1, &pool).history.policy(), WaitPolicy::Spin);
+}
