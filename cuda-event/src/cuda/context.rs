@@ -2,9 +2,11 @@
 
 use super::current::Entered;
 use super::handle::Handle;
+use super::host_memory::MappedPages;
 use super::owner::{Owner, PeerContext};
 use super::registry::ContextState;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::unpoisoned;
 use crate::sys::{CUcontext, CUdevice};
 use crate::{fork, wait};
 use std::sync::Arc;
@@ -151,6 +153,14 @@ impl Context {
     #[inline]
     pub(super) fn state(&self) -> &ContextState {
         &self.0.state
+    }
+
+    /// Maps at least `bytes` of host memory, for as long as the driver's context lives.
+    pub(super) fn map_pages(&self, bytes: usize) -> Result<Arc<MappedPages>> {
+        let _entered = self.enter()?;
+        let pages = Arc::new(MappedPages::register(bytes)?);
+        unpoisoned(self.state().mapped.lock()).push(pages.clone());
+        Ok(pages)
     }
 
     #[inline]

@@ -6,15 +6,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::CUstreamWaitValue_flags;
 use crate::wait::alarm::{Alarm, GATES};
-use memory::Lease;
+use memory::{GateMemory, Lease};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 mod memory;
-
-pub(super) use memory::GateMemory;
 
 const LONGEST_HOLD: Duration = Duration::from_secs(3600);
 

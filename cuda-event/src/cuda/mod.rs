@@ -7,11 +7,13 @@ mod capture;
 mod context;
 mod current;
 mod event;
+mod extras;
 mod flags;
 mod foreign_streams;
 mod gate;
 mod graph;
 mod handle;
+mod host_memory;
 #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
 mod interop;
 mod ipc;

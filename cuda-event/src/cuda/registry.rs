@@ -1,25 +1,35 @@
 //! What we keep for each of the driver's contexts, however many `Context`s refer to it.
+//!
+//! A context can outlive all our references to it, and nobody tells us when it is destroyed. So
+//! old states are looked through whenever a new context appears.
 
+use super::capture::Relaxed;
+use super::current::Entered;
+use super::extras::Extras;
 use super::foreign_streams::ForeignStreams;
-use super::gate::GateMemory;
 use super::handle::Handle;
+use super::host_memory::MappedPages;
 use super::pool::Pool;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::lock::unpoisoned;
 use crate::sys::CUcontext;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
-/// By the handle's address. An entry is replaced when a new context takes that address.
-static STATES: RwLock<BTreeMap<usize, Arc<ContextState>>> = RwLock::new(BTreeMap::new());
+/// Unused states whose contexts may or may not be alive are kept up to this many.
+const MOST_IN_DOUBT: usize = 64;
+
+/// By context id, so the oldest comes first.
+static STATES: RwLock<BTreeMap<u64, Arc<ContextState>>> = RwLock::new(BTreeMap::new());
 
 pub(super) struct ContextState {
     pub raw: Handle<CUcontext>,
     pub id: u64,
     pub pool: Arc<Pool>,
     pub foreign_streams: ForeignStreams,
-    pub gate_words: Mutex<Option<Arc<GateMemory>>>,
+    pub extras: Extras,
+    pub mapped: Mutex<Vec<Arc<MappedPages>>>,
     users: AtomicUsize,
 }
 
@@ -30,27 +40,58 @@ impl ContextState {
     pub unsafe fn of(raw: Handle<CUcontext>) -> Result<Arc<Self>> {
         // SAFETY: the caller keeps the context alive.
         let id = unsafe { context_id(raw.0) }?;
-        let find = |states: &BTreeMap<usize, Arc<Self>>| {
-            states.get(&raw.0.addr()).filter(|state| state.id == id).cloned()
-        };
-        let known = STATES.read().ok().and_then(|states| find(&states));
-        if let Some(state) = known {
-            return Ok(state);
+        if let Some(known) = unpoisoned(STATES.read()).get(&id) {
+            return Ok(known.clone());
         }
+        let (foreign_streams, extras, mapped, users) = Default::default();
+        let new = Self { raw, id, pool: Pool::new(id), foreign_streams, extras, mapped, users };
+        let state = unpoisoned(STATES.write()).entry(id).or_insert(Arc::new(new)).clone();
+        // SAFETY: as above.
+        unsafe { state.forget_destroyed_contexts() };
+        Ok(state)
+    }
+
+    /// Their events went with them, so nothing is destroyed here.
+    ///
+    /// # Safety
+    ///
+    /// This state's own context must be alive.
+    unsafe fn forget_destroyed_contexts(&self) {
+        let is_unused = |state: &&Arc<Self>| Arc::strong_count(state) == 1;
+        let unused: Vec<_> =
+            unpoisoned(STATES.read()).values().filter(is_unused).cloned().collect();
+        let (mut ended, mut in_doubt) = (Vec::new(), Vec::new());
+        for state in unused {
+            let pages = unpoisoned(state.mapped.lock()).first().cloned();
+            match pages {
+                // SAFETY: the caller keeps our context alive.
+                Some(pages) => ended.extend(unsafe { self.is_forgotten(&pages) }.then_some(state)),
+                None if state.raw == self.raw => ended.push(state),
+                None => in_doubt.push(state),
+            }
+        }
+        in_doubt.truncate(in_doubt.len().saturating_sub(MOST_IN_DOUBT));
         let mut states = unpoisoned(STATES.write());
-        Ok(find(&states).unwrap_or_else(|| {
-            let state = Arc::new(Self {
-                raw,
-                id,
-                pool: Pool::new(id),
-                foreign_streams: ForeignStreams::default(),
-                gate_words: Mutex::default(),
-                users: AtomicUsize::new(0),
-            });
-            // The old state's events went with its context, so they are only forgotten.
-            states.insert(raw.0.addr(), state.clone());
-            state
-        }))
+        for state in &ended {
+            states.remove(&state.id);
+        }
+        for state in &in_doubt {
+            // Another thread may have used it meanwhile.
+            if Arc::strong_count(state) == 2 && unpoisoned(state.mapped.lock()).is_empty() {
+                states.remove(&state.id);
+            }
+        }
+    }
+
+    /// Asking about a context's memory tells whether it is gone, without using its handle.
+    ///
+    /// # Safety
+    ///
+    /// This state's own context must be alive.
+    unsafe fn is_forgotten(&self, pages: &MappedPages) -> bool {
+        // SAFETY: the caller keeps the context alive.
+        let guards = (unsafe { Entered::new(self.raw.0) }, Relaxed::enter());
+        guards.0.is_ok() && guards.1.is_ok() && !pages.is_registered()
     }
 
     pub fn add_user(&self) {
@@ -65,7 +106,7 @@ impl ContextState {
         // SAFETY: the caller keeps the context alive.
         let was_reset = match unsafe { context_id(self.raw.0) } {
             Ok(id) => id != self.id,
-            Err(error) => error.kind() == crate::ErrorKind::ContextDestroyed,
+            Err(error) => error.kind() == ErrorKind::ContextDestroyed,
         };
         if !was_reset {
             self.pool.destroy_all();

@@ -170,3 +170,29 @@ fn an_owner_that_binds_its_context_when_dropped_leaves_ours_current() -> Outcome
         Ok(())
     })
 }
+
+#[test]
+fn gates_in_contexts_that_come_and_go_leave_memory_flat() -> Outcome {
+    isolated(&[], || {
+        let gpu = gpu();
+        let (gate, marker) = held(&gpu.a);
+        gate.open()?;
+        marker.wait()?;
+        let bytes_after = |rounds| -> Outcome<isize> {
+            for _ in 0..rounds {
+                with_second_context(|other| {
+                    let stream = Stream::new(other)?;
+                    stream.hold(LONG)?.open()?;
+                    Ok(stream.mark()?.wait()?)
+                })?;
+            }
+            Ok(heap::live_bytes())
+        };
+        let (before, after) = (bytes_after(2)?, bytes_after(6)?);
+        assert!(after - before < 16 << 10, "from {before} to {after} bytes");
+        // The memory of a context that is still alive was kept.
+        let (_gate, marker) = held(&gpu.a);
+        assert!(!marker.wait_timeout(SHORT)?);
+        Ok(())
+    })
+}

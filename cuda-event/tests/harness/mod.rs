@@ -2,6 +2,8 @@
 
 #![allow(dead_code)]
 
+pub mod heap;
+
 use cuda_event::{Error, ErrorKind, Event, Stream, StreamExt};
 use std::fmt::Debug;
 use std::process::{Command, Stdio};
