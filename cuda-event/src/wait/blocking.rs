@@ -1,9 +1,10 @@
 //! Waits that block the calling thread.
 
 use super::clock::Clock;
-use super::completion::Source;
 use super::history::StreamHistory;
-use super::pacer::{Pacer, WaitPolicy, rest_after};
+use super::pacer::{Pacer, rest_after};
+use super::policy::WaitPolicy;
+use super::source::Source;
 use crate::error::Result;
 use std::collections::HashMap;
 use std::time::Instant;

@@ -1,36 +1,13 @@
 //! The trait for anything that can be waited for, and what a back end supplies for it.
 
-use super::history::{Position, StreamHistory};
+use super::callbacks;
 use super::options::Wait;
-use super::pacer::WaitPolicy;
-use super::{callbacks, threads};
+use super::policy::WaitPolicy;
+use super::source::{Sealed, Source};
 use crate::error::{Error, ErrorKind, Result};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// A back end's view of one piece of work.
-pub trait Source: Send + Sync {
-    /// Asks once, without blocking and without disturbing other threads.
-    fn query(&self) -> Result<bool>;
-
-    /// Its position in an ordered stream, if it has a fixed one.
-    fn position(&self) -> Option<(&StreamHistory, &Position)> {
-        None
-    }
-
-    fn can_be_recorded_again(&self) -> bool {
-        false
-    }
-}
-
-pub trait Sealed {
-    #[doc(hidden)]
-    fn borrowed_source(&self) -> &dyn Source;
-    /// Returns an `Arc` with no other holder.
-    #[doc(hidden)]
-    fn shared_source(&self) -> Arc<dyn Source>;
-}
 
 /// GPU work that can be waited for: a marker, an event, a timing or an OpenCL event.
 ///
@@ -113,7 +90,7 @@ fn call_back(
     policy: Option<WaitPolicy>,
     callback: callbacks::Callback,
 ) -> Result<()> {
-    let reactor = threads::reactor()?;
+    let reactor = super::reactor::thread::reactor()?;
     let notify = super::reactor::Notify::Callback(callbacks::queue()?, callback);
     reactor.register(work.shared_source(), policy, notify, Instant::now());
     Ok(())

@@ -2,11 +2,11 @@
 
 use super::alarm::{Alarm, DEADLINES};
 use super::clock::SystemClock;
-use super::completion::Source;
 use super::mailbox::{Mailbox, Message, PollWindow};
 use super::options::empty_list;
-use super::pacer::WaitPolicy;
+use super::policy::WaitPolicy;
 use super::reactor::{Notify, Reactor, Registration};
+use super::source::Source;
 use super::threads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
@@ -108,7 +108,11 @@ impl<T> WaitFuture<T> {
         fork::check("await")?;
         let race = match &mut self.race {
             Some(race) => race,
-            None => self.race.insert(Race::start(threads::reactor()?, sources, self.policy)),
+            None => self.race.insert(Race::start(
+                super::reactor::thread::reactor()?,
+                sources,
+                self.policy,
+            )),
         };
         if let Poll::Ready(ended) = race.poll(sources, waker) {
             return Poll::Ready(ended.map(Some));

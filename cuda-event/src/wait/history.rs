@@ -1,7 +1,7 @@
 //! What waiting knows about one stream: the order of its markers, and how long they take.
 
 use super::forecast::{Bounds, Forecast, SAMPLES};
-use super::pacer::WaitPolicy;
+use super::policy::WaitPolicy;
 use crate::lock::unpoisoned;
 use std::ops::Range;
 use std::sync::Mutex;

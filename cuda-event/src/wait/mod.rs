@@ -13,16 +13,19 @@ mod history;
 mod mailbox;
 mod options;
 mod pacer;
+mod policy;
 mod reactor;
-mod threads;
+mod source;
+pub(crate) mod threads;
 
 pub(crate) use callbacks::{drop_later, drop_off_reactor};
 pub use completion::Completion;
-pub(crate) use completion::{Sealed, Source, awaitable, completes_as_source};
+pub(crate) use completion::{awaitable, completes_as_source};
 pub use future::WaitFuture;
 pub(crate) use history::{Position, StreamHistory};
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
-pub use pacer::WaitPolicy;
+pub use policy::WaitPolicy;
+pub(crate) use source::{Sealed, Source};
 
 /// The reactor's locks, or loom's in unit tests built with `--cfg loom`.
 mod sync {

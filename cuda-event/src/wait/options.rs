@@ -2,9 +2,10 @@
 
 use super::blocking::Blocking;
 use super::clock::SystemClock;
-use super::completion::{Completion, Sealed};
+use super::completion::Completion;
 use super::future::{Goal, WaitFuture};
-use super::pacer::WaitPolicy;
+use super::policy::WaitPolicy;
+use super::source::Sealed;
 use crate::error::{Error, ErrorKind, Result};
 use std::time::{Duration, Instant};
 

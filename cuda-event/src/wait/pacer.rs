@@ -1,8 +1,9 @@
 //! Decides when to poll next: sleep while the work cannot be done, spin when it is due.
 
 use super::clock::Clock;
-use super::completion::Source;
 use super::forecast::{Bounds, Forecast};
+use super::policy::WaitPolicy;
+use super::source::Source;
 use crate::error::Result;
 use std::time::{Duration, Instant};
 
@@ -28,20 +29,6 @@ const WIDEST_SPIN: Duration = micros(250);
 /// An executor that has been idle this long is slow to wake, so its task is woken further ahead.
 const DEEP_SLEEP: Duration = micros(1000);
 const DEEP_WAKE_LEAD: Duration = micros(300);
-
-/// How a wait trades promptness against CPU time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum WaitPolicy {
-    /// Learns how long a stream's work takes, sleeps through most of it and spins at the end.
-    /// With no pattern, it naps for 1% of the time that the work has taken so far.
-    #[default]
-    Adaptive,
-    /// Polls without pause, using a whole core.
-    Spin,
-    /// Never spins. Naps for an eighth of the time so far, from 0.1 to 1 ms.
-    Sleep,
-}
 
 /// Paces the polls of one pending source.
 #[derive(Clone, Copy, Debug)]

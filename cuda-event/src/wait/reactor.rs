@@ -2,9 +2,10 @@
 
 use super::callbacks::{self, Callback};
 use super::clock::Clock;
-use super::completion::Source;
 use super::mailbox::{Mailbox, Message, PollWindow};
-use super::pacer::{Pacer, WaitPolicy, rest_after};
+use super::pacer::{Pacer, rest_after};
+use super::policy::WaitPolicy;
+use super::source::Source;
 use super::sync::{Condvar, Mutex};
 use crate::error::Result;
 use crate::lock::unpoisoned;
@@ -15,6 +16,7 @@ use table::{Entry, Table};
 mod table;
 #[cfg(all(test, loom))]
 mod tests;
+pub mod thread;
 
 pub(super) use table::Registration;
 

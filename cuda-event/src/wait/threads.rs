@@ -1,94 +1,103 @@
-//! Starts our threads on first use, and keeps them alive through other people's panics.
+//! Starts our threads, keeps them alive through other people's panics, and stops them at exit.
 
-use super::clock::{SystemClock, TightSlack};
-use super::reactor::Reactor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::lock::unpoisoned;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{LazyLock, Mutex};
-use std::thread;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
 
-thread_local! {
-    static ON_REACTOR: Cell<bool> = const { Cell::new(false) };
+/// Starts a thread of ours.
+pub(crate) fn spawn(
+    name: &'static str,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>> {
+    fork::check(name)?;
+    stop_at_exit();
+    thread::Builder::new().name(name.into()).spawn(body).map_err(|error| {
+        Error::new(ErrorKind::System, name, format!("could not start a thread: {error}"))
+    })
 }
 
-static EXITING: AtomicBool = AtomicBool::new(false);
-static POLLING: AtomicBool = AtomicBool::new(false);
-
-pub(super) struct LazyThread {
+/// A thread that starts on first use, and never ends.
+pub(crate) struct LazyThread {
     name: &'static str,
     body: fn(),
-    started: Mutex<bool>,
+    started: AtomicBool,
+    starting: Mutex<()>,
 }
 
 impl LazyThread {
     pub const fn new(name: &'static str, body: fn()) -> Self {
-        Self { name, body, started: Mutex::new(false) }
+        Self { name, body, started: AtomicBool::new(false), starting: Mutex::new(()) }
     }
 
     /// Starts the thread unless it runs already. A failure is tried again by the next call.
     pub fn start(&self) -> Result<()> {
         fork::check(self.name)?;
-        let mut started = unpoisoned(self.started.lock());
-        if !*started {
-            let spawned = thread::Builder::new().name(self.name.into()).spawn(self.body);
-            spawned.map_err(|error| {
-                Error::new(
-                    ErrorKind::System,
-                    self.name,
-                    format!("could not start a thread: {error}"),
-                )
-            })?;
-            *started = true;
+        if !self.started.load(SeqCst) {
+            let _alone = unpoisoned(self.starting.lock());
+            if !self.started.load(SeqCst) {
+                spawn(self.name, self.body)?;
+                self.started.store(true, SeqCst);
+            }
         }
         Ok(())
     }
 }
 
 /// Runs other people's code. The panic hook has reported any panic by the time it is caught.
-pub(super) fn shielded(code: impl FnOnce()) {
+pub(crate) fn shielded(code: impl FnOnce()) {
     if let Err(payload) = catch_unwind(AssertUnwindSafe(code)) {
         // A payload's own drop can panic too.
         std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
     }
 }
 
+thread_local! {
+    static ON_REACTOR: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn become_reactor() {
+    ON_REACTOR.set(true);
+}
+
+/// Wakers run on the reactor, and some executors do anything in them.
 pub(super) fn on_reactor() -> bool {
     ON_REACTOR.get()
 }
 
 pub(super) fn reactor_can_finish_poll() -> bool {
-    !fork::in_child() && !on_reactor() && !EXITING.load(SeqCst)
+    !fork::in_child() && !on_reactor() && !is_exiting()
 }
 
-static REACTOR: LazyLock<Reactor> = LazyLock::new(Reactor::default);
+static EXITING: AtomicBool = AtomicBool::new(false);
+static ACCESSES: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) fn reactor() -> Result<&'static Reactor> {
-    static THREAD: LazyThread = LazyThread::new("cuda-event-poll", run_reactor);
-    THREAD.start()?;
-    Ok(&REACTOR)
+/// Whether our exit handler has run. The driver's own comes later, and tears it down.
+pub(super) fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
 }
 
-fn run_reactor() {
-    ON_REACTOR.set(true);
-    stop_at_exit();
-    let (_slack, clock, mut jobs) = (TightSlack::new(), SystemClock::default(), Vec::new());
-    loop {
-        REACTOR.next_jobs(&mut jobs, &clock);
-        POLLING.store(true, SeqCst);
-        if EXITING.load(SeqCst) {
-            POLLING.store(false, SeqCst);
-            return std::mem::forget(jobs);
-        }
-        shielded(|| REACTOR.run_jobs(&mut jobs, &clock));
-        POLLING.store(false, SeqCst);
+/// Held by a thread of ours while it may call the driver. The process's exit waits for it briefly.
+pub(crate) struct DriverAccess(());
+
+impl DriverAccess {
+    /// Returns `None` once the process is exiting.
+    pub fn begin() -> Option<Self> {
+        ACCESSES.fetch_add(1, SeqCst);
+        Some(Self(())).filter(|_| !is_exiting())
     }
 }
 
-/// Keeps the reactor out of a driver that `exit` is tearing down.
+impl Drop for DriverAccess {
+    fn drop(&mut self) {
+        ACCESSES.fetch_sub(1, SeqCst);
+    }
+}
+
 fn stop_at_exit() {
     #[cfg(unix)]
     {
@@ -97,11 +106,14 @@ fn stop_at_exit() {
         extern "C" fn stop() {
             EXITING.store(true, SeqCst);
             let patience = Instant::now() + Duration::from_millis(100);
-            while !fork::in_child() && POLLING.load(SeqCst) && Instant::now() < patience {
+            while !fork::in_child() && ACCESSES.load(SeqCst) > 0 && Instant::now() < patience {
                 thread::yield_now();
             }
         }
-        // SAFETY: the handler uses only atomics and the clock, and cannot unwind.
-        unsafe { libc::atexit(stop) };
+        static REGISTERED: AtomicBool = AtomicBool::new(false);
+        if !REGISTERED.swap(true, SeqCst) {
+            // SAFETY: the handler uses only atomics and the clock, and cannot unwind.
+            unsafe { libc::atexit(stop) };
+        }
     }
 }

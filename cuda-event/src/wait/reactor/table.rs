@@ -1,8 +1,9 @@
 //! The reactor's books: who waits on which stream, and when each stream is next polled.
 
 use super::{Job, Notify};
-use crate::wait::completion::Source;
-use crate::wait::pacer::{Pacer, WaitPolicy};
+use crate::wait::pacer::Pacer;
+use crate::wait::policy::WaitPolicy;
+use crate::wait::source::Source;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
