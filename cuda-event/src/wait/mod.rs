@@ -1,5 +1,6 @@
 //! Every way to wait, written once against [`Source`]. Nothing here knows a driver.
 
+mod affinity;
 pub(crate) mod alarm;
 mod blocking;
 mod callbacks;

@@ -1,5 +1,6 @@
 //! Starts our threads, keeps them alive through other people's panics, and stops them at exit.
 
+use super::affinity::use_the_cores_of_the_process;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::lock::unpoisoned;
@@ -16,6 +17,10 @@ pub(crate) fn spawn(
 ) -> Result<JoinHandle<()>> {
     fork::check(name)?;
     stop_at_exit();
+    let body = || {
+        use_the_cores_of_the_process();
+        body();
+    };
     thread::Builder::new().name(name.into()).spawn(body).map_err(|error| {
         Error::new(ErrorKind::System, name, format!("could not start a thread: {error}"))
     })

@@ -117,12 +117,38 @@ fn async_timeouts_of_any_length_are_valid() -> Outcome {
 }
 
 fn our_threads_switches() -> Vec<String> {
+    status_of_our_threads("ctxt_switches")
+}
+
+/// The lines of each of our threads' status that contain `field`.
+fn status_of_our_threads(field: &str) -> Vec<String> {
     let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
     let statuses =
         tasks.filter_map(|task| std::fs::read_to_string(task.path().join("status")).ok());
     let ours = statuses.filter(|status| status.starts_with("Name:\tcuda-event-"));
-    ours.map(|status| status.lines().filter(|line| line.contains("ctxt_switches")).collect())
-        .collect()
+    ours.map(|status| status.lines().filter(|line| line.contains(field)).collect()).collect()
+}
+
+#[test]
+fn our_threads_do_not_inherit_a_pinned_threads_core() -> Outcome {
+    isolated(&[], || {
+        let (gpu, status) = (gpu(), std::fs::read_to_string("/proc/self/status")?);
+        let all_cores = status.lines().find(|line| line.contains("Cpus_allowed_list")).unwrap();
+        // SAFETY: zero is an empty set, and the call is given its size.
+        unsafe {
+            let mut one = std::mem::zeroed();
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+        }
+        let (_gate, marker) = held(&gpu.a);
+        marker.on_complete(drop)?;
+        assert!(!block_on(Wait::new().timeout(20 * SHORT).one_async(marker))?);
+        eventually(|| {
+            let cores = status_of_our_threads("Cpus_allowed_list");
+            cores.len() >= 3 && cores.iter().all(|cores| cores == all_cores)
+        });
+        Ok(())
+    })
 }
 
 #[test]
