@@ -114,6 +114,8 @@ fn explain(code: CUresult) -> (ErrorKind, &'static str) {
         | Code::CUDA_ERROR_INVALID_PC
         | Code::CUDA_ERROR_LAUNCH_FAILED
         | Code::CUDA_ERROR_TENSOR_MEMORY_LEAK
+        | Code::CUDA_ERROR_MPS_CLIENT_TERMINATED
+        | Code::CUDA_ERROR_EXTERNAL_DEVICE
         | Code::CUDA_ERROR_CONTAINED => (
             ErrorKind::DeviceFault,
             "earlier GPU work faulted and the context is lost; \

@@ -94,3 +94,12 @@ fn a_null_context_is_refused() {
         "null",
     );
 }
+
+#[test]
+fn every_code_that_the_header_calls_fatal_is_a_device_fault() {
+    for code in [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911] {
+        let (driver, runtime) = (sys::cudaError_enum(code), sys::cudaError(code));
+        assert_fails(check_driver("cuThing", driver), ErrorKind::DeviceFault, "restart");
+        assert_fails(check_runtime("cudaThing", runtime), ErrorKind::DeviceFault, "restart");
+    }
+}
