@@ -1,10 +1,10 @@
 //! A context, kept alive by everything that is made in it.
 
-use super::current::Entered;
+use super::current::{Entered, current_context};
 use super::handle::Handle;
 use super::host_memory::MappedPages;
 use super::owner::{Owner, PeerContext};
-use super::registry::ContextState;
+use super::registry::{ContextState, context_id};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::unpoisoned;
 use crate::sys::{CUcontext, CUdevice};
@@ -71,20 +71,25 @@ impl Context {
     #[doc(alias = "cuCtxGetCurrent", alias = "cudaGetDevice", alias = "getDevice")]
     pub fn current() -> Result<Self, Error> {
         start_driver()?;
-        let (mut current, mut device) = (ptr::null_mut(), 0);
-        // SAFETY: the pointer is to a local.
-        unsafe { driver!(cuCtxGetCurrent(&mut current)) }?;
+        let current = current_context()?;
         if current.is_null() {
             return Self::primary(0);
         }
-        // SAFETY: the pointer is to a local.
-        unsafe { driver!(cuCtxGetDevice(&mut device)) }?;
-        let primary = Self::retain(device)?;
-        if primary.as_raw() != current {
-            let advice = "the current context is not a primary one; use Context::from_raw";
-            return Err(Error::new(ErrorKind::WrongContext, "Context::current", advice));
+        let (mut device, mut flags, mut started) = (0, 0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            driver!(cuCtxGetDevice(&mut device))?;
+            driver!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut started))?;
         }
-        Ok(primary)
+        // Retaining would start the primary context, which is slow. If it is stopped and the
+        // current context is running, they differ. After a reset, both are stopped.
+        // SAFETY: null asks about the current context.
+        let may_be_primary = started != 0 || unsafe { context_id(ptr::null_mut()) }.is_err();
+        let primary = may_be_primary.then(|| Self::retain(device)).transpose()?;
+        primary.filter(|primary| primary.as_raw() == current).ok_or_else(|| {
+            let advice = "the current context is not a primary one; use Context::from_raw";
+            Error::new(ErrorKind::WrongContext, "Context::current", advice)
+        })
     }
 
     /// Uses a context that something else owns. It is never destroyed by this crate.

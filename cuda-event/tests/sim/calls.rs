@@ -124,3 +124,14 @@ fn markers_dropped_while_their_stream_is_leave_nothing() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn refusing_another_current_context_does_not_start_the_primary_one() -> Outcome {
+    let (sim, mut raw) = (sim(), std::ptr::null_mut());
+    // SAFETY: the pointer is to a local.
+    unsafe { support::cuda!(cuCtxCreate(&mut raw, 0, 0)) }?;
+    let refuse = || assert_fails(Context::current(), ErrorKind::WrongContext, "from_raw");
+    assert_eq!(sim.counted("cuDevicePrimaryCtxRetain", refuse), 0);
+    // SAFETY: nothing was made from the context.
+    Ok(unsafe { support::cuda!(cuCtxDestroy(raw)) }?)
+}
