@@ -1,7 +1,7 @@
 //! The driver's event calls, on a handle that something else owns.
 
 use super::codes::{check_driver, is};
-use super::handle::Handle;
+use super::handle::{Handle, identified_by_handle};
 use super::stream::{AsStream, BorrowedStream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
@@ -84,6 +84,8 @@ impl BorrowedEvent<'_> {
         if milliseconds.is_finite() { Ok(milliseconds) } else { Err(not_a_time(milliseconds)) }
     }
 }
+
+identified_by_handle!(BorrowedEvent<'_>);
 
 #[cold]
 fn not_a_time(milliseconds: f32) -> Error {

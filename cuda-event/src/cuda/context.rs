@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::unpoisoned;
 use crate::sys::{CUcontext, CUdevice};
 use crate::{fork, wait};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::{fmt, ptr};
 
@@ -187,6 +188,12 @@ impl PartialEq for Context {
 }
 
 impl Eq for Context {}
+
+impl Hash for Context {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.state().id.hash(hasher);
+    }
+}
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

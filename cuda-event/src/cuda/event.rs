@@ -5,7 +5,7 @@ use super::capture::Relaxed;
 use super::codes::is;
 use super::context::Context;
 use super::flags::EventFlags;
-use super::handle::Handle;
+use super::handle::{Handle, identified_by_handle};
 use super::stream::AsStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
@@ -134,6 +134,12 @@ impl Event {
         unsafe { BorrowedEvent::from_raw(self.raw.0) }
     }
 
+    /// Returns the flags that the event was created with, or `None` for an adopted handle or
+    /// another crate's event, since the driver does not say.
+    pub fn flags(&self) -> Option<EventFlags> {
+        self.flags
+    }
+
     /// Returns the event's context.
     pub fn context(&self) -> &Context {
         &self.context
@@ -243,6 +249,8 @@ impl Event {
         before
     }
 }
+
+identified_by_handle!(Event);
 
 impl Drop for Event {
     #[inline]

@@ -18,7 +18,7 @@ const SIZE: usize = 64;
 /// use cuda_event::{ErrorKind, IpcHandle};
 ///
 /// let handle = IpcHandle::try_from(&[7; 64][..])?; // needs no driver
-/// assert_eq!(handle.as_bytes(), &[7; 64]);
+/// assert_eq!((handle, handle.as_bytes()), (IpcHandle::from([7; 64]), &[7; 64]));
 /// assert_eq!(IpcHandle::try_from(&[7; 63][..]).unwrap_err().kind(), ErrorKind::MalformedHandle);
 /// # Ok::<(), cuda_event::Error>(())
 /// ```
@@ -36,6 +36,12 @@ impl IpcHandle {
 impl AsRef<[u8]> for IpcHandle {
     fn as_ref(&self) -> &[u8] {
         &self.0
+    }
+}
+
+impl From<[u8; 64]> for IpcHandle {
+    fn from(bytes: [u8; 64]) -> Self {
+        Self(bytes)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::borrowed_event::{BorrowedEvent, to_duration};
 use super::capture::Relaxed;
 use super::flags::EventFlags;
+use super::handle::identified_by_handle;
 use super::pool::{PooledEvent, StreamState};
 use super::stream::BorrowedStream;
 use crate::error::{Error, ErrorKind, Result};
@@ -136,6 +137,7 @@ impl Source for Marker {
 
 completes_as_source!(Marker);
 awaitable!(Marker);
+identified_by_handle!(Marker);
 
 impl fmt::Debug for Marker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -150,6 +152,12 @@ impl fmt::Debug for Marker {
 pub struct TimedMarker(pub(super) Marker);
 
 impl TimedMarker {
+    /// See [`Marker::as_raw`].
+    #[inline]
+    pub fn as_raw(&self) -> CUevent {
+        self.0.as_raw()
+    }
+
     /// Returns the device time from `start` to `self`. Never blocks.
     ///
     /// # Errors
@@ -190,3 +198,4 @@ impl Sealed for TimedMarker {
 
 impl Completion for TimedMarker {}
 awaitable!(TimedMarker);
+identified_by_handle!(TimedMarker);

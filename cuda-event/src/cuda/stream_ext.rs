@@ -165,7 +165,7 @@ has_event! {
     [] Event: |event| event.as_raw(), false;
     [] BorrowedEvent<'_>: |event| event.as_raw(), false;
     [] Marker: |marker| marker.as_raw(), true;
-    [] TimedMarker: |timed| timed.0.as_raw(), true;
+    [] TimedMarker: |timed| timed.as_raw(), true;
     [T: HasEvent + ?Sized] &T: |inner| T::raw_event(inner), T::is_marker(inner);
     [T: HasEvent + ?Sized] Arc<T>: |inner| T::raw_event(inner), T::is_marker(inner);
 }

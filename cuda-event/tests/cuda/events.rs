@@ -215,3 +215,32 @@ fn shared_types_cross_threads_and_unwinding() {
         Profiler
     )>());
 }
+
+#[test]
+fn events_markers_and_contexts_are_told_apart_by_equality_and_hash() -> Outcome {
+    fn distinct<T: Eq + std::hash::Hash>(values: [T; 3]) -> usize {
+        std::collections::HashSet::from(values).len()
+    }
+    let gpu = gpu();
+    let (first, second) = (Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?);
+    assert_eq!(distinct([&first, &second, &first]), 2);
+    assert_eq!(distinct([&first, &second, &first].map(Event::as_borrowed)), 2);
+    let (marker, timed) = (gpu.a.mark()?, gpu.a.mark_timed()?);
+    assert_eq!(distinct([marker.clone(), gpu.a.mark()?, marker]), 2);
+    assert_eq!(distinct([timed.clone(), gpu.a.mark_timed()?, timed.clone()]), 2);
+    assert_eq!(timed.as_raw(), Marker::from(timed).as_raw());
+    with_second_context(|other| {
+        assert_eq!(distinct([&gpu.ctx, other, &Context::primary(0)?]), 2);
+        Ok(())
+    })
+}
+
+#[test]
+fn flags_are_known_unless_the_handle_was_adopted() -> Outcome {
+    let gpu = gpu();
+    let event = Event::with_flags(&gpu.ctx, EventFlags::BLOCKING_SYNC)?;
+    assert_eq!(event.flags(), Some(EventFlags::BLOCKING_SYNC));
+    // SAFETY: the handle was given to us.
+    assert_eq!(unsafe { Event::from_raw(&gpu.ctx, event.into_raw()) }.flags(), None);
+    Ok(())
+}
