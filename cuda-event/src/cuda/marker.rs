@@ -1,5 +1,6 @@
 //! One point in one stream, recorded once.
 
+use super::all_threads::covering_all_threads;
 use super::borrowed_event::{BorrowedEvent, to_duration};
 use super::capture::Relaxed;
 use super::flags::EventFlags;
@@ -74,6 +75,7 @@ impl Marker {
     #[inline]
     pub(super) fn record(stream: BorrowedStream<'_>, timed: bool) -> Result<Self> {
         let _entered = stream.enter()?;
+        let stream = covering_all_threads(stream)?;
         stream.refuse_capture("mark")?;
         let cached = stream.own_state().filter(|_| !timed).and_then(|state| state.take_cached());
         let mut event = cached.map_or_else(|| idle_event(stream, timed), Ok)?;
@@ -156,6 +158,12 @@ impl TimedMarker {
     #[inline]
     pub fn as_raw(&self) -> CUevent {
         self.0.as_raw()
+    }
+
+    /// Whether both are in one of the driver's streams. One per-thread handle stands for many.
+    #[allow(dead_code)]
+    pub(crate) fn same_stream(&self, other: &Self) -> bool {
+        std::ptr::eq(state_of(&self.0.0), state_of(&other.0.0))
     }
 
     /// Returns the device time from `start` to `self`. Never blocks.

@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod codes;
+mod all_threads;
 mod borrowed_event;
 mod capture;
 mod context;

@@ -123,7 +123,11 @@ enum StreamOrigin<'a> {
     /// Only this thread's handle means the stream that was asked for.
     Thread(&'a Context, ThreadId),
     #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
-    Peer(&'a dyn PeerContext),
+    Peer {
+        context: &'a dyn PeerContext,
+        /// It is the per-thread handle, which the other crate lets any thread use.
+        spans_threads: bool,
+    },
 }
 
 impl<'a> BorrowedStream<'a> {
@@ -145,7 +149,8 @@ impl<'a> BorrowedStream<'a> {
     /// As for `from_raw`.
     #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
     pub(super) unsafe fn of_peer(context: &'a dyn PeerContext, raw: CUstream) -> Self {
-        Self { raw: Handle(raw), origin: StreamOrigin::Peer(context) }
+        let spans_threads = raw == CU_STREAM_PER_THREAD;
+        Self { raw: Handle(raw), origin: StreamOrigin::Peer { context, spans_threads } }
     }
 
     /// Returns the driver's handle.
@@ -154,16 +159,42 @@ impl<'a> BorrowedStream<'a> {
         self.raw.0
     }
 
+    /// Whether the one handle stands for the work of several threads: see `all_threads`.
+    #[inline]
+    pub(super) fn spans_threads(self) -> bool {
+        matches!(self.origin, StreamOrigin::Peer { spans_threads: true, .. })
+    }
+
+    /// Keeps the driver's own meaning of the handle, for work that this thread queues itself.
+    #[inline]
+    pub(crate) fn exact(mut self) -> Self {
+        if let StreamOrigin::Peer { spans_threads, .. } = &mut self.origin {
+            *spans_threads = false;
+        }
+        self
+    }
+
+    /// Returns the legacy stream of the same context.
+    pub(super) fn legacy(self) -> Self {
+        let origin = match self.exact().origin {
+            StreamOrigin::Ours(stream) => StreamOrigin::Context(&stream.context),
+            origin => origin,
+        };
+        Self { raw: Handle(crate::sys::CU_STREAM_LEGACY), origin }
+    }
+
+    /// Whether the handle is a created stream's, rather than a default stream's.
+    #[inline]
+    pub(super) fn is_created(self) -> bool {
+        // Our own streams are told by their type, so that the test compiles away.
+        matches!(self.origin, StreamOrigin::Ours(_))
+            || self.raw.0.addr() > CU_STREAM_PER_THREAD.addr()
+    }
+
     /// Makes the context current if the handle is a default stream's, which names none.
     #[inline]
     pub(super) fn enter(self) -> Result<Option<Entered<'a>>> {
-        // Our own streams are told by their type, so that the test compiles away.
-        if matches!(self.origin, StreamOrigin::Ours(_))
-            || self.raw.0.addr() > CU_STREAM_PER_THREAD.addr()
-        {
-            return Ok(None);
-        }
-        self.enter_context().map(Some)
+        if self.is_created() { Ok(None) } else { self.enter_context().map(Some) }
     }
 
     #[inline(never)]
@@ -175,7 +206,7 @@ impl<'a> BorrowedStream<'a> {
                 return Err(Error::new(ErrorKind::InvalidArgument, "PerThreadStream", advice));
             }
             StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => context.as_raw(),
-            StreamOrigin::Peer(peer) => peer.raw(),
+            StreamOrigin::Peer { context: peer, .. } => peer.raw(),
         };
         // SAFETY: the origin keeps the context alive for 'a.
         unsafe { Entered::new(context) }
@@ -187,7 +218,7 @@ impl<'a> BorrowedStream<'a> {
             StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => {
                 Ok(context.clone())
             }
-            StreamOrigin::Peer(peer) => Context::of_peer(peer),
+            StreamOrigin::Peer { context: peer, .. } => Context::of_peer(peer),
         }
     }
 
@@ -205,7 +236,7 @@ impl<'a> BorrowedStream<'a> {
             StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => {
                 Some(context.owner())
             }
-            StreamOrigin::Peer(peer) => Some(peer.owner()),
+            StreamOrigin::Peer { context: peer, .. } => Some(peer.owner()),
         }
     }
 
@@ -216,7 +247,7 @@ impl<'a> BorrowedStream<'a> {
             StreamOrigin::Ours(stream) => return Ok(stream.state.clone()),
             StreamOrigin::Context(context) | StreamOrigin::Thread(context, _) => context.state().id,
             // SAFETY: the peer keeps its context alive.
-            StreamOrigin::Peer(peer) => unsafe { context_id(peer.raw()) }?,
+            StreamOrigin::Peer { context: peer, .. } => unsafe { context_id(peer.raw()) }?,
         };
         let mut id = 0;
         // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.

@@ -1,5 +1,6 @@
 //! What can be done with any stream.
 
+use super::all_threads::covering_all_threads;
 use super::borrowed_event::BorrowedEvent;
 use super::event::Event;
 use super::flags::EventFlags;
@@ -15,6 +16,10 @@ use std::time::Duration;
 /// Operations on every [`AsStream`]: ours, borrowed, or another crate's.
 pub trait StreamExt: AsStream {
     /// Marks the point after all the work queued so far.
+    ///
+    /// On cudarc's or cuda-core's per-thread handle, that is every thread's work: the marker goes
+    /// on the legacy stream, so it also follows and holds other blocking streams. While a blocking
+    /// stream is capturing, or a created one is behind a [`Gate`], it covers this thread's alone.
     ///
     /// # Errors
     ///
@@ -41,9 +46,11 @@ pub trait StreamExt: AsStream {
     #[inline]
     #[doc(alias = "cuStreamWaitEvent", alias = "cudaStreamWaitEvent", alias = "waitEvent")]
     fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
-        let stream = self.as_stream();
+        let mut stream = self.as_stream();
         let _entered = stream.enter()?;
+        // An event may be part of a capture, which the legacy stream cannot join.
         if event.is_marker() {
+            stream = covering_all_threads(stream)?;
             stream.refuse_capture("wait_event")?;
         }
         queue_wait(stream, &event, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)
@@ -96,6 +103,9 @@ pub trait StreamExt: AsStream {
         let _entered = stream.enter()?;
         stream.refuse_capture("set_wait_policy")?;
         stream.state()?.history.set_policy(policy);
+        if stream.spans_threads() {
+            covering_all_threads(stream)?.state()?.history.set_policy(policy);
+        }
         Ok(())
     }
 

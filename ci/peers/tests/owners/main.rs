@@ -1,5 +1,7 @@
 //! What we make from another crate's objects keeps that crate's context alive, and no longer.
 
+mod per_thread;
+
 use cuda_event::{Completion, Event, StreamExt};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +23,14 @@ macro_rules! keeps_the_owner_alive {
                 assert!(event.wait_timeout(LONG)?);
                 drop((event, stream, context));
                 assert!(owner.strong_count() > 0 && marker.wait_timeout(LONG)?);
-                drop(marker);
-                assert_eq!(owner.strong_count(), 0);
+                let mut current = std::ptr::null_mut();
+                // SAFETY: null unbinds the thread's context, and the pointer is to a local.
+                unsafe {
+                    support::cuda!(cuCtxSetCurrent(current))?;
+                    drop(marker);
+                    support::cuda!(cuCtxGetCurrent(&mut current))?;
+                }
+                assert_eq!((owner.strong_count(), current.addr()), (0, 0));
             }
             Ok(())
         }
