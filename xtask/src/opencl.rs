@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
-/// Intel's CPU runtime and the threading library that it needs, as names and versions of wheels.
-const INTEL_WHEELS: [(&str, &str); 2] = [("intel_opencl_rt", "2026.2.1"), ("tbb", "2023.2.0")];
+/// Intel's CPU runtime and the libraries that it needs, as names and versions of wheels.
+const INTEL_WHEELS: [(&str, &str); 3] =
+    [("intel_opencl_rt", "2026.2.1"), ("intel_cmplr_lib_rt", "2026.2.1"), ("tbb", "2023.2.0")];
 /// Where Debian and Ubuntu put it. Their package does not register it with the loader.
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
@@ -16,8 +17,8 @@ const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 struct Driver {
     name: &'static str,
     library: PathBuf,
-    /// The folder of the libraries that it needs and the system lacks.
-    dependencies: Option<PathBuf>,
+    /// The folders of the libraries that it needs and the system lacks.
+    dependencies: Vec<PathBuf>,
     test_options: &'static [&'static str],
     /// Each test that the driver cannot run, with the reason.
     not_run: &'static [(&'static str, &'static str)],
@@ -69,17 +70,19 @@ fn run_suite(sh: &Shell, suite: &Path, sim: &Path, driver: &Driver) -> Result<()
         .args(driver.not_run.iter().flat_map(|(test, _)| ["--skip", test]))
         .env("OCL_ICD_VENDORS", vendors.path())
         .env_remove("OCL_ICD_FILENAMES");
-    let folders: Vec<&Path> = driver.dependencies.as_deref().into_iter().chain([sim]).collect();
+    let folders: Vec<&Path> =
+        driver.dependencies.iter().map(PathBuf::as_path).chain([sim]).collect();
     let outcome = with_libraries(run, &folders)?.run();
     outcome.with_context(|| format!("the OpenCL suite failed on {}", driver.name))
 }
 
 fn intel(sh: &Shell) -> Result<Driver> {
-    let [runtime, tbb] = INTEL_WHEELS.map(|(name, version)| wheel_libraries(sh, name, version));
+    let [runtime, compiler, tbb] =
+        INTEL_WHEELS.map(|(name, version)| wheel_libraries(sh, name, version));
     Ok(Driver {
         name: "Intel's CPU runtime",
         library: runtime?.join("libintelocl.so"),
-        dependencies: Some(tbb?),
+        dependencies: vec![compiler?, tbb?],
         test_options: &[],
         not_run: &[],
     })
@@ -115,7 +118,7 @@ fn oclgrind(sh: &Shell) -> Result<Driver> {
     Ok(Driver {
         name: "Oclgrind",
         library: OCLGRIND.into(),
-        dependencies: None,
+        dependencies: Vec::new(),
         // It has no locks, and the tests also call it directly.
         test_options: &["--test-threads=1"],
         not_run: &[],
