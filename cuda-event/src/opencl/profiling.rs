@@ -10,6 +10,8 @@ use std::time::Duration;
 const CALL: &str = "Event::timestamps";
 
 /// When a command reached each stage, in nanoseconds of its device's clock.
+///
+/// If the driver does not stamp `queued` or `submitted`, that field has the next stage's time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Timestamps {
@@ -36,6 +38,8 @@ impl Timestamps {
     }
 
     /// Returns the time from starting to ending. Fails as [`waiting`](Self::waiting) does.
+    ///
+    /// Prefer this to timing a command between markers, which some drivers stamp too early.
     pub fn running(&self) -> Result<Duration, Error> {
         between(self.started, self.ended)
     }
@@ -58,7 +62,8 @@ impl Event {
     #[doc(alias = "clGetEventProfilingInfo", alias = "getProfilingInfo")]
     pub fn timestamps(&self) -> Result<Timestamps, Error> {
         // Some drivers answer with zeros instead of an error, so each cause is checked first.
-        if self.command_type()? == CommandType::USER {
+        let command_type = self.command_type()?;
+        if command_type == CommandType::USER {
             let advice = "a user event has no timestamps; time a marker that is queued after it";
             return Err(Error::new(ErrorKind::UserEvent, CALL, advice));
         }
@@ -67,23 +72,23 @@ impl Event {
             let advice = "the command has not finished; wait for it first";
             return Err(Error::new(ErrorKind::NotFinished, CALL, advice));
         }
+        let untimed = || Error::new(ErrorKind::Untimed, CALL, UNTIMED);
+        let ended = self.stamp(CL_PROFILING_COMMAND_END)?.ok_or_else(untimed)?;
+        // A marker takes no time, so its end will do. For real work that would be a wrong length.
+        let started = self.stamp(CL_PROFILING_COMMAND_START)?;
+        let is_instant = [CommandType::MARKER, CommandType::BARRIER].contains(&command_type);
+        let started = started.or(is_instant.then_some(ended)).ok_or_else(untimed)?;
+        let submitted = self.stamp(CL_PROFILING_COMMAND_SUBMIT)?.unwrap_or(started);
+        let queued = self.stamp(CL_PROFILING_COMMAND_QUEUED)?.unwrap_or(submitted);
+        let complete = self.stamp(CL_PROFILING_COMMAND_COMPLETE).ok().flatten();
+        Ok(Timestamps { queued, submitted, started, ended, complete })
+    }
+
+    /// Returns `None` for 0, which drivers give for a stage that they did not stamp.
+    fn stamp(&self, stage: cl_profiling_info) -> Result<Option<u64>> {
         // SAFETY: `self` keeps the event alive, and every stamp is a cl_ulong.
-        let stamp = |stage| unsafe {
-            cl_info!(clGetEventProfilingInfo(self.as_raw(), stage) -> cl_ulong).and_then(|stamp| {
-                if stamp == 0 {
-                    Err(Error::new(ErrorKind::Untimed, CALL, UNTIMED))
-                } else {
-                    Ok(stamp)
-                }
-            })
-        };
-        Ok(Timestamps {
-            queued: stamp(CL_PROFILING_COMMAND_QUEUED)?,
-            submitted: stamp(CL_PROFILING_COMMAND_SUBMIT)?,
-            started: stamp(CL_PROFILING_COMMAND_START)?,
-            ended: stamp(CL_PROFILING_COMMAND_END)?,
-            complete: stamp(CL_PROFILING_COMMAND_COMPLETE).ok(),
-        })
+        let stamp = unsafe { cl_info!(clGetEventProfilingInfo(self.as_raw(), stage) -> cl_ulong) }?;
+        Ok((stamp != 0).then_some(stamp))
     }
 
     pub(crate) fn ended_since(&self, start: &Self) -> Result<Duration> {

@@ -20,6 +20,40 @@ fn timestamps_are_in_order_and_a_timing_covers_them() -> Outcome {
     Ok(())
 }
 
+/// The driver's own start and end of a command.
+fn raw_stamps(event: &Event) -> [u64; 2] {
+    use opencl3::event::{self, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
+    [CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END]
+        .map(|stage| event::get_event_profiling_info(event.as_raw(), stage).unwrap().into())
+}
+
+/// Intel's runtime does not stamp when a marker was queued.
+#[test]
+fn a_stage_without_a_stamp_does_not_spoil_the_others() -> Outcome {
+    let (device, began) = (device(), Instant::now());
+    let marker = device.queue.marker(&[])?;
+    marker.wait()?;
+    let stamps = marker.timestamps()?;
+    assert_eq!([stamps.started, stamps.ended], raw_stamps(&marker));
+    assert!(stamps.queued > 0 && stamps.waiting()? <= began.elapsed() + SHORT, "{stamps:?}");
+    Ok(())
+}
+
+#[test]
+fn a_commands_own_event_gives_its_length_without_the_wait_before_it() -> Outcome {
+    let device = device();
+    let (user, _marker) = device.held();
+    let fill = device.fill(&device.queue);
+    assert!(!fill.wait_timeout(10 * SHORT)?);
+    let released = Instant::now();
+    user.complete()?;
+    fill.wait()?;
+    let (ran, [started, ended]) = (fill.timestamps()?.running()?, raw_stamps(&fill));
+    assert_eq!(ran, Duration::from_nanos(ended - started));
+    assert!(Duration::ZERO < ran && ran <= released.elapsed(), "{ran:?}");
+    Ok(())
+}
+
 #[test]
 fn a_benchmark_holds_the_queue_and_survives_a_closure_that_waits() -> Outcome {
     let (device, quick) = (device(), Benchmark::new().time_limit(Duration::from_millis(200)));
