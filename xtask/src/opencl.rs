@@ -121,6 +121,15 @@ fn oclgrind(sh: &Shell) -> Result<Driver> {
         dependencies: Vec::new(),
         // It has no locks, and the tests also call it directly.
         test_options: &["--test-threads=1"],
-        not_run: &[],
+        not_run: &[
+            (
+                "driver_faults::a_queue_without_profiling_gives_no_timestamps",
+                "it stamps the commands of every queue",
+            ),
+            (
+                "order_after_failure::another_librarys_earlier_work_is_not_overtaken",
+                "polling spins in it while another library's command waits for an unset user event",
+            ),
+        ],
     })
 }

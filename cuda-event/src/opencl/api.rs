@@ -1,5 +1,6 @@
 //! Opens the OpenCL loader.
 
+use super::drivers::oclgrind;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use opencl_sys::cl_function_types::*;
@@ -41,7 +42,6 @@ entry_points! {
     clGetPlatformIDs: clGetPlatformIDs_t,
     clGetPlatformInfo: clGetPlatformInfo_t,
     clGetDeviceIDs: clGetDeviceIDs_t,
-    clGetDeviceInfo: clGetDeviceInfo_t,
     clCreateContext: clCreateContext_t,
     clRetainContext: clRetainContext_t,
     clReleaseContext: clReleaseContext_t,
@@ -90,11 +90,20 @@ fn open(call: &'static str) -> Result<&'static Api> {
     })
 }
 
+/// Every call into a driver goes through here.
+#[inline]
+pub(super) fn call<T>(function: impl FnOnce() -> T) -> T {
+    if oclgrind::in_use() { oclgrind::alone(function) } else { function() }
+}
+
 /// Makes a call that returns a code.
 macro_rules! cl {
     ($function:ident($($argument:expr),* $(,)?)) => {
         match $crate::opencl::api::entry(stringify!($function), |api| api.$function) {
-            Ok(function) => $crate::opencl::codes::check(stringify!($function), function($($argument),*)),
+            Ok(function) => {
+                let code = $crate::opencl::api::call(|| function($($argument),*));
+                $crate::opencl::codes::check(stringify!($function), code)
+            }
             Err(missing) => Err(missing),
         }
     };
@@ -105,7 +114,7 @@ macro_rules! cl_create {
     ($function:ident($($argument:expr),* $(,)?)) => {
         $crate::opencl::api::entry(stringify!($function), |api| api.$function).and_then(|function| {
             let mut code = 0;
-            let raw = function($($argument,)* &mut code);
+            let raw = $crate::opencl::api::call(|| function($($argument,)* &mut code));
             $crate::opencl::codes::check(stringify!($function), code).map(|()| raw)
         })
     };

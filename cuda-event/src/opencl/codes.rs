@@ -23,6 +23,13 @@ pub(super) fn failed(call: &'static str, status: i32) -> Error {
     error(call, status).explained(ErrorKind::CommandFailed, FAILED)
 }
 
+#[cold]
+pub(super) fn context_released(call: &'static str) -> Error {
+    let advice = "the context may have been released; keep a Context, Queue or UserEvent of it, \
+                  and share another library's with Context::retain_raw";
+    Error::new(ErrorKind::ContextDestroyed, call, advice)
+}
+
 const FAILED: &str = "the command failed, or something that it waited for did; \
     a UserEvent that is dropped unset fails too";
 

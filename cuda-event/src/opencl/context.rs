@@ -1,19 +1,52 @@
 //! As much of a context as events need.
 
 use super::codes::NO_DEVICE;
+use super::drivers::Driver;
+use super::registry::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-counted_object! {
-    /// An OpenCL context. Clones share it.
-    #[doc(alias = "cl_context", alias = "cl::Context")]
-    Context, cl_context, clRetainContext, clReleaseContext
+owned_reference!(ContextReference, clRetainContext, clReleaseContext);
+raw_handles!(Context, ContextReference, cl_context);
+
+static CONTEXTS: Registry<SharedContext> = Registry::new();
+
+/// An OpenCL context. Clones share it, and are equal.
+#[derive(Clone)]
+#[repr(transparent)]
+#[doc(alias = "cl_context", alias = "cl::Context")]
+pub struct Context(Arc<SharedContext>);
+
+struct SharedContext(ContextReference);
+
+impl Drop for SharedContext {
+    fn drop(&mut self) {
+        CONTEXTS.remove_if_unused(self.0.as_raw());
+    }
 }
 
 impl Context {
+    fn adopt(reference: ContextReference) -> Result<Self> {
+        Ok(Self(CONTEXTS.insert(reference.as_raw(), &Arc::new(SharedContext(reference)))))
+    }
+
+    fn reference(&self) -> &ContextReference {
+        &self.0.0
+    }
+
+    /// Returns the context if we hold it. The handle may be dead.
+    pub(super) fn find(raw: cl_context) -> Option<Self> {
+        CONTEXTS.get(raw).map(Self)
+    }
+
+    pub(super) fn driver(&self) -> Driver {
+        // SAFETY: `self` keeps the context alive.
+        unsafe { Driver::of(self.as_raw()) }
+    }
+
     /// Creates a context on the first GPU of any platform, or failing that on the first device.
     ///
     /// # Errors
@@ -62,7 +95,7 @@ impl Context {
     }
 }
 
-fn platforms() -> Result<Vec<cl_platform_id>> {
+pub(super) fn platforms() -> Result<Vec<cl_platform_id>> {
     let mut count = 0;
     // SAFETY: the pointer is to a local.
     unsafe { cl!(clGetPlatformIDs(0, null_mut(), &mut count)) }?;

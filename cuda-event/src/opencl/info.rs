@@ -30,6 +30,10 @@ impl Status {
             _ => Self::Queued,
         }
     }
+
+    pub(super) fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed(_))
+    }
 }
 
 /// What sort of command an event belongs to. Extensions add values that have no constant here.

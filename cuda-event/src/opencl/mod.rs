@@ -19,13 +19,17 @@
 mod api;
 #[macro_use]
 mod object;
+mod blocked_commands;
 mod codes;
 mod context;
+mod drivers;
+mod enqueue;
 mod event;
 mod info;
 mod poll;
 mod profiling;
 mod queue;
+mod registry;
 pub(crate) mod timing;
 mod user_event;
 mod user_event_guard;

@@ -1,11 +1,10 @@
-//! What contexts, queues and events share: one counted reference to the driver's object.
+//! What contexts, queues and events share: owning a reference, and trading raw handles.
 
-macro_rules! counted_object {
-    ($(#[$docs:meta])* $name:ident, $raw:ident, $retain:ident, $release:ident) => {
-        $(#[$docs])*
-        #[derive(Debug, PartialEq, Eq, Hash)]
+/// Defines a type that owns one of the driver's references to an object.
+macro_rules! owned_reference {
+    ($name:ident, $retain:ident, $release:ident) => {
         #[repr(transparent)]
-        pub struct $name(::std::ptr::NonNull<::std::ffi::c_void>);
+        pub(super) struct $name(::std::ptr::NonNull<::std::ffi::c_void>);
 
         // SAFETY: every OpenCL call that this crate makes is thread-safe.
         unsafe impl Send for $name {}
@@ -13,57 +12,48 @@ macro_rules! counted_object {
         unsafe impl Sync for $name {}
 
         impl $name {
-            #[doc = concat!("Takes over one reference to a `", stringify!($raw), "`.")]
-            ///
-            /// # Errors
-            ///
-            /// Fails if `raw` is null.
-            ///
             /// # Safety
             ///
-            /// `raw` must be null or a valid object of the system's OpenCL loader, and the caller
-            /// must own the reference.
-            pub unsafe fn from_raw(raw: *mut ::std::ffi::c_void) -> Result<Self, $crate::Error> {
-                let call = concat!(stringify!($name), "::from_raw");
+            /// `raw` must be null, or a valid object with a reference that the caller gives up.
+            pub(super) unsafe fn new(
+                call: &'static str,
+                raw: *mut ::std::ffi::c_void,
+            ) -> $crate::error::Result<Self> {
                 $crate::opencl::api::entry(call, |api| api.$release)?;
-                ::std::ptr::NonNull::new(raw).map(Self).ok_or_else(|| {
-                    $crate::Error::new($crate::ErrorKind::InvalidArgument, call, "the handle is null")
-                })
+                let raw = ::std::ptr::NonNull::new(raw).ok_or_else(|| {
+                    $crate::Error::new(
+                        $crate::ErrorKind::InvalidArgument,
+                        call,
+                        "the handle is null",
+                    )
+                })?;
+                // SAFETY: the caller vouches for the object.
+                unsafe { $crate::opencl::drivers::notice(raw.as_ptr()) };
+                Ok(Self(raw))
             }
 
-            #[doc = concat!("Shares a `", stringify!($raw), "` that the caller goes on owning.")]
-            ///
-            /// # Errors
-            ///
-            /// Fails if `raw` is null.
-            ///
             /// # Safety
             ///
-            /// `raw` must be null or a valid object of the system's OpenCL loader.
-            pub unsafe fn retain_raw(raw: *mut ::std::ffi::c_void) -> Result<Self, $crate::Error> {
+            /// `raw` must be null or a valid object.
+            unsafe fn retain(
+                call: &'static str,
+                raw: *mut ::std::ffi::c_void,
+            ) -> $crate::error::Result<Self> {
                 // SAFETY: the caller vouches for the object, and the reference is taken over
                 // only once it exists.
                 unsafe {
-                    let shared = ::std::mem::ManuallyDrop::new(Self::from_raw(raw)?);
+                    let shared = ::std::mem::ManuallyDrop::new(Self::new(call, raw)?);
                     cl!($retain(raw))?;
                     Ok(::std::mem::ManuallyDrop::into_inner(shared))
                 }
             }
 
-            /// Returns the handle, which is valid while `self` is.
             #[inline]
-            pub fn as_raw(&self) -> *mut ::std::ffi::c_void {
+            pub(super) fn as_raw(&self) -> *mut ::std::ffi::c_void {
                 self.0.as_ptr()
-            }
-
-            /// Gives the reference away. The caller must release it.
-            #[must_use = "the object leaks unless it is released"]
-            pub fn into_raw(self) -> *mut ::std::ffi::c_void {
-                ::std::mem::ManuallyDrop::new(self).as_raw()
             }
         }
 
-        /// Shares the object, and panics if the driver cannot count one more reference.
         impl Clone for $name {
             #[inline]
             fn clone(&self) -> Self {
@@ -81,6 +71,79 @@ macro_rules! counted_object {
             fn drop(&mut self) {
                 // SAFETY: `self` owns one reference.
                 let _ = unsafe { cl!($release(self.as_raw())) };
+            }
+        }
+    };
+}
+
+/// Gives a public type its raw handles, and equality by handle.
+///
+/// The type supplies `fn adopt($reference) -> Result<Self>` and `fn reference(&self)`.
+macro_rules! raw_handles {
+    ($name:ident, $reference:ident, $raw:ident $(, $also_required:literal)?) => {
+        impl $name {
+            #[doc = concat!("Takes over one reference to a `", stringify!($raw), "`.")]
+            ///
+            /// # Errors
+            ///
+            /// Fails if `raw` is null.
+            ///
+            /// # Safety
+            ///
+            /// `raw` must be null or a valid object of the system's OpenCL loader, and the caller
+            /// must own the reference.
+            $(#[doc = $also_required])?
+            pub unsafe fn from_raw(raw: *mut ::std::ffi::c_void) -> Result<Self, $crate::Error> {
+                // SAFETY: the caller vouches for the reference.
+                Self::adopt(unsafe { $reference::new(concat!(stringify!($name), "::from_raw"), raw) }?)
+            }
+
+            #[doc = concat!("Shares a `", stringify!($raw), "` that the caller goes on owning.")]
+            ///
+            /// # Errors
+            ///
+            /// Fails if `raw` is null.
+            ///
+            /// # Safety
+            ///
+            /// `raw` must be null or a valid object of the system's OpenCL loader.
+            $(#[doc = $also_required])?
+            pub unsafe fn retain_raw(raw: *mut ::std::ffi::c_void) -> Result<Self, $crate::Error> {
+                let call = concat!(stringify!($name), "::retain_raw");
+                // SAFETY: the caller vouches for the object.
+                Self::adopt(unsafe { $reference::retain(call, raw) }?)
+            }
+
+            /// Returns the handle, which is valid while `self` is.
+            #[inline]
+            pub fn as_raw(&self) -> *mut ::std::ffi::c_void {
+                self.reference().as_raw()
+            }
+
+            /// Gives a reference away. The caller must release it.
+            #[must_use = "the object leaks unless it is released"]
+            pub fn into_raw(self) -> *mut ::std::ffi::c_void {
+                ::std::mem::ManuallyDrop::new(self.reference().clone()).as_raw()
+            }
+        }
+
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                self.as_raw() == other.as_raw()
+            }
+        }
+
+        impl Eq for $name {}
+
+        impl ::std::hash::Hash for $name {
+            fn hash<H: ::std::hash::Hasher>(&self, state: &mut H) {
+                self.as_raw().hash(state);
+            }
+        }
+
+        impl ::std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                f.debug_tuple(stringify!($name)).field(&self.as_raw()).finish()
             }
         }
     };

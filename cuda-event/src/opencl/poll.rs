@@ -1,27 +1,26 @@
 //! Waiting for an event. Drivers' own callbacks and waits miss failures, so we poll its status.
 
-use super::{Event, Status, codes};
-use crate::error::{Error, Result};
+use super::drivers::{Driver, oclgrind};
+use super::{Event, Queue, Status, codes};
+use crate::error::{Error, ErrorCode, Result};
 use crate::wait::{Completion, Source, awaitable, completes_as_source};
+use opencl_sys::CL_INVALID_COMMAND_QUEUE;
 
-/// The calls of one poll, apart from the driver so that a test can see their order.
+/// The driver calls of one poll. It is a trait so that a test can check their order.
 trait Polled {
     fn status(&self) -> Result<Status>;
     fn flush_queue(&self) -> Result<()>;
     fn make_visible(&self) -> Result<()>;
 }
 
-/// Nothing promises that a queued command ever starts unless its queue is flushed.
-fn flushed_status(event: &impl Polled) -> Result<Status> {
-    let status = event.status()?;
-    if status == Status::Queued {
-        event.flush_queue()?;
-    }
-    Ok(status)
-}
-
 fn poll(event: &impl Polled, also_done: &[Status]) -> Result<bool> {
-    match flushed_status(event)? {
+    let mut status = event.status()?;
+    if status == Status::Queued {
+        // Nothing promises that a queued command ever starts unless its queue is flushed.
+        event.flush_queue()?;
+        status = event.status()?;
+    }
+    match status {
         Status::Failed(status) => Err(codes::failed("an OpenCL command", status)),
         Status::Complete => event.make_visible().map(|()| true),
         status => Ok(also_done.contains(&status)),
@@ -33,23 +32,37 @@ impl Polled for Event {
         self.status()
     }
 
+    /// A queue that we do not hold may be dead. It was flushed when we let go of it, or when we
+    /// took this event.
     fn flush_queue(&self) -> Result<()> {
-        let queue = self.raw_queue()?;
-        // SAFETY: a queue lives until its commands have finished, and this one was just seen
-        // not to have started. PoCL and NVIDIA keep it for as long as its events.
-        if queue.is_null() { Ok(()) } else { unsafe { cl!(clFlush(queue)) } }
+        if self.driver() == Driver::Oclgrind {
+            return oclgrind::schedule::run_towards(self);
+        }
+        Queue::flush_if_held(self.raw_queue()?)
     }
 
-    /// A status is no synchronisation point. This is, and returns at once for a complete event.
+    /// Reading a status does not make a command's results visible to the host. Waiting does.
     fn make_visible(&self) -> Result<()> {
-        // SAFETY: the list is one live event.
-        unsafe { cl!(clWaitForEvents(1, &self.as_raw())) }
+        self.driver_wait()
     }
 }
 
 impl Event {
-    pub(super) fn flushed_status(&self) -> Result<Status> {
-        flushed_status(self)
+    /// Flushes a queue that we do not hold. Only the caller of `from_raw` can vouch for it.
+    pub(super) fn flush_foreign_queue(&self) -> Result<()> {
+        if self.driver() == Driver::Oclgrind || self.status()? != Status::Queued {
+            return Ok(());
+        }
+        let queue = self.raw_queue()?;
+        if queue.is_null() || Queue::find(queue).is_some() {
+            return Ok(());
+        }
+        // SAFETY: a queue lives until its commands have finished, and this one has not started.
+        unsafe { cl!(clFlush(queue)) }.or_else(|error| match error.code() {
+            // Its owner has released it, which flushed it.
+            Some(ErrorCode::OpenCl(CL_INVALID_COMMAND_QUEUE)) => Ok(()),
+            _ => Err(error),
+        })
     }
 
     /// Like [`on_complete`](Completion::on_complete), once the command is submitted or further.
@@ -71,6 +84,7 @@ impl Event {
     }
 }
 
+/// An event that also counts as done at the listed stages.
 #[derive(Clone)]
 struct Milestone(Event, &'static [Status]);
 
@@ -122,7 +136,6 @@ mod tests {
     #[test]
     fn polling_flushes_and_makes_results_visible_before_success() {
         let event = Lazy::default();
-        assert!(!poll(&event, &[]).unwrap());
         assert!(poll(&event, &[]).unwrap(), "the queue was never flushed");
         assert!(event.visible.get());
     }

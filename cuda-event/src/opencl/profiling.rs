@@ -1,6 +1,7 @@
 //! A command's timestamps.
 
 use super::codes::UNTIMED;
+use super::drivers::oclgrind;
 use super::{CommandType, Event, QueueFlags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::wait::Completion;
@@ -80,7 +81,8 @@ impl Event {
         let started = started.or(is_instant.then_some(ended)).ok_or_else(untimed)?;
         let submitted = self.stamp(CL_PROFILING_COMMAND_SUBMIT)?.unwrap_or(started);
         let queued = self.stamp(CL_PROFILING_COMMAND_QUEUED)?.unwrap_or(submitted);
-        let complete = self.stamp(CL_PROFILING_COMMAND_COMPLETE).ok().flatten();
+        let can_ask = oclgrind::can_ask_for_complete_stamp(self.driver());
+        let complete = can_ask.then(|| self.stamp(CL_PROFILING_COMMAND_COMPLETE).ok()?).flatten();
         Ok(Timestamps { queued, submitted, started, ended, complete })
     }
 

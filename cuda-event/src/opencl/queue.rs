@@ -1,9 +1,14 @@
 //! As much of a command queue as events need.
 
-use super::{Context, Event, Status, codes, user_event_guard};
+use super::blocked_commands::BlockedCommands;
+use super::drivers::{Driver, intel, oclgrind};
+use super::registry::Registry;
+use super::{Context, codes};
 use crate::error::{Error, ErrorKind, Result};
+use crate::{fork, wait};
 use opencl_sys::*;
-use std::ptr::{null, null_mut};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 bitflags::bitflags! {
     /// How a [`Queue`] behaves. The bits are OpenCL's.
@@ -17,13 +22,88 @@ bitflags::bitflags! {
     }
 }
 
-counted_object! {
-    /// An OpenCL command queue. Clones share it.
-    #[doc(alias = "cl_command_queue", alias = "cl::CommandQueue")]
-    Queue, cl_command_queue, clRetainCommandQueue, clReleaseCommandQueue
+owned_reference!(QueueReference, clRetainCommandQueue, clReleaseCommandQueue);
+raw_handles!(Queue, QueueReference, cl_command_queue);
+
+static QUEUES: Registry<SharedQueue> = Registry::new();
+
+/// An OpenCL command queue, which keeps its context alive. Clones share it, and are equal.
+///
+/// It can be dropped at any time: its commands still run.
+#[derive(Clone)]
+#[repr(transparent)]
+#[doc(alias = "cl_command_queue", alias = "cl::CommandQueue")]
+pub struct Queue(Arc<SharedQueue>);
+
+struct SharedQueue {
+    reference: ManuallyDrop<QueueReference>,
+    driver: Driver,
+    flags: QueueFlags,
+    blocked_commands: BlockedCommands,
+    /// `None` if another library released it before we took the queue, and the driver refused it.
+    context: Option<Context>,
+}
+
+impl SharedQueue {
+    fn is_corrupt(&self) -> bool {
+        intel::failure_corrupts_queue(self.driver, self.flags)
+            && self.blocked_commands.any_has_failed()
+    }
+}
+
+impl Drop for SharedQueue {
+    fn drop(&mut self) {
+        QUEUES.remove_if_unused(self.reference.as_raw());
+        if fork::in_child() {
+            return;
+        }
+        if self.is_corrupt() {
+            // Releasing either would crash.
+            return std::mem::forget(self.context.take());
+        }
+        // SAFETY: the field is not used again.
+        let reference = unsafe { ManuallyDrop::take(&mut self.reference) };
+        if self.driver == Driver::Oclgrind {
+            return oclgrind::schedule::release_when_unblocked(reference);
+        }
+        // Polls cannot flush it from now on, and a release that is not the last may not.
+        // SAFETY: `reference` keeps the queue alive.
+        let _ = unsafe { cl!(clFlush(reference.as_raw())) };
+    }
 }
 
 impl Queue {
+    fn adopt(reference: QueueReference) -> Result<Self> {
+        let raw = reference.as_raw();
+        if let Some(queue) = Self::find(raw) {
+            return Ok(queue);
+        }
+        // SAFETY: `reference` keeps the queue alive, and the type is the property's.
+        let flags = unsafe { cl_info!(clGetCommandQueueInfo(raw, CL_QUEUE_PROPERTIES) -> u64) }?;
+        Self::register(reference, QueueFlags::from_bits_truncate(flags))
+    }
+
+    fn register(reference: QueueReference, flags: QueueFlags) -> Result<Self> {
+        let raw = reference.as_raw();
+        // SAFETY: `reference` keeps the queue alive, and a context is not deleted before its queues.
+        let (driver, context) = unsafe {
+            let context = cl_info!(clGetCommandQueueInfo(raw, CL_QUEUE_CONTEXT) -> cl_context)?;
+            (Driver::of(raw), Context::find(context).or_else(|| Context::retain_raw(context).ok()))
+        };
+        let (reference, blocked_commands) = (ManuallyDrop::new(reference), Default::default());
+        let shared = SharedQueue { reference, driver, flags, blocked_commands, context };
+        Ok(Self(QUEUES.insert(raw, &Arc::new(shared))))
+    }
+
+    fn reference(&self) -> &QueueReference {
+        &self.0.reference
+    }
+
+    /// Returns the queue if we hold it. The handle may be dead.
+    pub(super) fn find(raw: cl_command_queue) -> Option<Self> {
+        QUEUES.get(raw).map(Self)
+    }
+
     /// Creates an in-order queue without profiling, on the context's first device.
     pub fn new(context: &Context) -> Result<Self, Error> {
         Self::with_flags(context, QueueFlags::empty())
@@ -38,114 +118,84 @@ impl Queue {
             return Err(Error::new(ErrorKind::UnknownFlags, "Queue::with_flags", advice));
         }
         // SAFETY: the device is the context's.
-        unsafe { Self::create(context.as_raw(), context.first_device()?, flags) }
+        unsafe { Self::create(context, context.first_device()?, flags) }
     }
 
     pub(crate) fn profiling_queue_beside(&self) -> Result<Self> {
-        // SAFETY: `self` keeps its context and device alive.
-        unsafe { Self::create(self.raw_context()?, self.raw_device()?, QueueFlags::PROFILING) }
+        // SAFETY: a queue's device is one of its context's.
+        unsafe { Self::create(&self.context()?, self.raw_device()?, QueueFlags::PROFILING) }
     }
 
     /// # Safety
     ///
-    /// The context must be alive, and have the device.
-    unsafe fn create(context: cl_context, device: cl_device_id, flags: QueueFlags) -> Result<Self> {
-        // SAFETY: the caller vouches for the handles, and the new reference is ours.
-        unsafe { Self::from_raw(cl_create!(clCreateCommandQueue(context, device, flags.bits()))?) }
+    /// The context must have the device.
+    unsafe fn create(context: &Context, device: cl_device_id, flags: QueueFlags) -> Result<Self> {
+        let properties = oclgrind::flags_for_driver(context.driver(), flags).bits();
+        // SAFETY: the caller vouches for the device, and the new reference is ours.
+        let reference = unsafe {
+            let raw = cl_create!(clCreateCommandQueue(context.as_raw(), device, properties))?;
+            QueueReference::new("clCreateCommandQueue", raw)?
+        };
+        Self::register(reference, flags)
     }
 
     /// Returns the queue's context.
+    ///
+    /// # Errors
+    ///
+    /// [`ContextDestroyed`](ErrorKind::ContextDestroyed), on some drivers, if the queue is another
+    /// library's and that released the context before we took the queue.
     pub fn context(&self) -> Result<Context, Error> {
-        // SAFETY: a queue keeps its context alive.
-        unsafe { Context::retain_raw(self.raw_context()?) }
+        fork::check("Queue::context")?;
+        self.0.context.clone().ok_or_else(|| codes::context_released("Queue::context"))
     }
 
     /// Returns the flags that the queue has.
     pub fn flags(&self) -> Result<QueueFlags, Error> {
-        // SAFETY: `self` keeps the queue alive, and the type is the property's.
-        unsafe { cl_info!(clGetCommandQueueInfo(self.as_raw(), CL_QUEUE_PROPERTIES) -> u64) }
-            .map(QueueFlags::from_bits_truncate)
+        fork::check("Queue::flags").map(|()| self.0.flags)
     }
 
-    /// Queues an event that completes after `after`, or after all earlier commands if that is empty.
+    /// Sends the queued commands to the device, without waiting for them.
     ///
-    /// Once a command has failed, OpenCL no longer defines its queue's order: use a new queue.
-    ///
-    /// # Errors
-    ///
-    /// [`WrongContext`](ErrorKind::WrongContext) for an event of another context, and
-    /// [`CommandFailed`](ErrorKind::CommandFailed) for one that has already failed.
-    #[doc(alias = "clEnqueueMarkerWithWaitList", alias = "enqueueMarkerWithWaitList")]
-    pub fn marker(&self, after: &[Event]) -> Result<Event, Error> {
-        self.enqueue("Queue::marker", after, |count, list, event| {
-            // SAFETY: the list holds `count` live events, and `event` points to a local.
-            unsafe { cl!(clEnqueueMarkerWithWaitList(self.as_raw(), count, list, event)) }
-        })
-    }
-
-    /// A [`marker`](Self::marker) that also holds later commands in an out-of-order queue.
-    #[doc(alias = "clEnqueueBarrierWithWaitList", alias = "enqueueBarrierWithWaitList")]
-    pub fn barrier(&self, after: &[Event]) -> Result<Event, Error> {
-        self.enqueue("Queue::barrier", after, |count, list, event| {
-            // SAFETY: as in `marker`.
-            unsafe { cl!(clEnqueueBarrierWithWaitList(self.as_raw(), count, list, event)) }
-        })
-    }
-
-    fn enqueue(
-        &self,
-        call: &'static str,
-        after: &[Event],
-        enqueue: impl FnOnce(cl_uint, *const cl_event, *mut cl_event) -> Result<()>,
-    ) -> Result<Event> {
-        let context = self.raw_context()?;
-        let count = cl_uint::try_from(after.len())
-            .map_err(|_| Error::new(ErrorKind::LimitReached, call, "the wait list is too long"))?;
-        let earlier_work = || self.in_order_tail();
-        user_event_guard::enqueue(context, after, earlier_work, || {
-            for event in after {
-                if event.raw_context()? != context {
-                    let advice = "the wait list has an event of another context; \
-                                  bridge the two with a UserEvent and on_complete";
-                    return Err(Error::new(ErrorKind::WrongContext, call, advice));
-                }
-                if let Status::Failed(status) = event.flushed_status()? {
-                    return Err(codes::failed(call, status));
-                }
-            }
-            let mut raw = null_mut();
-            // An `Event` is a transparent `cl_event`.
-            enqueue(
-                count,
-                if after.is_empty() { null() } else { after.as_ptr().cast() },
-                &mut raw,
-            )?;
-            // SAFETY: the new reference is ours.
-            unsafe { Event::from_raw(raw) }
-        })
-    }
-
-    /// An event for all the work so far, if later commands wait for that and the guard needs one.
-    fn in_order_tail(&self) -> Result<Option<Event>> {
-        if self.flags()?.contains(QueueFlags::OUT_OF_ORDER) || !self.is_pocl()? {
-            return Ok(None);
+    /// A driver may hold commands back until then. Every wait flushes by itself, so this is for
+    /// starting work early, or for watching it with [`Event::status`](super::Event::status).
+    #[doc(alias = "clFlush")]
+    pub fn flush(&self) -> Result<(), Error> {
+        fork::check("clFlush")?;
+        if self.0.driver == Driver::Oclgrind {
+            return oclgrind::schedule::flush(self);
         }
-        let mut raw = null_mut();
-        // SAFETY: the pointer is to a local, and the new reference is ours.
-        unsafe {
-            cl!(clEnqueueMarkerWithWaitList(self.as_raw(), 0, null(), &mut raw))?;
-            Event::from_raw(raw).map(Some)
-        }
+        // SAFETY: `self` keeps the queue alive.
+        unsafe { cl!(clFlush(self.as_raw())) }
     }
 
-    fn is_pocl(&self) -> Result<bool> {
-        let device = self.raw_device()?;
-        // SAFETY: `self` keeps the device alive, and each type fits its property.
-        let name = unsafe {
-            let platform = cl_info!(clGetDeviceInfo(device, CL_DEVICE_PLATFORM) -> cl_platform_id)?;
-            cl_info!(clGetPlatformInfo(platform, CL_PLATFORM_NAME) -> [u8; 64])
-        };
-        Ok(name.is_ok_and(|name| name.starts_with(b"Portable Computing Language")))
+    /// Never releases the queue on this thread, since that can block and a poll must not.
+    pub(super) fn flush_if_held(raw: cl_command_queue) -> Result<()> {
+        let Some(queue) = Self::find(raw) else { return Ok(()) };
+        let outcome = queue.flush();
+        if let Some(last) = Arc::into_inner(queue.0) {
+            wait::drop_later(last);
+        }
+        outcome
+    }
+
+    /// Fails if an earlier failure has made the queue unfit for another command.
+    pub(super) fn check_usable(&self, call: &'static str) -> Result<()> {
+        let in_order = !self.0.flags.contains(QueueFlags::OUT_OF_ORDER);
+        if self.0.is_corrupt() || in_order && self.0.blocked_commands.order_is_lost() {
+            let advice =
+                "an earlier command failed, so the queue has lost its order; use a new queue";
+            return Err(Error::new(ErrorKind::CommandFailed, call, advice));
+        }
+        Ok(())
+    }
+
+    pub(super) fn driver(&self) -> Driver {
+        self.0.driver
+    }
+
+    pub(super) fn blocked_commands(&self) -> &BlockedCommands {
+        &self.0.blocked_commands
     }
 
     pub(crate) fn raw_device(&self) -> Result<cl_device_id> {

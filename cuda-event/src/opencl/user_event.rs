@@ -1,4 +1,4 @@
-//! An event that the host settles.
+//! An event that the host completes or fails.
 
 use super::{Context, Event, user_event_guard};
 use crate::error::{Error, ErrorKind, Result};
@@ -20,8 +20,8 @@ use opencl_sys::{CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST};
 #[doc(alias = "cl::UserEvent")]
 pub struct UserEvent {
     event: Event,
-    /// The context's address, until the event is set.
-    unset_in: Option<usize>,
+    /// Its context, until the event is set.
+    unset_in: Option<Context>,
 }
 
 impl UserEvent {
@@ -30,9 +30,8 @@ impl UserEvent {
     pub fn new(context: &Context) -> Result<Self, Error> {
         // SAFETY: the context is alive, and the new reference is ours.
         let event = unsafe { Event::from_raw(cl_create!(clCreateUserEvent(context.as_raw()))?) }?;
-        let context = context.as_raw().addr();
         user_event_guard::user_event_made(context);
-        Ok(Self { event, unset_in: Some(context) })
+        Ok(Self { event, unset_in: Some(context.clone()) })
     }
 
     /// Returns the event, to wait for or to put in a wait list.
@@ -62,10 +61,7 @@ impl UserEvent {
 
     fn set(&mut self, status: i32) -> Result<()> {
         let Some(context) = self.unset_in.take() else { return Ok(()) };
-        user_event_guard::settle(context, status < 0, || {
-            // SAFETY: `self` keeps the event alive through any callback that this runs.
-            unsafe { cl!(clSetUserEventStatus(self.event.as_raw(), status)) }
-        })
+        user_event_guard::set_user_event(&context, &self.event, status)
     }
 }
 

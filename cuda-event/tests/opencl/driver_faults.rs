@@ -1,4 +1,4 @@
-//! One test for each way in which PoCL or NVIDIA's OpenCL breaks the specification.
+//! One test for each way in which a driver breaks the specification.
 
 use crate::*;
 use std::ffi::c_void;
@@ -58,12 +58,18 @@ fn every_wait_for_a_failed_event_is_an_error() -> Outcome {
 }
 
 #[test]
-fn missing_timestamps_say_why_and_are_never_zeros() -> Outcome {
+fn a_queue_without_profiling_gives_no_timestamps() -> Outcome {
     let device = device();
-    let (user, marker) = device.held();
     let untimed = Queue::new(&device.context)?.marker(&[])?;
     untimed.wait()?;
     assert_fails(untimed.timestamps(), ErrorKind::Untimed, "QueueFlags::PROFILING");
+    Ok(())
+}
+
+#[test]
+fn missing_timestamps_say_why_and_are_never_zeros() -> Outcome {
+    let device = device();
+    let (user, marker) = device.held();
     assert_fails(user.event().timestamps(), ErrorKind::UserEvent, "time a marker");
     assert_fails(marker.timestamps(), ErrorKind::NotFinished, "wait for it");
     user.fail(-1)?;
@@ -198,16 +204,17 @@ fn a_failed_command_is_held_until_another_librarys_earlier_work_has_ended() -> O
     let device = device();
     for _ in 0..20 {
         let queue = Queue::new(&device.context)?;
-        let theirs = opencl3::event::create_user_event(device.context.as_raw()).unwrap();
-        // SAFETY: both events are ours, and the list is one live event.
-        let (gate, earlier) = unsafe {
-            let earlier =
-                opencl3::command_queue::enqueue_marker_with_wait_list(queue.as_raw(), 1, &theirs);
-            (Event::from_raw(theirs)?, Event::from_raw(earlier.unwrap())?)
+        let gate = foreign_user_event(&device.context);
+        // SAFETY: the new event is ours, and the list is one live event.
+        let earlier = unsafe {
+            use opencl3::command_queue::enqueue_marker_with_wait_list;
+            Event::from_raw(
+                enqueue_marker_with_wait_list(queue.as_raw(), 1, &gate.as_raw()).unwrap(),
+            )?
         };
         let failing = UserEvent::new(&device.context)?;
         drop((queue.marker(&[failing.event()])?, failing));
-        opencl3::event::set_user_event_status(gate.as_raw(), 0).unwrap();
+        set_foreign(&gate, 0);
         assert!(earlier.wait_timeout(LONG)?);
     }
     Ok(())

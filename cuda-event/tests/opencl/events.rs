@@ -1,6 +1,8 @@
 //! What `cl::Event` does, and the shared ways to wait.
 
 use crate::*;
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::sync::Arc;
 
 #[test]
@@ -57,16 +59,33 @@ fn information_is_typed() -> Outcome {
 }
 
 #[test]
-fn an_event_outlives_its_queue_and_context() -> Outcome {
-    let context = Context::first_available()?;
-    let user = UserEvent::new(&context)?;
-    let marker = Queue::with_flags(&context, QueueFlags::PROFILING)?.marker(&[])?;
-    drop(context);
-    user.complete()?;
-    marker.wait()?;
-    let _others: Vec<_> = (0..4).map(|_| Queue::new(&marker.context().unwrap())).collect();
+fn equality_and_hashes_follow_the_handle() -> Outcome {
+    fn distinct<T: Eq + Hash>(values: [&T; 3]) -> usize {
+        HashSet::from(values).len()
+    }
+    let (device, other) = (device(), device());
+    let (marker, later) = (device.queue.marker(&[])?, device.queue.marker(&[])?);
+    // SAFETY: both are alive.
+    let (event, queue) =
+        unsafe { (Event::retain_raw(marker.as_raw())?, Queue::retain_raw(device.queue.as_raw())?) };
+    let context = marker.context()?;
+    assert!(event == marker && queue == device.queue && context == device.context);
+    assert_eq!(distinct([&event, &marker, &later]), 2);
+    assert_eq!(distinct([&queue, &device.queue, &other.queue]), 2);
+    assert_eq!(distinct([&context, &device.context, &other.context]), 2);
+    Ok(later.wait()?)
+}
 
-    assert!(marker.timestamps()?.ended > 0);
+#[test]
+fn a_flush_starts_the_work_that_is_ready_and_does_not_wait() -> Outcome {
+    let device = device();
+    let (fill, (user, marker)) = (device.fill(&device.queue), device.held());
+    device.queue.flush()?;
+    eventually(|| fill.status().unwrap() == Status::Complete);
+    assert!(matches!(marker.status()?, Status::Queued | Status::Submitted));
+    user.complete()?;
+    device.queue.flush()?;
+    eventually(|| marker.status().unwrap() == Status::Complete);
     Ok(())
 }
 
@@ -134,6 +153,7 @@ fn the_child_of_a_fork_gets_errors() -> Outcome {
         |result: Result<(), Error>| result.is_err_and(|error| error.kind() == ErrorKind::Forked);
     assert!(holds_after_fork(|| forked(marker.clone().wait())
         && forked(device.queue.marker(&[]).map(drop))
+        && forked(device.queue.flush())
         && forked(user.complete())));
     Ok(())
 }

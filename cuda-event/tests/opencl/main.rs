@@ -1,10 +1,12 @@
-//! Runs on PoCL in CI, and unchanged on a GPU's OpenCL.
+//! Runs on PoCL, Intel's CPU runtime and Oclgrind in CI, and unchanged on a GPU's OpenCL.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod driver_faults;
 mod events;
+mod lifetimes;
+mod order_after_failure;
 mod timing;
 
 use cuda_event::opencl::{CommandType, Context, Event, Queue, QueueFlags, Status, UserEvent};
@@ -52,18 +54,45 @@ impl Device {
 
     /// Real work, queued by another library.
     fn fill(&self, queue: &Queue) -> Event {
-        let (pattern, bytes) = (std::ptr::from_ref(&7u32).cast(), 32 << 20);
-        // SAFETY: the driver keeps the buffer until the fill is done, and the event is ours.
-        unsafe {
-            let buffer =
-                create_buffer(self.context.as_raw(), CL_MEM_READ_WRITE, bytes, null_mut()).unwrap();
-            let event =
-                enqueue_fill_buffer(queue.as_raw(), buffer, pattern, 4, 0, bytes, 0, null())
-                    .unwrap();
-            release_mem_object(buffer).unwrap();
-            Event::from_raw(event).unwrap()
-        }
+        fill_after(queue, &[])
     }
+}
+
+fn fill_after(queue: &Queue, after: &[Event]) -> Event {
+    let (pattern, bytes) = (std::ptr::from_ref(&7u32).cast(), 32 << 20);
+    let (count, list) =
+        (after.len() as u32, if after.is_empty() { null() } else { after.as_ptr().cast() });
+    // SAFETY: the driver keeps the buffer until the fill is done, and the event is ours.
+    unsafe {
+        let buffer =
+            create_buffer(queue.context().unwrap().as_raw(), CL_MEM_READ_WRITE, bytes, null_mut())
+                .unwrap();
+        let event =
+            enqueue_fill_buffer(queue.as_raw(), buffer, pattern, 4, 0, bytes, count, list).unwrap();
+        release_mem_object(buffer).unwrap();
+        Event::from_raw(event).unwrap()
+    }
+}
+
+fn opencl3_device(context: &Context) -> opencl3::device::Device {
+    use opencl3::context::context::{CL_CONTEXT_DEVICES, get_context_info};
+    let devices = get_context_info(context.as_raw(), CL_CONTEXT_DEVICES).unwrap();
+    opencl3::device::Device::new(Vec::<isize>::from(devices)[0] as _)
+}
+
+fn platform_name(context: &Context) -> String {
+    opencl3::platform::Platform::new(opencl3_device(context).platform().unwrap()).name().unwrap()
+}
+
+/// A user event that another library made, and must set.
+fn foreign_user_event(context: &Context) -> Event {
+    let raw = opencl3::event::create_user_event(context.as_raw()).unwrap();
+    // SAFETY: the new reference is ours.
+    unsafe { Event::from_raw(raw) }.unwrap()
+}
+
+fn set_foreign(user_event: &Event, status: i32) {
+    opencl3::event::set_user_event_status(user_event.as_raw(), status).unwrap();
 }
 
 impl Drop for Device {
@@ -76,13 +105,7 @@ impl Drop for Device {
 
 #[test]
 fn the_device_is_the_one_that_the_run_expects() -> Outcome {
-    let context = Context::first_available()?;
-    let devices = opencl3::context::context::get_context_info(
-        context.as_raw(),
-        opencl3::context::context::CL_CONTEXT_DEVICES,
-    )
-    .unwrap();
-    let device = opencl3::device::Device::new(Vec::<isize>::from(devices)[0] as _);
+    let device = opencl3_device(&Context::first_available()?);
     println!("measured: OpenCL device {}", device.name()?);
     let has_gpu = opencl3::device::get_all_devices(opencl3::device::CL_DEVICE_TYPE_GPU)
         .is_ok_and(|all| !all.is_empty());

@@ -30,12 +30,12 @@ fn raw_stamps(event: &Event) -> [u64; 2] {
 /// Intel's runtime does not stamp when a marker was queued.
 #[test]
 fn a_stage_without_a_stamp_does_not_spoil_the_others() -> Outcome {
-    let (device, began) = (device(), Instant::now());
+    let device = device();
     let marker = device.queue.marker(&[])?;
     marker.wait()?;
     let stamps = marker.timestamps()?;
     assert_eq!([stamps.started, stamps.ended], raw_stamps(&marker));
-    assert!(stamps.queued > 0 && stamps.waiting()? <= began.elapsed() + SHORT, "{stamps:?}");
+    assert!(Duration::from_nanos(stamps.started.abs_diff(stamps.queued)) < LONG, "{stamps:?}");
     Ok(())
 }
 

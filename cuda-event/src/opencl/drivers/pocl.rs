@@ -1,0 +1,132 @@
+//! Workarounds for PoCL, which can abort when a user event fails.
+//!
+//! It aborts if a failed command is released before all that it waits for has ended. So while one
+//! of our user events is unset, we hold our commands and their wait lists.
+//!
+//! A command also waits for the earlier work in its queue, for which we have no event. So we queue
+//! a marker just ahead of it, called a tail here. But PoCL also aborts if one thing that a command
+//! waits for ends just as another fails, and on an idle queue a tail ends within microseconds. So a
+//! failure first lets such tails end.
+
+use crate::error::Result;
+use crate::lock::unpoisoned;
+use crate::opencl::{Context, Event, Queue, QueueFlags, Status};
+use crate::wait::Completion;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// A tail that takes longer is behind other queues' work, and is unlikely to end just then.
+const LONGEST_TAIL: Duration = Duration::from_secs(1);
+
+/// By context, for those that have an unset user event.
+static HELD: Mutex<BTreeMap<usize, HeldEvents>> = Mutex::new(BTreeMap::new());
+
+#[derive(Default)]
+struct HeldEvents {
+    unset_user_events: usize,
+    events: Vec<Event>,
+    /// How many `events` the last sweep left. The next comes when they have doubled.
+    left_by_sweep: usize,
+    /// Tails with nothing ahead of them. Each is our only reference to its event.
+    ending_tails: Vec<Event>,
+}
+
+/// Queues a command, and returns it with its tail if that stands for unfinished work.
+pub fn enqueue(
+    queue: &Queue,
+    wait_list: &[Event],
+    is_blocked: bool,
+    enqueue: impl FnOnce() -> Result<Event>,
+) -> Result<(Option<Event>, Event)> {
+    let context = queue.raw_context()?.addr();
+    let needs_tail = is_blocked
+        && !queue.flags()?.contains(QueueFlags::OUT_OF_ORDER)
+        && unpoisoned(HELD.lock()).contains_key(&context);
+    let tail = needs_tail.then(|| queue.unguarded_marker()).transpose()?;
+    let command = enqueue();
+    let (waiting_tail, ending_tail) = match tail {
+        Some(tail) if matches!(tail.status(), Ok(Status::Queued)) => (Some(tail), None),
+        tail => (None, tail),
+    };
+    let mut contexts = unpoisoned(HELD.lock());
+    let _released_after_unlock = contexts.get_mut(&context).map(|held| {
+        let events = wait_list.iter().chain(&waiting_tail).chain(&command);
+        (held.hold(events.cloned()), held.hold_ending_tail(ending_tail))
+    });
+    drop(contexts);
+    Ok((waiting_tail, command?))
+}
+
+pub fn user_event_made(context: &Context) {
+    unpoisoned(HELD.lock()).entry(context.as_raw().addr()).or_default().unset_user_events += 1;
+}
+
+pub fn user_event_set(context: &Context) {
+    let (context, mut contexts) = (context.as_raw().addr(), unpoisoned(HELD.lock()));
+    let Some(held) = contexts.get_mut(&context) else { return };
+    held.unset_user_events -= 1;
+    let unneeded = (held.unset_user_events == 0).then(|| contexts.remove(&context)).flatten();
+    drop(contexts);
+    unneeded.into_iter().for_each(HeldEvents::release);
+}
+
+/// To be called just before a user event fails.
+pub fn let_tails_end(context: &Context) {
+    let context = context.as_raw().addr();
+    let take = |held: &mut HeldEvents| std::mem::take(&mut held.ending_tails);
+    let mut tails = unpoisoned(HELD.lock()).get_mut(&context).map(take).unwrap_or_default();
+    let deadline = Instant::now() + LONGEST_TAIL;
+    while tails.iter().any(driver_holds) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    tails.retain(driver_holds);
+    if let Some(held) = unpoisoned(HELD.lock()).get_mut(&context) {
+        held.events.append(&mut tails);
+    }
+}
+
+/// The status will not do: PoCL says that an event is complete before it tells the commands that
+/// wait for it. It releases its own reference after that.
+fn driver_holds(tail: &Event) -> bool {
+    tail.reference_count().is_ok_and(|count| count > 1)
+}
+
+impl HeldEvents {
+    /// Returns the tails that have ended.
+    fn hold_ending_tail(&mut self, tail: Option<Event>) -> Vec<Event> {
+        let (ending, ended) = self.ending_tails.drain(..).partition(driver_holds);
+        self.ending_tails = ending;
+        self.ending_tails.extend(tail);
+        ended
+    }
+
+    /// Now and then, returns the events that are complete.
+    fn hold(&mut self, events: impl Iterator<Item = Event>) -> Vec<Event> {
+        self.events.extend(events);
+        if self.events.len() < 64 + 2 * self.left_by_sweep {
+            return Vec::new();
+        }
+        let is_complete = |event: &Event| matches!(event.status(), Ok(Status::Complete));
+        let (complete, left): (Vec<_>, Vec<_>) = self.events.drain(..).partition(is_complete);
+        (self.left_by_sweep, self.events) = (left.len(), left);
+        complete
+    }
+
+    /// Releases the failed events once all the others have ended, and the others at once.
+    fn release(self) {
+        let has_failed = |event: &Event| matches!(event.status(), Ok(Status::Failed(_)));
+        let (failed, others): (Vec<_>, Vec<_>) = self.events.into_iter().partition(has_failed);
+        if failed.is_empty() {
+            return;
+        }
+        let failed = Arc::new(failed);
+        for event in others {
+            let share = failed.clone();
+            if event.on_complete(move |_| drop(share)).is_err() {
+                // With no way to learn when it is safe, a leak is better than an abort.
+                std::mem::forget(failed.clone());
+            }
+        }
+    }
+}
