@@ -44,8 +44,9 @@ pub enum Stage {
 /// The check to run on every change. It needs no toolkit and no libclang.
 pub fn quick(sh: &Shell) -> Result<()> {
     opencl::install_pocl(sh)?;
+    let sim = simulated_driver(sh, false)?;
     lint::quick(sh)?;
-    loaded::suites(sh, &simulated_driver(sh, false)?, &features::pure_rust(sh)?)?;
+    loaded::suites(sh, &sim, &features::pure_rust(sh)?)?;
     eprintln!("\nPassed. `cargo xtask test --all` adds the slow stages. {NOT_RUN}");
     Ok(())
 }
