@@ -130,6 +130,21 @@ fn a_queue_may_be_dropped_while_other_threads_poll_its_event() -> Outcome {
 }
 
 #[test]
+fn blocked_commands_do_not_pile_up_when_only_another_library_waits() -> Outcome {
+    let device = device();
+    let step = || -> Outcome<Event> {
+        let user = UserEvent::new(&device.context)?;
+        let marker = device.queue.marker(&[user.event()])?;
+        user.complete()?;
+        opencl3::command_queue::finish(device.queue.as_raw()).unwrap();
+        Ok(marker)
+    };
+    let (first, second) = (step()?, step()?);
+    eventually(|| first.reference_count().unwrap() == 1);
+    Ok(second.wait()?)
+}
+
+#[test]
 fn every_reference_to_another_librarys_context_is_given_back() -> Outcome {
     let theirs = foreign_context();
     let before = theirs.reference_count()?;

@@ -36,6 +36,14 @@ pub fn enqueue_blocked(
     enqueue: impl FnOnce() -> Result<Event>,
 ) -> Result<Event> {
     alone(|| {
+        // Another library may have run them, and then no poll removes them.
+        let has_run = |oldest: &Arc<Blocked>| {
+            oldest.command.status().is_ok_and(Status::has_ended)
+                && oldest.earlier_work.status().is_ok_and(Status::has_ended)
+        };
+        while let Some(oldest) = oldest_blocked(queue.as_raw()).filter(has_run) {
+            remove_oldest(queue.as_raw(), &oldest);
+        }
         let (earlier_work, command) = (queue.unguarded_marker()?, enqueue()?);
         let blocked =
             Blocked { earlier_work, command: command.clone(), wait_list: wait_list.into() };
