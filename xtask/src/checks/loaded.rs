@@ -23,6 +23,7 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     suites(sh, sim, &features)?;
     let manual = cargo(sh, &format!("test -q -p consumer --doc {features}"));
     with_libraries(manual, &[sim])?.run()?;
+    with_libraries(cargo(sh, "test -q -p plugin"), &[sim])?.run()?;
     let on_old_driver = cargo(
         sh,
         &format!("test -q {LOADED} --test cuda --test sim -- events:: contexts:: entry_point"),
