@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::{CUevent, CUresult};
 use crate::wait::{Completion, Sealed, Source, awaitable};
-use shared::{EventOwnership, SharedEvent, Waiter, refuse_captured};
+use shared::{EventOwnership, SharedEvent, refuse_captured};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -288,10 +288,8 @@ impl Sealed for Event {
                 self.context.clone(),
             ))
         };
-        // After a fork, the cell may be stuck half filled; this shared can only report the fork.
-        let shared =
-            if fork::in_child() { shared() } else { self.shared.get_or_init(shared).clone() };
-        Arc::new(Waiter(shared))
+        // After a fork, the cell may be stuck half filled; this one can only report the fork.
+        if fork::in_child() { shared() } else { self.shared.get_or_init(shared).clone() }
     }
 }
 

@@ -1,56 +1,90 @@
-//! The thread for users' code: callbacks, and drops that may block.
+//! The thread for users' code and for whatever can block: callbacks, and drops.
 
-use super::threads::{self, LazyThread, shielded};
+use super::threads::{self, DriverAccess, LazyThread, Role, shielded};
 use crate::error::Result;
 use crate::lock::unpoisoned;
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex};
 
-pub(super) type Callback = Box<dyn FnOnce(Result<()>) + Send>;
+type Call = Box<dyn FnOnce() + Send>;
 
-pub(super) struct Queue {
-    calls: Mutex<VecDeque<(Callback, Result<()>)>>,
+pub(super) struct CallbackThread {
+    inbox: Mutex<Inbox>,
     filled: Condvar,
+    /// Calls that were pushed and have not returned.
+    unfinished: AtomicUsize,
 }
 
-static QUEUE: Queue = Queue { calls: Mutex::new(VecDeque::new()), filled: Condvar::new() };
-
-pub(super) fn queue() -> Result<&'static Queue> {
-    static THREAD: LazyThread = LazyThread::new("cuda-event-call", run);
-    THREAD.start()?;
-    Ok(&QUEUE)
+struct Inbox {
+    calls: VecDeque<Call>,
+    /// Waking is a system call, so it is made only when needed.
+    asleep: bool,
 }
 
-impl Queue {
-    pub fn push(&self, callback: Callback, outcome: Result<()>) {
-        unpoisoned(self.calls.lock()).push_back((callback, outcome));
-        self.filled.notify_one();
+static CALLBACKS: CallbackThread = CallbackThread {
+    inbox: Mutex::new(Inbox { calls: VecDeque::new(), asleep: false }),
+    filled: Condvar::new(),
+    unfinished: AtomicUsize::new(0),
+};
+
+impl CallbackThread {
+    pub fn started() -> Result<&'static Self> {
+        static THREAD: LazyThread = LazyThread::new("cuda-event-call", || CALLBACKS.run());
+        THREAD.start().map(|()| &CALLBACKS)
     }
-}
 
-fn run() {
-    loop {
-        let calls = unpoisoned(QUEUE.calls.lock());
-        let batch = std::mem::take(&mut *unpoisoned(
-            QUEUE.filled.wait_while(calls, |calls| calls.is_empty()),
-        ));
-        for (callback, outcome) in batch {
-            shielded(|| callback(outcome));
+    pub fn push(&self, call: impl FnOnce() + Send + 'static) {
+        let call = Box::new(call);
+        self.unfinished.fetch_add(1, Relaxed);
+        let mut inbox = unpoisoned(self.inbox.lock());
+        inbox.calls.push_back(call);
+        let asleep = std::mem::take(&mut inbox.asleep);
+        drop(inbox);
+        if asleep {
+            self.filled.notify_one();
         }
     }
+
+    pub fn backlog(&self) -> usize {
+        self.unfinished.load(Relaxed)
+    }
+
+    fn run(&self) {
+        threads::set_role(Role::Callbacks);
+        loop {
+            for call in self.next_batch() {
+                match DriverAccess::begin() {
+                    Some(_access) => shielded(call),
+                    // Even dropping it could call a driver that is shutting down.
+                    None => std::mem::forget(call),
+                }
+                self.unfinished.fetch_sub(1, Relaxed);
+            }
+        }
+    }
+
+    fn next_batch(&self) -> VecDeque<Call> {
+        let is_idle = |inbox: &mut Inbox| {
+            inbox.asleep = inbox.calls.is_empty();
+            inbox.asleep
+        };
+        let inbox = unpoisoned(self.inbox.lock());
+        std::mem::take(&mut unpoisoned(self.filled.wait_while(inbox, is_idle)).calls)
+    }
 }
 
-/// Drops a value whose drop may block or run users' code, which the reactor must never do.
+/// Drops a value whose drop may block. That can fall to the reactor if a waker drops its task.
 pub(crate) fn drop_off_reactor(value: impl Send + 'static) {
-    if threads::on_reactor() {
+    if threads::role() == Some(Role::Reactor) {
         drop_later(value);
     }
 }
 
 /// Drops a value on the callback thread, or leaks it if that cannot start.
 pub(crate) fn drop_later(value: impl Send + 'static) {
-    match queue() {
-        Ok(queue) => queue.push(Box::new(move |_| drop(value)), Ok(())),
+    match CallbackThread::started() {
+        Ok(thread) => thread.push(move || drop(value)),
         Err(_) => std::mem::forget(value),
     }
 }

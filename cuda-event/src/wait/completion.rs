@@ -1,9 +1,11 @@
 //! The trait for anything that can be waited for, and what a back end supplies for it.
 
-use super::callbacks;
-use super::options::Wait;
+use super::blocking::Blocking;
+use super::callbacks::CallbackThread;
 use super::policy::WaitPolicy;
+use super::reactor::{Callback, Entry, Recipient};
 use super::source::{Sealed, Source};
+use super::{reactor_thread, threads};
 use crate::error::{Error, ErrorKind, Result};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// GPU work that can be waited for: a marker, an event, a timing or an OpenCL event.
 ///
-/// Each of those can also be `.await`ed, on any executor. [`Wait`] adds a policy for one call,
+/// Each of those can also be `.await`ed, on any executor. [`Wait`](crate::Wait) adds a policy for one call,
 /// lists, and deadlines for futures.
 ///
 /// Every method fails if the work or its device did. The trait is sealed.
@@ -24,29 +26,31 @@ pub trait Completion: Sealed {
 
     /// Blocks until the work has finished.
     fn wait(&self) -> Result<(), Error> {
-        Wait::new().one(self).map(drop)
+        Blocking::new(None, None).one(&self).map(drop)
     }
 
     /// Blocks for at most `timeout`, and returns whether the work has finished.
     ///
     /// Zero asks once, and `Duration::MAX` waits for ever.
     fn wait_timeout(&self, timeout: Duration) -> Result<bool, Error> {
-        Wait::new().timeout(timeout).one(self)
+        Blocking::new(None, Instant::now().checked_add(timeout)).one(&self)
     }
 
     /// Blocks until `deadline` at the latest, and returns whether the work has finished.
     fn wait_deadline(&self, deadline: Instant) -> Result<bool, Error> {
-        Wait::new().deadline(deadline).one(self)
+        Blocking::new(None, Some(deadline)).one(&self)
     }
 
     /// Runs `callback` exactly once, when the work has finished or failed.
     ///
     /// Callbacks share one thread of their own, and may call the driver. One that blocks delays
-    /// only other callbacks, and one that panics harms nothing.
+    /// only other callbacks, and one that panics harms nothing. If thousands are due and have not
+    /// run, this call sleeps for up to a millisecond, so that they cannot pile up without bound.
     ///
     /// # Errors
     ///
-    /// Fails, without running the callback, if a thread cannot start or after a `fork`.
+    /// Fails, without running the callback, if a thread cannot start, after a `fork`, or once the
+    /// process is exiting.
     fn on_complete(
         &self,
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
@@ -85,14 +89,23 @@ pub trait Completion: Sealed {
     }
 }
 
-fn call_back(
-    work: &dyn Sealed,
-    policy: Option<WaitPolicy>,
-    callback: callbacks::Callback,
-) -> Result<()> {
-    let reactor = super::reactor::thread::reactor()?;
-    let notify = super::reactor::Notify::Callback(callbacks::queue()?, callback);
-    reactor.register(work.shared_source(), policy, notify, Instant::now());
+/// Each time that this many more callbacks are due, those who add one sleep for another step.
+const BACKLOG_STEP: usize = 2048;
+const SLEEP_STEP: Duration = Duration::from_micros(50);
+const MOST_STEPS: usize = 20;
+
+fn call_back(work: &dyn Sealed, policy: Option<WaitPolicy>, callback: Callback) -> Result<()> {
+    let (reactor, thread) = (reactor_thread::started()?, CallbackThread::started()?);
+    if threads::is_exiting() {
+        let advice = "the process is exiting, so callbacks no longer run; call wait instead";
+        return Err(Error::new(ErrorKind::ContextDestroyed, "on_complete", advice));
+    }
+    let entry = Entry::new(work.shared_source(), policy, Recipient::Callback { thread, callback });
+    let backlog = reactor.register(entry, Instant::now()).finished_ahead + thread.backlog();
+    // Our own threads are the ones that work the backlog off.
+    if backlog >= BACKLOG_STEP && threads::role().is_none() {
+        std::thread::sleep(SLEEP_STEP * (backlog / BACKLOG_STEP).min(MOST_STEPS) as u32);
+    }
     Ok(())
 }
 

@@ -1,65 +1,108 @@
 //! A clock and a piece of work for tests that need no driver and no real time.
 
 use super::clock::Clock;
-use super::{Position, Source, StreamHistory};
+use super::history::{Position, StreamHistory};
+use super::source::{Sealed, Source};
 use crate::error::Result;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-const POLL_COST: Duration = Duration::from_micros(1);
-const WAKE_COST: Duration = Duration::from_micros(5);
+const POLL_COST: Duration = Duration::from_nanos(500);
+const WAKE_COST: Duration = Duration::from_micros(7);
+
+pub fn micros(count: u64) -> Duration {
+    Duration::from_micros(count)
+}
 
 /// Time passes only in polls and sleeps, which overshoot as a real machine's do.
 #[derive(Clone)]
-pub struct FakeClock(Arc<Mutex<(Instant, Duration)>>);
+pub struct FakeClock(Arc<Mutex<Readings>>);
+
+#[derive(Clone, Copy)]
+pub struct Readings {
+    pub now: Instant,
+    pub cpu: Duration,
+    pub polls: u64,
+    pub longest_sleep: Duration,
+}
 
 impl FakeClock {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new((Instant::now(), Duration::ZERO))))
+        let (cpu, polls, longest_sleep) = Default::default();
+        Self(Arc::new(Mutex::new(Readings { now: Instant::now(), cpu, polls, longest_sleep })))
     }
 
-    pub fn cpu(&self) -> Duration {
-        self.0.lock().unwrap().1
+    pub fn read(&self) -> Readings {
+        *self.0.lock().unwrap()
+    }
+
+    /// Starts the counts again.
+    pub fn reset(&self) {
+        let readings = &mut *self.0.lock().unwrap();
+        (readings.cpu, readings.polls, readings.longest_sleep) = Default::default();
     }
 
     pub fn pass(&self, time: Duration, cpu: Duration) {
-        let (now, used) = &mut *self.0.lock().unwrap();
-        (*now, *used) = (*now + time, *used + cpu);
+        let readings = &mut *self.0.lock().unwrap();
+        (readings.now, readings.cpu) = (readings.now + time, readings.cpu + cpu);
     }
 }
 
 impl Clock for FakeClock {
     fn now(&self) -> Instant {
-        self.0.lock().unwrap().0
+        self.read().now
     }
 
     fn sleep(&mut self, duration: Duration) {
-        self.pass(duration + WAKE_COST + (duration / 12).min(Duration::from_micros(80)), WAKE_COST);
+        self.pass(duration + WAKE_COST + (duration / 12).min(micros(80)), WAKE_COST);
+        let longest = &mut self.0.lock().unwrap().longest_sleep;
+        *longest = duration.max(*longest);
     }
 }
 
+#[derive(Clone)]
 pub struct FakeWork {
     clock: FakeClock,
-    lane: Arc<StreamHistory>,
-    position: Position,
+    position: Option<(Arc<StreamHistory>, Position)>,
     pub end: Instant,
 }
 
 impl FakeWork {
-    pub fn queue(clock: &FakeClock, lane: &Arc<StreamHistory>, end: Instant) -> Self {
-        let ((), mut position) = lane.enter(|| ());
+    pub fn queue(clock: &FakeClock, stream: &Arc<StreamHistory>, end: Instant) -> Self {
+        let ((), mut position) = stream.enter(|| ());
         position.queued = position.queued.map(|_| clock.now());
-        Self { clock: clock.clone(), lane: lane.clone(), position, end }
+        Self { clock: clock.clone(), position: Some((stream.clone(), position)), end }
+    }
+
+    pub fn at(mut self, position: Position) -> Self {
+        self.position = self.position.map(|(stream, _)| (stream, position));
+        self
+    }
+
+    /// Work that is in no stream, as an OpenCL event is.
+    pub fn single(clock: &FakeClock, end: Instant) -> Self {
+        Self { clock: clock.clone(), position: None, end }
     }
 }
 
 impl Source for FakeWork {
     fn query(&self) -> Result<bool> {
         self.clock.pass(POLL_COST, POLL_COST);
+        self.clock.0.lock().unwrap().polls += 1;
         Ok(self.clock.now() >= self.end)
     }
 
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
-        Some((&self.lane, &self.position))
+        self.position.as_ref().map(|(stream, position)| (&**stream, position))
+    }
+}
+
+impl Sealed for FakeWork {
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        Arc::new(self.clone())
     }
 }

@@ -2,12 +2,10 @@
 
 use super::alarm::{Alarm, DEADLINES};
 use super::clock::SystemClock;
-use super::mailbox::{Mailbox, Message, PollWindow};
-use super::options::empty_list;
 use super::policy::WaitPolicy;
-use super::reactor::{Notify, Reactor, Registration};
-use super::source::Source;
-use super::threads;
+use super::race::Race;
+use super::reactor_thread;
+use super::source::{Source, first_finished};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use std::collections::VecDeque;
@@ -26,12 +24,13 @@ pub(super) enum Goal {
 /// A wait for GPU work, on any executor. Dropping it cancels the wait, but not the work.
 #[must_use = "futures do nothing unless awaited"]
 pub struct WaitFuture<T> {
+    /// It comes first, so that the reactor has let go of the sources when they are dropped.
+    race: Option<Race<'static>>,
     sources: VecDeque<Arc<dyn Source>>,
     goal: Goal,
     policy: Option<WaitPolicy>,
     deadline: Option<Instant>,
     first_error: Option<Error>,
-    race: Option<Race>,
     alarm: Option<Alarm>,
     /// Makes the output from the index that finished, or from `None` at the deadline. Used once.
     output: Option<fn(Option<usize>) -> T>,
@@ -71,20 +70,10 @@ impl<T> WaitFuture<T> {
                 Ok(winner) => in_time = in_time.and(winner),
                 Err(error) => self.first_error = self.first_error.take().or(Some(error)),
             }
-            self.end_race();
+            self.race = None;
             self.sources.pop_front();
         }
         Poll::Ready(self.first_error.take().map_or(Ok(in_time), Err))
-    }
-
-    /// Outlasts any poll in progress, so that a borrowed handle is not used after its future.
-    fn end_race(&mut self) {
-        let raced = self.race.take().map_or(0, |race| race.registrations.len());
-        for source in self.sources.iter().take(raced) {
-            while Arc::strong_count(source) > 1 && threads::reactor_can_finish_poll() {
-                std::thread::yield_now();
-            }
-        }
     }
 
     /// Waits for the first to end among the leading `count` sources.
@@ -96,25 +85,22 @@ impl<T> WaitFuture<T> {
     ) -> Poll<Result<Option<usize>>> {
         let sources = &self.sources.make_contiguous()[..count];
         if self.race.is_none() || expired {
-            for (index, source) in sources.iter().enumerate() {
-                if source.query()? {
-                    return Poll::Ready(Ok(Some(index)));
-                }
-            }
-            if expired {
-                return Poll::Ready(Ok(None));
+            let finished = first_finished(sources)?;
+            if finished.is_some() || expired {
+                return Poll::Ready(Ok(finished));
             }
         }
         fork::check("await")?;
         let race = match &mut self.race {
             Some(race) => race,
             None => self.race.insert(Race::start(
-                super::reactor::thread::reactor()?,
+                reactor_thread::started()?,
                 sources,
                 self.policy,
+                Instant::now(),
             )),
         };
-        if let Poll::Ready(ended) = race.poll(sources, waker) {
+        if let Poll::Ready(ended) = race.poll(sources, waker, &mut SystemClock::default()) {
             return Poll::Ready(ended.map(Some));
         }
         if let Some(deadline) = self.deadline {
@@ -135,16 +121,9 @@ impl<T> Future for WaitFuture<T> {
             return Poll::Ready(Err(Error::new(ErrorKind::InvalidArgument, "await", advice)));
         };
         let winner = ready!(self.advance(cx.waker()));
-        self.end_race();
-        (self.output, self.alarm) = (None, None);
+        (self.race, self.output, self.alarm) = (None, None, None);
         self.sources.clear();
         Poll::Ready(winner.map(output))
-    }
-}
-
-impl<T> Drop for WaitFuture<T> {
-    fn drop(&mut self) {
-        self.end_race();
     }
 }
 
@@ -154,54 +133,6 @@ impl<T> fmt::Debug for WaitFuture<T> {
     }
 }
 
-/// Sources registered with the reactor, of which the first to end wins.
-struct Race {
-    reactor: &'static Reactor,
-    slot: Arc<Mailbox>,
-    registrations: Vec<Registration>,
-    hurry: Option<Box<PollWindow>>,
-}
-
-impl Race {
-    fn start(
-        reactor: &'static Reactor,
-        sources: &[Arc<dyn Source>],
-        policy: Option<WaitPolicy>,
-    ) -> Self {
-        let (slot, now) = (Arc::<Mailbox>::default(), Instant::now());
-        let register = |(index, source): (usize, &Arc<dyn Source>)| {
-            reactor.register(source.clone(), policy, Notify::Task(slot.clone(), index), now)
-        };
-        let registrations = sources.iter().enumerate().map(register).collect();
-        Self { reactor, slot, registrations, hurry: None }
-    }
-
-    fn poll(&mut self, sources: &[Arc<dyn Source>], waker: &Waker) -> Poll<Result<usize>> {
-        match self.slot.take(waker) {
-            Some(Message::Ended(ended)) => return Poll::Ready(ended),
-            Some(Message::Due(hurry)) => self.hurry = Some(hurry),
-            None => {}
-        }
-        if let Some(hurry) = &mut self.hurry {
-            if hurry.pacer.poll(&*sources[hurry.index], &SystemClock::default())? {
-                return Poll::Ready(Ok(hurry.index));
-            }
-            if Instant::now() < hurry.until {
-                waker.wake_by_ref();
-            } else {
-                self.hurry = None;
-            }
-        }
-        Poll::Pending
-    }
-}
-
-impl Drop for Race {
-    fn drop(&mut self) {
-        if !fork::in_child() {
-            // Newest first, so that the reactor is not roused for each new head of a stream.
-            let now = Instant::now();
-            self.registrations.drain(..).rev().for_each(|one| self.reactor.cancel(one, now));
-        }
-    }
+pub(super) fn empty_list() -> Error {
+    Error::new(ErrorKind::EmptyList, "wait_any", "the list is empty, so the wait could never end")
 }

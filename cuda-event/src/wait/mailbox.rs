@@ -1,4 +1,9 @@
-//! The hand-off from the reactor to one task.
+//! How the reactor reaches one task.
+//!
+//! The reactor posts a message and wakes the task, which takes the message when it is next polled.
+//! Usually the message says that the work has ended. But an idle executor is slow to wake, so work
+//! that is nearly due is *handed over*: the task is woken ahead of time and polls for itself, and
+//! the reactor leaves the work alone until that window closes.
 
 use super::pacer::Pacer;
 use super::sync::Mutex;
@@ -11,39 +16,55 @@ use std::time::Instant;
 pub(super) enum Message {
     /// The source at this index has ended.
     Ended(Result<usize>),
-    /// A source is nearly due. An idle executor is slow to wake, so the task polls it itself.
-    Due(Box<PollWindow>),
+    HandOver(Box<PollWindow>),
 }
 
+/// A stretch of time in which the task polls one of its sources itself.
 #[derive(Clone, Copy)]
 pub(super) struct PollWindow {
     pub index: usize,
-    pub until: Instant,
+    /// `None` if the task polls until the work ends.
+    pub until: Option<Instant>,
     pub pacer: Pacer,
 }
 
 #[derive(Default)]
-pub(super) struct Mailbox(Mutex<(Option<Message>, Option<Waker>)>);
+pub(super) struct Mailbox(Mutex<Contents>);
+
+/// Cloning, waking and dropping a waker run the executor's code, so they happen outside the lock.
+#[derive(Default)]
+struct Contents {
+    message: Option<Message>,
+    waker: Option<Waker>,
+}
 
 impl Mailbox {
-    /// Leaves news and wakes the task. The first ending is never overwritten.
-    pub fn post(&self, news: Message) {
-        let mut slot = unpoisoned(self.0.lock());
-        if !matches!(slot.0, Some(Message::Ended(_))) {
-            slot.0 = Some(news);
+    /// Leaves a message and wakes the task. The first ending is never overwritten.
+    pub fn post(&self, message: Message) {
+        let mut contents = unpoisoned(self.0.lock());
+        if !matches!(contents.message, Some(Message::Ended(_))) {
+            contents.message = Some(message);
         }
-        let waker = slot.1.take();
-        drop(slot);
+        drop(contents);
+        self.wake();
+    }
+
+    /// Wakes the task, unless it has not been polled since it was last woken.
+    pub fn wake(&self) {
+        let waker = self.take_waker();
         shielded(|| waker.into_iter().for_each(Waker::wake));
     }
 
-    /// Takes any news, and leaves `waker` for the next.
+    pub fn take_waker(&self) -> Option<Waker> {
+        unpoisoned(self.0.lock()).waker.take()
+    }
+
+    /// Takes any message, and leaves `waker` for the next.
     pub fn take(&self, waker: &Waker) -> Option<Message> {
-        // Cloning and dropping a waker run the executor's code, so both stay outside the lock.
         let waker = waker.clone();
-        let mut slot = unpoisoned(self.0.lock());
-        let (news, _replaced) = (slot.0.take(), slot.1.replace(waker));
-        drop(slot);
-        news
+        let mut contents = unpoisoned(self.0.lock());
+        let (message, _replaced) = (contents.message.take(), contents.waker.replace(waker));
+        drop(contents);
+        message
     }
 }

@@ -7,6 +7,7 @@ mod callbacks;
 mod clock;
 mod completion;
 #[cfg(test)]
+#[cfg_attr(loom, allow(dead_code))]
 mod fakes;
 mod forecast;
 mod future;
@@ -14,8 +15,11 @@ mod history;
 mod mailbox;
 mod options;
 mod pacer;
+mod parked;
 mod policy;
+mod race;
 mod reactor;
+mod reactor_thread;
 mod source;
 pub(crate) mod threads;
 

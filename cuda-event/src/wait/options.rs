@@ -3,10 +3,10 @@
 use super::blocking::Blocking;
 use super::clock::SystemClock;
 use super::completion::Completion;
-use super::future::{Goal, WaitFuture};
+use super::future::{Goal, WaitFuture, empty_list};
 use super::policy::WaitPolicy;
 use super::source::Sealed;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use std::time::{Duration, Instant};
 
 /// How to wait: a policy and a time limit, for one completion or a list, blocking or async.
@@ -53,7 +53,7 @@ impl Wait {
 
     /// Blocks for one completion, and returns whether it finished in time.
     pub fn one(self, work: impl Completion) -> Result<bool, Error> {
-        self.blocking().one(work.borrowed_source())
+        self.blocking().one(&work)
     }
 
     /// Blocks for every completion, and returns whether all finished in time.
@@ -63,7 +63,7 @@ impl Wait {
     /// Returns the first error in the list, after waiting for the others.
     pub fn all(self, list: impl IntoIterator<Item: Completion>) -> Result<bool, Error> {
         let list: Vec<_> = list.into_iter().collect();
-        self.blocking().all(list.iter().map(Sealed::borrowed_source))
+        self.blocking().all(list.iter().map(|work| work as &dyn Sealed))
     }
 
     /// Blocks until one completion has finished, and returns its index, or `None` at the limit.
@@ -76,7 +76,7 @@ impl Wait {
         if list.is_empty() {
             return Err(empty_list());
         }
-        self.blocking().any(&list.iter().map(Sealed::borrowed_source).collect::<Vec<_>>())
+        self.blocking().any(&list.iter().map(|work| work as &dyn Sealed).collect::<Vec<_>>())
     }
 
     /// [`one`](Self::one) as a future.
@@ -100,7 +100,7 @@ impl Wait {
     }
 
     fn blocking(self) -> Blocking<SystemClock> {
-        Blocking { clock: SystemClock::default(), policy: self.policy, deadline: self.limit() }
+        Blocking::new(self.policy, self.limit())
     }
 
     fn future<T>(
@@ -112,10 +112,6 @@ impl Wait {
         let sources = list.into_iter().map(|work| work.shared_source()).collect();
         WaitFuture::new(sources, goal, self.policy, self.limit(), output)
     }
-}
-
-pub(super) fn empty_list() -> Error {
-    Error::new(ErrorKind::EmptyList, "wait_any", "the list is empty, so the wait could never end")
 }
 
 /// Blocks until every completion has finished. See [`Wait::all`].

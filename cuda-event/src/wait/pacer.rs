@@ -30,6 +30,13 @@ const WIDEST_SPIN: Duration = micros(250);
 const DEEP_SLEEP: Duration = micros(1000);
 const DEEP_WAKE_LEAD: Duration = micros(300);
 
+/// Who waits. A callback does not hold up the launching thread, so it is paced apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Waiter {
+    Caller,
+    Callback,
+}
+
 /// Paces the polls of one pending source.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pacer {
@@ -42,15 +49,14 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    /// Starts pacing a source that was pending at `now`. `policy` overrides its stream's.
-    pub fn new(source: &dyn Source, policy: Option<WaitPolicy>, now: Instant) -> Self {
+    /// Starts pacing a source that was pending at `now`.
+    pub fn new(source: &dyn Source, policy: WaitPolicy, _: Waiter, now: Instant) -> Self {
         let position = source.position();
         let queued = position.and_then(|(_, position)| position.queued).unwrap_or(now);
         let (start, forecast) = match position {
             Some((lane, _)) => lane.forecast(queued),
             None => (Bounds { low: now, high: now }, Forecast::default()),
         };
-        let policy = policy.or(position.map(|(lane, _)| lane.policy())).unwrap_or_default();
         Self { policy, began: now, queued, start, forecast, last_pending: now }
     }
 
@@ -79,7 +85,7 @@ impl Pacer {
         };
         match (self.policy, self.due(now)) {
             (WaitPolicy::Spin, _) => Duration::ZERO,
-            (WaitPolicy::Sleep, _) => nap(8, micros(100)),
+            (WaitPolicy::Sleep, _) => sleepy_nap(age),
             (_, Some(due)) if now + NEAR_LEAD + SHORTEST_NAP < due.low => {
                 self.approach(now, due.low)
             }
@@ -118,7 +124,18 @@ impl Pacer {
     }
 }
 
-/// The rest after a round of polls that took `round`, so that long lists do not fill a core.
-pub(super) fn rest_after(round: Duration) -> Duration {
-    if round > micros(200) { (round * 3).min(20 * LONGEST_SLEEP) } else { Duration::ZERO }
+/// The nap of the `Sleep` policy, for work that has taken `age` so far.
+pub(super) fn sleepy_nap(age: Duration) -> Duration {
+    (age / 8).clamp(micros(100), (age / 1000).clamp(LONGEST_SLEEP, 10 * LONGEST_SLEEP))
+}
+
+/// The rest after `polls` that took `time` and found nothing, so that no crowd fills a core.
+pub(super) fn rest_after(time: Duration, polls: usize) -> Duration {
+    (time * 7 / 2).max(micros(3) * polls as u32).min(20 * LONGEST_SLEEP)
+}
+
+/// The least time between a queue's polls, when throughput matters more than promptness.
+pub(super) fn spacing(policy: WaitPolicy, queues: usize) -> Duration {
+    let shortest = if policy == WaitPolicy::Adaptive { micros(200) } else { Duration::ZERO };
+    shortest.max(micros(2) * queues as u32)
 }

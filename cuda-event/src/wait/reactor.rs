@@ -1,163 +1,142 @@
-//! Polls on behalf of futures and callbacks: only the oldest markers of each stream.
+//! Polls on behalf of futures, callbacks and parked threads.
+//!
+//! It works in rounds. A round does a bounded amount of work, and makes no call that can block.
 
-use super::callbacks::{self, Callback};
 use super::clock::Clock;
-use super::mailbox::{Mailbox, Message, PollWindow};
-use super::pacer::{Pacer, rest_after};
-use super::policy::WaitPolicy;
-use super::source::Source;
 use super::sync::{Condvar, Mutex};
-use crate::error::Result;
 use crate::lock::unpoisoned;
+use crowd::Crowd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use table::{Entry, Table};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+use table::{Slot, Table, Turn};
 
-mod table;
+mod crowd;
+mod entry;
 #[cfg(all(test, loom))]
+mod loom_tests;
+mod queue;
+mod table;
+#[cfg(all(test, not(loom)))]
 mod tests;
-pub mod thread;
 
-pub(super) use table::Registration;
-
-/// With this many waiting on one stream the device is kept busy, so polls are batched.
-const BACKLOG: usize = 4;
-const BACKLOG_NAP: Duration = Duration::from_micros(200);
-
-pub(super) enum Notify {
-    /// A future's slot, and the source's index in that future.
-    Task(Arc<Mailbox>, usize),
-    Callback(&'static callbacks::Queue, Callback),
-}
+pub(super) use entry::{Callback, Entry, Recipient};
 
 #[derive(Default)]
 pub(super) struct Reactor {
     table: Mutex<Table>,
     changed: Condvar,
+    /// The crowd's `finished_backlog`.
+    crowd_backlog: AtomicUsize,
 }
 
-/// One poll, made outside the lock.
-pub(super) struct Job {
-    registration: Registration,
-    source: Arc<dyn Source>,
-    policy: Option<WaitPolicy>,
-    pacer: Option<Pacer>,
-    outcome: Result<bool>,
+/// A task's claim on its entry, which it must give to [`Reactor::cancel`].
+pub(super) struct Registration {
+    slot: Slot,
+    entry: Arc<Entry>,
+    /// How many finished entries the reactor had yet to retire, ahead of this one.
+    pub finished_ahead: usize,
 }
 
 impl Reactor {
-    pub fn register(
-        &self,
-        source: Arc<dyn Source>,
-        policy: Option<WaitPolicy>,
-        notify: Notify,
-        now: Instant,
-    ) -> Registration {
-        self.change(|table| table.insert(Entry { source, policy, pacer: None, notify }, now))
+    pub fn register(&self, entry: Entry, now: Instant) -> Registration {
+        let entry = Arc::new(entry);
+        let (slot, in_queue) = self.change(|table| {
+            let slot = table.insert(entry.clone(), now);
+            (slot, table.finished_backlog(slot))
+        });
+        let in_crowd = if entry.stream.is_none() { self.crowd_backlog.load(Relaxed) } else { 0 };
+        Registration { slot, entry, finished_ahead: in_queue + in_crowd }
     }
 
     pub fn cancel(&self, registration: Registration, now: Instant) {
-        // Dropped here, outside the lock.
-        let _entry = self.change(|table| table.remove(registration, now));
+        self.change(|table| table.remove(registration.slot, now));
+        registration.entry.cancel();
     }
 
+    /// Changes the table, and wakes the reactor's thread if it would now sleep too long.
     fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
         let mut table = unpoisoned(self.table.lock());
         let before = table.next_due();
         let output = change(&mut table);
         let sooner = table.next_due().is_some_and(|due| before.is_none_or(|before| due < before));
-        let rouse = sooner && std::mem::take(&mut table.asleep);
+        let wake = (sooner || !table.demoted.is_empty()) && std::mem::take(&mut table.asleep);
         drop(table);
-        if rouse {
+        if wake {
             self.changed.notify_one();
         }
         output
     }
+}
 
-    /// Sleeps until something is due, and lists it in `jobs`.
-    pub fn next_jobs(&self, jobs: &mut Vec<Job>, clock: &impl Clock) {
-        let mut table = unpoisoned(self.table.lock());
+/// The reactor as its own thread sees it.
+pub(super) struct Poller<'a, C> {
+    reactor: &'a Reactor,
+    clock: C,
+    crowd: Crowd,
+}
+
+impl<'a, C: Clock> Poller<'a, C> {
+    pub fn new(reactor: &'a Reactor, clock: C) -> Self {
+        Self { reactor, crowd: Crowd::new(clock.now()), clock }
+    }
+
+    fn next_due(&self, table: &Table) -> Option<Instant> {
+        let joining = (!table.demoted.is_empty()).then(|| self.clock.now());
+        [table.next_due(), self.crowd.next_due(), joining].into_iter().flatten().min()
+    }
+
+    pub fn sleep_until_due(&self) {
+        let mut table = unpoisoned(self.reactor.table.lock());
         loop {
-            let now = clock.now();
-            table.asleep = true;
-            table = match table.next_due() {
-                Some(due) if due <= now => {
-                    table.asleep = false;
-                    return table.take_due(now, jobs);
-                }
-                Some(due) => unpoisoned(self.changed.wait_timeout(table, due - now)).0,
-                None => unpoisoned(self.changed.wait(table)),
+            let (due, now) = (self.next_due(&table), self.clock.now());
+            table.asleep = due.is_none_or(|due| due > now);
+            table = match due {
+                _ if !table.asleep => return,
+                Some(due) => unpoisoned(self.reactor.changed.wait_timeout(table, due - now)).0,
+                None => unpoisoned(self.reactor.changed.wait(table)),
             };
         }
     }
 
-    /// Polls the jobs, delivers what has ended and schedules the rest.
-    pub fn run_jobs(&self, jobs: &mut Vec<Job>, clock: &impl Clock) {
-        let began = clock.now();
-        jobs.iter_mut().for_each(|job| job.poll(clock));
-        let now = clock.now();
-        let rest = if jobs.len() > BACKLOG { rest_after(now - began) } else { Duration::ZERO };
-
-        let (mut ended, mut hurried) = (Vec::new(), Vec::new());
-        let mut table = unpoisoned(self.table.lock());
-        for job in &*jobs {
-            if !matches!(job.outcome, Ok(false)) {
-                let entry = table.remove(job.registration, now);
-                ended.extend(entry.map(|entry| (entry, job.outcome.clone())));
-            } else if let (Some((entry, waiting)), Some(pacer)) =
-                (table.get(job.registration), job.pacer)
-            {
-                entry.pacer = Some(Box::new(pacer));
-                let due = plan(entry, pacer, waiting, now, &mut hurried);
-                table.poll_by(job.registration, if due > now { due.max(now + rest) } else { due });
-            }
-        }
+    /// Gives a turn to the queues that are due, and then to the crowd if it has rested.
+    pub fn run_round(&mut self) {
+        let now = self.clock.now();
+        let mut table = unpoisoned(self.reactor.table.lock());
+        let (mut turns, demoted) = (table.begin_round(now), std::mem::take(&mut table.demoted));
         drop(table);
+        self.crowd.join(demoted, now);
+        if !turns.is_empty() {
+            turns.iter_mut().for_each(|turn| self.take_turn(turn));
+            unpoisoned(self.reactor.table.lock()).end_round(&turns, self.clock.now());
+        }
+        if self.crowd.next_due().is_some_and(|due| due <= now) {
+            self.crowd.poll_some(&self.clock);
+            self.reactor.crowd_backlog.store(self.crowd.finished_backlog(), Relaxed);
+        }
+    }
 
-        // Every source goes before any waker runs, since futures wait for theirs to be let go.
-        jobs.clear();
-        let ended: Vec<_> =
-            ended.into_iter().map(|(entry, outcome)| (entry.notify, outcome)).collect();
-        for (notify, outcome) in ended {
-            match notify {
-                Notify::Task(slot, index) => slot.post(Message::Ended(outcome.map(|_| index))),
-                Notify::Callback(queue, callback) => queue.push(callback, outcome.map(drop)),
+    fn take_turn(&self, turn: &mut Turn) {
+        let (mut pending, mut certainly_later) = (None, u64::MAX);
+        for (order, entry) in &turn.entries {
+            if pending == Some(order.ticket) || order.ticket >= certainly_later {
+                continue;
+            }
+            match entry.poll(turn.attention, &self.clock) {
+                None => turn.retired.push(*order),
+                Some(pause) => {
+                    let due = self.clock.now() + pause;
+                    turn.next = Some(turn.next.map_or(due, |next| next.min(due)));
+                    pending = Some(order.ticket);
+                    certainly_later = certainly_later.min(entry.tickets.end);
+                }
             }
         }
-        hurried.into_iter().for_each(|(slot, hurry)| slot.post(Message::Due(Box::new(hurry))));
     }
-}
 
-impl Job {
-    fn poll(&mut self, clock: &impl Clock) {
-        self.outcome = match &mut self.pacer {
-            Some(pacer) => pacer.poll(&*self.source, clock),
-            None => self.source.query(),
-        };
-        if self.pacer.is_none() && matches!(self.outcome, Ok(false)) {
-            self.pacer = Some(Pacer::new(&*self.source, self.policy, clock.now()));
-        }
-    }
-}
-
-/// Returns when to poll a pending entry again, and hands it to its task if it is nearly due.
-fn plan(
-    entry: &Entry,
-    pacer: Pacer,
-    waiting: usize,
-    now: Instant,
-    hurried: &mut Vec<(Arc<Mailbox>, PollWindow)>,
-) -> Instant {
-    let next = now + pacer.pause(now);
-    if waiting >= BACKLOG && pacer.policy() == WaitPolicy::Adaptive {
-        return next.max(now + BACKLOG_NAP);
-    }
-    match (&entry.notify, pacer.hand_over(now)) {
-        (Notify::Task(slot, index), Some(due)) if due.low <= now => {
-            hurried.push((slot.clone(), PollWindow { index: *index, until: due.high, pacer }));
-            due.high
-        }
-        (Notify::Task(..), Some(due)) => next.min(due.low),
-        _ => next,
+    /// Stops polling for everyone who waits now, because the process is exiting.
+    pub fn abandon_all(&mut self) {
+        let scheduled = unpoisoned(self.reactor.table.lock()).take_all();
+        scheduled.chain(self.crowd.take_all()).for_each(|entry| entry.abandon());
     }
 }

@@ -1,6 +1,7 @@
 //! What a back end supplies for a piece of work.
 
 use super::history::{Position, StreamHistory};
+use super::policy::WaitPolicy;
 use crate::error::Result;
 use std::sync::Arc;
 
@@ -17,12 +18,27 @@ pub trait Source: Send + Sync {
     fn can_be_recorded_again(&self) -> bool {
         false
     }
+
+    /// Returns `chosen`, or else its stream's policy.
+    fn policy(&self, chosen: Option<WaitPolicy>) -> WaitPolicy {
+        chosen.or_else(|| self.position().map(|(history, _)| history.policy())).unwrap_or_default()
+    }
+}
+
+/// Asks each source once, and returns the index of the first that has finished.
+pub(super) fn first_finished(sources: &[Arc<dyn Source>]) -> Result<Option<usize>> {
+    for (index, source) in sources.iter().enumerate() {
+        if source.query()? {
+            return Ok(Some(index));
+        }
+    }
+    Ok(None)
 }
 
 pub trait Sealed {
     #[doc(hidden)]
     fn borrowed_source(&self) -> &dyn Source;
-    /// Returns an `Arc` with no other holder.
+    /// Returns a source that can outlive `self`.
     #[doc(hidden)]
     fn shared_source(&self) -> Arc<dyn Source>;
 }

@@ -61,21 +61,24 @@ pub(crate) fn shielded(code: impl FnOnce()) {
     }
 }
 
+/// The threads of ours that run other people's code, which may call us again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Reactor,
+    Callbacks,
+}
+
 thread_local! {
-    static ON_REACTOR: Cell<bool> = const { Cell::new(false) };
+    static ROLE: Cell<Option<Role>> = const { Cell::new(None) };
 }
 
-pub(super) fn become_reactor() {
-    ON_REACTOR.set(true);
+pub(super) fn set_role(role: Role) {
+    ROLE.set(Some(role));
 }
 
-/// Wakers run on the reactor, and some executors do anything in them.
-pub(super) fn on_reactor() -> bool {
-    ON_REACTOR.get()
-}
-
-pub(super) fn reactor_can_finish_poll() -> bool {
-    !fork::in_child() && !on_reactor() && !is_exiting()
+/// Returns the calling thread's role.
+pub(super) fn role() -> Option<Role> {
+    ROLE.get()
 }
 
 static EXITING: AtomicBool = AtomicBool::new(false);

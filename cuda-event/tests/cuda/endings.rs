@@ -105,3 +105,32 @@ fn the_child_of_a_fork_gets_errors_and_leaves_the_parent_alone() -> Outcome {
     }));
     Ok(block_on(parents)?)
 }
+
+#[test]
+fn an_exit_handler_can_wait_but_no_callback_runs_during_it() -> Outcome {
+    static LEFT: Mutex<Option<(Gate, Marker, WaitFuture<()>)>> = Mutex::new(None);
+    extern "C" fn at_exit() {
+        let (gate, marker, polled_earlier) = LEFT.lock().unwrap().take().unwrap();
+        let mut made_now = marker.clone().into_future();
+        assert!(poll_once(&mut made_now).is_pending());
+        assert_fails(marker.on_complete(drop), ErrorKind::ContextDestroyed, "exiting");
+        gate.open().and(block_on(made_now)).and(block_on(polled_earlier)).unwrap();
+        std::thread::sleep(10 * SHORT);
+        println!("awaited at exit");
+    }
+    if is_child() {
+        let gpu = gpu();
+        // SAFETY: the handler stays loaded. It runs after ours, since it is registered first.
+        unsafe { libc::atexit(at_exit) };
+        let (gate, marker) = held(&gpu.a);
+        let mut future = marker.clone().into_future();
+        assert!(poll_once(&mut future).is_pending());
+        marker.on_complete(|_| println!("called back"))?;
+        *LEFT.lock().unwrap() = Some((gate, marker, future));
+        std::process::exit(7);
+    }
+    let (code, output) = finish(&mut this_test());
+    assert!(code == Some(7) && output.contains("awaited at exit"), "{code:?}: {output}");
+    assert!(!output.contains("called back"));
+    Ok(())
+}

@@ -75,3 +75,26 @@ fn a_wait_restores_the_timer_slack() -> Outcome {
     assert_eq!(slack(), before);
     Ok(())
 }
+
+#[test]
+fn a_crowd_of_threads_each_sees_its_own_work_end() -> Outcome {
+    let gpu = gpu();
+    let words: Vec<_> = (0..24).map(|_| Word::new(&gpu.ctx).unwrap()).collect();
+    let (ctx, kernels) = (&gpu.ctx, gpu.kernels);
+    let steps = |word: &Word| -> Result<(), Error> {
+        let (stream, event) = (Stream::non_blocking(ctx)?, Event::new(ctx)?);
+        for step in 1..=12 {
+            kernels.store(&stream, SHORT, word, step)?;
+            event.record(&stream)?;
+            let marker = stream.mark()?;
+            let list: [&dyn Completion; 2] = [&marker, &event];
+            wait_any(&list[step as usize % 2..][..1 + usize::from(step % 4 == 0)])?;
+            assert_eq!(word.get(), step);
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        words.iter().for_each(|word| _ = scope.spawn(|| steps(word).unwrap()))
+    });
+    Ok(())
+}

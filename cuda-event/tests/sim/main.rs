@@ -5,6 +5,7 @@ mod harness;
 
 mod calls;
 mod injection;
+mod load;
 mod timing;
 
 use cuda_event::*;

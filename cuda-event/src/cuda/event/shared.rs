@@ -11,8 +11,8 @@ use crate::fork;
 use crate::lock::unpoisoned;
 use crate::sys::CUevent;
 use crate::wait::{Source, drop_off_reactor};
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, RwLock};
 
 /// Who destroys the handle.
 #[derive(Clone, Debug)]
@@ -63,14 +63,11 @@ impl SharedEvent {
     }
 }
 
-/// One waiter's own reference, since the reactor's use of it is told by its count.
-pub(super) struct Waiter(pub Arc<SharedEvent>);
-
-impl Source for Waiter {
+impl Source for SharedEvent {
     fn query(&self) -> Result<bool> {
         let _relaxed = Relaxed::enter()?;
-        refuse_captured(&self.0.captured, "cuEventQuery")?;
-        let raw = unpoisoned(self.0.raw.read());
+        refuse_captured(&self.captured, "cuEventQuery")?;
+        let raw = unpoisoned(self.raw.read());
         let Some(Handle(raw)) = *raw else {
             let advice = "the event was given away by into_raw while it was being waited for";
             return Err(Error::new(ErrorKind::InvalidArgument, "cuEventQuery", advice));

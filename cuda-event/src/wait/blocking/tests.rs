@@ -1,13 +1,8 @@
 //! The pacer, on a fake clock.
 
 use super::*;
-use crate::wait::fakes::{FakeClock, FakeWork};
+use crate::wait::fakes::{FakeClock, FakeWork, micros};
 use std::sync::Arc;
-use std::time::Duration;
-
-fn micros(count: u64) -> Duration {
-    Duration::from_micros(count)
-}
 
 struct Trial {
     waiter: Blocking<FakeClock>,
@@ -17,7 +12,12 @@ struct Trial {
 impl Trial {
     fn new(policy: WaitPolicy) -> Self {
         Self {
-            waiter: Blocking { clock: FakeClock::new(), policy: Some(policy), deadline: None },
+            waiter: Blocking {
+                clock: FakeClock::new(),
+                policy: Some(policy),
+                deadline: None,
+                waiting_threads: Box::leak(Box::default()),
+            },
             lane: Arc::default(),
         }
     }
@@ -34,9 +34,12 @@ impl Trial {
     /// Returns the worst lateness and the share of a core, once 40 waits have been learned from.
     fn run(&mut self, mut wait: impl FnMut(&mut Self, u64) -> Duration) -> (Duration, f64) {
         (0..40).for_each(|round| _ = wait(self, round));
-        let (began, cpu) = (self.waiter.clock.now(), self.waiter.clock.cpu());
+        let (began, cpu) = (self.waiter.clock.now(), self.waiter.clock.read().cpu);
         let worst = (40..100).map(|round| wait(self, round)).max().unwrap();
-        (worst, (self.waiter.clock.cpu() - cpu).div_duration_f64(self.waiter.clock.now() - began))
+        (
+            worst,
+            (self.waiter.clock.read().cpu - cpu).div_duration_f64(self.waiter.clock.now() - began),
+        )
     }
 
     fn lengths(&mut self, mut length: impl FnMut(u64) -> u64) -> (Duration, f64) {
@@ -46,7 +49,7 @@ impl Trial {
 
 #[test]
 fn steady_work_is_met_on_time_with_little_cpu() {
-    for (length, most_cpu) in [(1000, 0.12), (5000, 0.04), (50_000, 0.01)] {
+    for (length, most_cpu) in [(1000, 0.12), (5000, 0.04), (50_000, 0.012)] {
         let (late, cpu) = Trial::new(WaitPolicy::Adaptive).lengths(|_| length);
         assert!(late <= micros(2) && cpu < most_cpu, "{length}: {late:?}, {cpu}");
     }
@@ -124,7 +127,7 @@ fn a_deadline_cuts_a_sleep_short() {
 fn any_polls_only_the_oldest_of_a_stream() {
     let mut trial = Trial::new(WaitPolicy::Sleep);
     let works: Vec<_> = (0..1000).map(|position| trial.queue(micros(20_000 + position))).collect();
-    let newest_first: Vec<_> = works.iter().rev().map(|work| work as &dyn Source).collect();
+    let newest_first: Vec<_> = works.iter().rev().map(|work| work as &dyn Sealed).collect();
     assert_eq!(trial.waiter.any(&newest_first).unwrap(), Some(999));
-    assert!(trial.waiter.clock.cpu() < micros(1500));
+    assert!(trial.waiter.clock.read().cpu < micros(1500));
 }

@@ -1,127 +1,115 @@
-//! The reactor's books: who waits on which stream, and when each stream is next polled.
+//! Who waits on which stream, and when each is next polled.
 
-use super::{Job, Notify};
-use crate::wait::pacer::Pacer;
+use super::entry::{Attention, Entry};
+use super::queue::{BATCH, Order, Queue};
+use crate::wait::pacer::{Waiter, spacing};
 use crate::wait::policy::WaitPolicy;
-use crate::wait::source::Source;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Groups that are due this soon are polled along with one that is due now, to share a wake-up.
-const EARLY: Duration = Duration::from_micros(100);
+/// Queues that are due this soon are polled along with one that is due now, to share a wake-up.
+const EARLY: Duration = Duration::from_micros(50);
+/// The most turns in a round.
+const ROUND: usize = 16;
+/// With more streams than this being awaited, none is spun for or handed over.
+const MOST_ATTENDED: usize = 8;
+/// Sources with no stream each have a queue, up to this many. Older ones join the crowd.
+const MOST_SINGLES: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum GroupKey {
-    /// A lane's address, which its entries keep in use.
-    StreamHistory(usize),
-    /// A source that ends in no known order.
-    Alone(u64),
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum QueueKey {
+    /// A source that ends in no known order, by its serial number. These sort first.
+    Single(u64),
+    /// A stream has a queue for each sort of waiter, so a patient one never delays an urgent one.
+    Stream { address: usize, policy: u8, waiter: Waiter },
 }
 
+impl QueueKey {
+    fn wants_attention(self) -> bool {
+        matches!(self, Self::Stream { policy, .. } if policy == WaitPolicy::Adaptive as u8)
+    }
+}
+
+/// Where an entry is in the table.
 #[derive(Clone, Copy, Debug)]
-pub struct Registration {
-    group: GroupKey,
-    /// The marker's ticket, then patience and a serial number. A marker's first entry sets its pace.
-    order: (u64, u64),
+pub struct Slot {
+    queue: QueueKey,
+    order: Order,
 }
 
-pub struct Entry {
-    pub source: Arc<dyn Source>,
-    pub policy: Option<WaitPolicy>,
-    pub pacer: Option<Box<Pacer>>,
-    pub notify: Notify,
-}
-
-impl Entry {
-    fn patience(&self) -> u64 {
-        match (self.policy, &self.notify) {
-            (Some(WaitPolicy::Spin), _) => 0,
-            (Some(WaitPolicy::Sleep), _) => 3,
-            (_, Notify::Task(..)) => 1,
-            (_, Notify::Callback(..)) => 2,
-        }
-    }
-
-    fn later_tickets_start(&self) -> u64 {
-        self.source.position().map_or(u64::MAX, |(_, position)| position.tickets.end)
-    }
-}
-
-#[derive(Default)]
-struct Group {
-    entries: BTreeMap<(u64, u64), Entry>,
-    /// Its time in the schedule, or `None` while it is being polled.
-    due: Option<Instant>,
-}
-
-impl Group {
-    /// One entry for each marker that may be the oldest. Threads that mark at once leave doubt.
-    fn oldest(&self) -> impl Iterator<Item = ((u64, u64), &Entry)> {
-        let (mut from, mut later) = (0, u64::MAX);
-        std::iter::from_fn(move || {
-            let (order, entry) = self.entries.range((from, 0)..).next()?;
-            from = order.0 + 1;
-            later = later.min(entry.later_tickets_start());
-            (order.0 < later).then_some((*order, entry))
-        })
-    }
+/// One queue's part of a round. It is filled in outside the table's lock.
+pub struct Turn {
+    queue: QueueKey,
+    pub attention: Attention,
+    pub entries: Vec<(Order, Arc<Entry>)>,
+    pub retired: Vec<Order>,
+    /// When to poll again, if an entry was pending.
+    pub next: Option<Instant>,
 }
 
 #[derive(Default)]
 pub struct Table {
-    groups: HashMap<GroupKey, Group>,
-    schedule: BTreeSet<(Instant, GroupKey)>,
+    queues: BTreeMap<QueueKey, Queue>,
+    schedule: BTreeSet<(Instant, QueueKey)>,
     serial: u64,
+    singles: usize,
+    wanting_attention: usize,
+    /// Entries on their way to the crowd.
+    pub demoted: Vec<Arc<Entry>>,
+    /// Whether the reactor's thread must be woken to see a change.
     pub asleep: bool,
 }
 
 impl Table {
-    pub fn insert(&mut self, entry: Entry, now: Instant) -> Registration {
+    pub fn insert(&mut self, entry: Arc<Entry>, now: Instant) -> Slot {
         self.serial += 1;
-        let (group, ticket) = match entry.source.position() {
-            Some((lane, position)) => {
-                (GroupKey::StreamHistory(std::ptr::from_ref(lane).addr()), position.tickets.start)
-            }
-            None => (GroupKey::Alone(self.serial), 0),
-        };
-        let registration =
-            Registration { group, order: (ticket, entry.patience() << 62 | self.serial) };
-        let group = self.groups.entry(group).or_default();
-        group.entries.insert(registration.order, entry);
-        if group.oldest().any(|(order, _)| order == registration.order) {
-            self.poll_by(registration, now);
+        let key = entry.stream.map_or(QueueKey::Single(self.serial), |address| QueueKey::Stream {
+            address,
+            policy: entry.policy as u8,
+            waiter: entry.waiter,
+        });
+        let order = Order { ticket: entry.tickets.start, serial: self.serial };
+        let queue = self.queues.entry(key).or_insert_with(|| {
+            self.singles += usize::from(entry.stream.is_none());
+            self.wanting_attention += usize::from(key.wants_attention());
+            Queue::default()
+        });
+        queue.entries.insert(order, entry);
+        if queue.is_polled(order) {
+            self.poll_by(key, now);
         }
-        registration
-    }
-
-    pub fn remove(&mut self, registration: Registration, now: Instant) -> Option<Entry> {
-        let group = self.groups.get_mut(&registration.group)?;
-        let was_polled = group.oldest().any(|(order, _)| order == registration.order);
-        let entry = group.entries.remove(&registration.order)?;
-        if group.entries.is_empty() {
-            group.due.map(|due| self.schedule.remove(&(due, registration.group)));
-            self.groups.remove(&registration.group);
-        } else if was_polled || group.due.is_none() {
-            self.poll_by(registration, now);
+        if self.singles > MOST_SINGLES {
+            let oldest = self.queues.keys().next().copied().and_then(|key| self.remove_queue(key));
+            self.demoted.extend(oldest.into_iter().flat_map(|queue| queue.entries.into_values()));
         }
-        Some(entry)
+        Slot { queue: key, order }
     }
 
-    /// The entry, if it is still there, and how many markers its stream has ahead of the newest.
-    pub fn get(&mut self, registration: Registration) -> Option<(&mut Entry, usize)> {
-        let entries = &mut self.groups.get_mut(&registration.group)?.entries;
-        let several = entries.last_key_value()?.0.0 != registration.order.0;
-        let waiting = if several { entries.len() } else { 1 };
-        Some((entries.get_mut(&registration.order)?, waiting))
+    pub fn remove(&mut self, slot: Slot, now: Instant) {
+        let Some(queue) = self.queues.get_mut(&slot.queue) else { return };
+        let was_polled = queue.is_polled(slot.order);
+        queue.entries.remove(&slot.order);
+        if queue.entries.is_empty() {
+            self.remove_queue(slot.queue);
+        } else if was_polled {
+            self.poll_by(slot.queue, now);
+        }
     }
 
-    /// Makes sure that the registration's group is polled at `due` or sooner.
-    pub fn poll_by(&mut self, registration: Registration, due: Instant) {
-        let key = registration.group;
-        let Some(group) = self.groups.get_mut(&key) else { return };
-        if group.due.is_none_or(|scheduled| due < scheduled) {
-            group.due.replace(due).map(|scheduled| self.schedule.remove(&(scheduled, key)));
+    fn remove_queue(&mut self, key: QueueKey) -> Option<Queue> {
+        let queue = self.queues.remove(&key)?;
+        queue.due.map(|due| self.schedule.remove(&(due, key)));
+        self.singles -= usize::from(matches!(key, QueueKey::Single(_)));
+        self.wanting_attention -= usize::from(key.wants_attention());
+        Some(queue)
+    }
+
+    /// Makes sure that the queue is polled at `due` or sooner.
+    fn poll_by(&mut self, key: QueueKey, due: Instant) {
+        let Some(queue) = self.queues.get_mut(&key) else { return };
+        if queue.due.is_none_or(|scheduled| due < scheduled) {
+            queue.due.replace(due).map(|scheduled| self.schedule.remove(&(scheduled, key)));
             self.schedule.insert((due, key));
         }
     }
@@ -130,18 +118,50 @@ impl Table {
         self.schedule.first().map(|(due, _)| *due)
     }
 
-    pub fn take_due(&mut self, now: Instant, jobs: &mut Vec<Job>) {
-        while self.next_due().is_some_and(|due| due <= now + EARLY) {
+    /// Returns the length of the slot's queue if its work is finishing faster than it is retired.
+    pub fn finished_backlog(&self, slot: Slot) -> usize {
+        let behind = self.queues.get(&slot.queue).filter(|queue| queue.retired_in_a_row >= BATCH);
+        behind.map_or(0, |queue| queue.entries.len())
+    }
+
+    pub fn begin_round(&mut self, now: Instant) -> Vec<Turn> {
+        let (mut turns, queues) = (Vec::new(), self.queues.len());
+        while turns.len() < ROUND && self.next_due().is_some_and(|due| due <= now + EARLY) {
             let Some((_, key)) = self.schedule.pop_first() else { break };
-            let Some(group) = self.groups.get_mut(&key) else { continue };
-            group.due = None;
-            jobs.extend(group.oldest().map(|(order, entry)| Job {
-                registration: Registration { group: key, order },
-                source: entry.source.clone(),
-                policy: entry.policy,
-                pacer: entry.pacer.as_deref().copied(),
-                outcome: Ok(false),
-            }));
+            let Some(queue) = self.queues.get_mut(&key) else { continue };
+            queue.due = None;
+            let entries = queue.next_turn();
+            let busy = queue.has_backlog() || self.wanting_attention > MOST_ATTENDED;
+            let attention = match entries.first().map(|(_, entry)| entry.policy) {
+                Some(WaitPolicy::Spin) => Attention::Full,
+                Some(WaitPolicy::Adaptive) if !busy => Attention::Full,
+                policy => Attention::Spaced(spacing(policy.unwrap_or_default(), queues)),
+            };
+            turns.push(Turn { queue: key, attention, entries, retired: Vec::new(), next: None });
         }
+        turns
+    }
+
+    pub fn end_round(&mut self, turns: &[Turn], now: Instant) {
+        for turn in turns {
+            let Some(queue) = self.queues.get_mut(&turn.queue) else { continue };
+            turn.retired.iter().for_each(|order| drop(queue.entries.remove(order)));
+            queue.retired_in_a_row = if turn.next.is_some() { 0 } else { turn.retired.len() };
+            // An ending can make another marker the oldest, which this turn did not reach.
+            let was_reached = |order: &Order| turn.entries.iter().any(|(seen, _)| seen == order);
+            let all_reached =
+                turn.retired.is_empty() || queue.oldest().all(|(order, _)| was_reached(order));
+            if queue.entries.is_empty() {
+                self.remove_queue(turn.queue);
+            } else {
+                self.poll_by(turn.queue, turn.next.filter(|_| all_reached).unwrap_or(now));
+            }
+        }
+    }
+
+    /// Empties the table.
+    pub fn take_all(&mut self) -> impl Iterator<Item = Arc<Entry>> + use<> {
+        let old = std::mem::replace(self, Self { serial: self.serial, ..Self::default() });
+        old.queues.into_values().flat_map(|queue| queue.entries.into_values()).chain(old.demoted)
     }
 }

@@ -1,148 +1,217 @@
-//! The reactor's hand-offs, in every interleaving that loom finds.
+//! The reactor and its tasks, on one thread and a fake clock.
 
 use super::*;
-use crate::wait::fakes::{FakeClock, FakeWork};
-use loom::sync::Notify as Parker;
-use loom::thread;
+use crate::wait::callbacks::CallbackThread;
+use crate::wait::fakes::{FakeClock, FakeWork, micros};
+use crate::wait::history::StreamHistory;
+use crate::wait::mailbox::{Mailbox, Message};
+use crate::wait::policy::WaitPolicy;
+use crate::wait::race::Race;
+use crate::wait::source::Source;
+use std::sync::Mutex;
 use std::task::{Wake, Waker};
+use std::time::Duration;
 
-struct Task(Parker);
+const NEVER: Duration = Duration::from_secs(3600);
+
+/// Notes when it is woken.
+struct Task {
+    clock: FakeClock,
+    woken: Mutex<Vec<Instant>>,
+}
 
 impl Wake for Task {
     fn wake(self: Arc<Self>) {
-        self.0.notify();
+        self.woken.lock().unwrap().push(self.clock.now());
     }
 }
 
-#[derive(Clone)]
+/// What one await came to.
+struct Awaited {
+    late: Duration,
+    end: Instant,
+    woken: Vec<Instant>,
+    /// The task's own poll saw the end, rather than the reactor's.
+    saw_it_itself: bool,
+}
+
 struct World {
-    reactor: Arc<Reactor>,
+    reactor: &'static Reactor,
+    poller: Poller<'static, FakeClock>,
     clock: FakeClock,
-    lane: Arc<crate::wait::StreamHistory>,
+    stream: Arc<StreamHistory>,
 }
 
 impl World {
     fn new() -> Self {
-        Self { reactor: Arc::default(), clock: FakeClock::new(), lane: Arc::default() }
+        let (reactor, clock) = (&*Box::leak(Box::default()), FakeClock::new());
+        Self { reactor, poller: Poller::new(reactor, clock.clone()), clock, stream: Arc::default() }
     }
 
-    fn finished_work(&self) -> Arc<dyn Source> {
-        Arc::new(FakeWork::queue(&self.clock, &self.lane, self.clock.now()))
+    fn work(&self, length: Duration) -> FakeWork {
+        FakeWork::queue(&self.clock, &self.stream, self.clock.now() + length)
     }
 
-    fn register(&self, work: Arc<dyn Source>, slot: &Arc<Mailbox>, index: usize) -> Registration {
-        self.reactor.register(work, None, Notify::Task(slot.clone(), index), self.clock.now())
+    /// Registers a task that is never polled.
+    fn pend(&self, work: FakeWork, policy: Option<WaitPolicy>) -> Arc<Mailbox> {
+        let mailbox = Arc::<Mailbox>::default();
+        let task = Recipient::Task { mailbox: mailbox.clone(), index: 0 };
+        self.reactor.register(Entry::new(Arc::new(work), policy, task), self.clock.now());
+        mailbox
     }
 
-    fn serve_once(&self) {
-        let mut jobs = Vec::new();
-        self.reactor.next_jobs(&mut jobs, &self.clock);
-        self.reactor.run_jobs(&mut jobs, &self.clock);
+    fn sleep_then_round(&mut self) {
+        let due = self.poller.next_due(&self.reactor.table.lock().unwrap()).expect("nobody waits");
+        if due > self.clock.now() {
+            self.clock.sleep(due - self.clock.now());
+        }
+        self.poller.run_round();
     }
 
-    /// A lost wake-up leaves this asleep, which loom reports as a deadlock.
-    fn serve_until_last_holder_of(&self, work: &Arc<dyn Source>) -> thread::JoinHandle<()> {
-        let (world, work) = (self.clone(), Arc::downgrade(work));
-        thread::spawn(move || {
-            while work.strong_count() > 0 {
-                world.serve_once();
+    /// Returns the reactor's share of a core.
+    fn run_for(&mut self, time: Duration) -> f64 {
+        let began = self.clock.now();
+        self.clock.reset();
+        while self.clock.now() < began + time {
+            self.sleep_then_round();
+        }
+        self.clock.read().cpu.div_duration_f64(self.clock.now() - began)
+    }
+
+    fn await_(&mut self, work: FakeWork, policy: Option<WaitPolicy>) -> Awaited {
+        let task = Arc::new(Task { clock: self.clock.clone(), woken: Mutex::default() });
+        let (end, waker, wakes) =
+            (work.end, Waker::from(task.clone()), || task.woken.lock().unwrap().len());
+        let sources: [Arc<dyn Source>; 1] = [Arc::new(work)];
+        let mut race = Race::start(self.reactor, &sources, policy, self.clock.now());
+        loop {
+            let (polls, seen) = (self.clock.read().polls, wakes());
+            if race.poll(&sources, &waker, &mut self.clock).is_ready() {
+                let late = self.clock.now().checked_duration_since(end).expect("it ended early");
+                let woken = task.woken.lock().unwrap().clone();
+                return Awaited {
+                    late,
+                    end,
+                    woken,
+                    saw_it_itself: self.clock.read().polls > polls,
+                };
             }
-        })
-    }
-
-    fn assert_idle(&self) {
-        assert_eq!(self.reactor.table.lock().unwrap().next_due(), None);
-    }
-}
-
-fn ending(slot: &Mailbox) -> usize {
-    let task = Arc::new(Task(Parker::new()));
-    loop {
-        match slot.take(&Waker::from(task.clone())) {
-            Some(Message::Ended(index)) => return index.unwrap(),
-            _ => task.0.wait(),
+            while wakes() == seen {
+                self.sleep_then_round();
+            }
         }
     }
+
+    /// Awaits `step` until its length has been learned, and returns the last await.
+    fn learned(&mut self, mut step: impl FnMut(&Self) -> FakeWork) -> Awaited {
+        (0..20).map(|_| self.await_(step(self), None)).last().unwrap()
+    }
+}
+
+fn has_ended(mailbox: &Mailbox) -> bool {
+    matches!(mailbox.take(Waker::noop()), Some(Message::Ended(_)))
 }
 
 #[test]
-fn registering_wakes_the_reactor_and_an_ending_wakes_the_task() {
-    loom::model(|| {
-        let (world, slot) = (World::new(), Arc::default());
-        let work = world.finished_work();
-        let reactor = world.serve_until_last_holder_of(&work);
-        world.register(work, &slot, 7);
-        assert_eq!(ending(&slot), 7);
-        reactor.join().unwrap();
-        world.assert_idle();
-    });
+fn work_that_is_nearly_due_is_handed_to_its_task() {
+    let mut world = World::new();
+    let first = world.await_(world.work(micros(5000)), None);
+    assert!(!first.saw_it_itself && first.woken.len() == 1);
+    let learned = world.learned(|world| world.work(micros(5000)));
+    assert!(learned.saw_it_itself && learned.late <= micros(2), "{:?}", learned.late);
+    assert!(learned.woken[0] + micros(20) < learned.end);
 }
 
 #[test]
-fn cancelling_the_oldest_mid_poll_strands_no_later_marker() {
-    loom::model(|| {
-        let (world, cancelled, slot) = (World::new(), Arc::default(), Arc::default());
-        let never = world.clock.now() + Duration::from_secs(1);
-        let oldest = world.register(
-            Arc::new(FakeWork::queue(&world.clock, &world.lane, never)),
-            &cancelled,
-            0,
-        );
-        let later = world.finished_work();
-        let poller = world.clone();
-        world.register(later, &slot, 1);
-        let first_poll = thread::spawn(move || poller.serve_once());
-        world.reactor.cancel(oldest, world.clock.now());
-        first_poll.join().unwrap();
-        let due = world.reactor.table.lock().unwrap().next_due();
-        if let Some(due) = due {
-            assert!(due <= world.clock.now());
-            world.serve_once();
-        }
-        assert_eq!((ending(&slot), Arc::strong_count(&cancelled)), (1, 1));
-        world.assert_idle();
-    });
+fn the_reactor_takes_back_work_that_outlasts_its_window() {
+    let mut world = World::new();
+    world.learned(|world| world.work(micros(2000)));
+    world.clock.reset();
+    let overdue = world.await_(world.work(micros(9000)), None);
+    assert!(!overdue.saw_it_itself && overdue.late < micros(120), "{:?}", overdue.late);
+    assert!(world.clock.read().cpu < micros(2000));
 }
 
 #[test]
-fn a_marker_registered_while_its_stream_is_being_polled_is_served() {
-    loom::model(|| {
-        let (world, first, second) = (World::new(), Arc::default(), Arc::default());
-        let early = world.register(world.finished_work(), &first, 0);
-        let work = world.finished_work();
-        let reactor = world.serve_until_last_holder_of(&work);
-        world.register(work, &second, 1);
-        world.reactor.cancel(early, world.clock.now());
-        assert_eq!(ending(&second), 1);
-        reactor.join().unwrap();
-        world.assert_idle();
-    });
+fn a_spinning_task_never_waits_for_the_reactor() {
+    let mut world = World::new();
+    let awaited = world.await_(world.work(micros(300)), Some(WaitPolicy::Spin));
+    assert!(awaited.saw_it_itself && awaited.late <= micros(1));
+}
+
+#[test]
+fn a_patient_waiter_ahead_does_not_delay_an_urgent_one() {
+    for policy in [Some(WaitPolicy::Sleep), None] {
+        let awaited = World::new().learned(|world| {
+            let (thread, callback) = (CallbackThread::started().unwrap(), Box::new(drop));
+            let ahead = Arc::new(world.work(micros(5000)));
+            let entry = Entry::new(ahead, policy, Recipient::Callback { thread, callback });
+            world.reactor.register(entry, world.clock.now());
+            world.work(micros(5020))
+        });
+        assert!(awaited.late <= micros(2), "{policy:?}: {:?}", awaited.late);
+    }
+}
+
+#[test]
+fn a_crowd_delays_no_marker_and_takes_a_fixed_share_of_a_core() {
+    for size in [1000, 20_000] {
+        let mut world = World::new();
+        let end = world.clock.now() + Duration::from_millis(300);
+        let single = |end| world.pend(FakeWork::single(&world.clock, end), None);
+        let (first, _rest): (_, Vec<_>) =
+            (single(end), (1..size).map(|_| single(end + NEVER)).collect());
+        assert!(world.learned(|world| world.work(micros(5000))).late <= micros(2));
+        assert!(world.run_for(end - world.clock.now() - micros(500)) < 0.25);
+        assert!(!has_ended(&first));
+        world.run_for(end - world.clock.now() + micros(5 * size));
+        assert!(has_ended(&first));
+    }
+}
+
+#[test]
+fn a_new_single_is_prompt_beside_a_crowd() {
+    let mut world = World::new();
+    let single = |length| FakeWork::single(&world.clock, world.clock.now() + length);
+    (0..20_000).for_each(|_| drop(world.pend(single(NEVER), None)));
+    assert!(world.await_(single(micros(2000)), None).late < micros(100));
+}
+
+#[test]
+fn many_streams_share_a_bounded_part_of_a_core() {
+    let mut world = World::new();
+    for _ in 0..2000 {
+        world.pend(FakeWork::queue(&world.clock, &Arc::default(), world.clock.now() + NEVER), None);
+    }
+    world.run_for(micros(5000));
+    assert!(world.run_for(micros(50_000)) < 0.4);
+}
+
+#[test]
+fn finished_markers_are_retired_without_a_sleep_and_in_bounded_rounds() {
+    let mut world = World::new();
+    let waiting: Vec<_> = (0..1000).map(|_| world.pend(world.work(Duration::ZERO), None)).collect();
+    let last = world.pend(world.work(NEVER), None);
+    while !has_ended(&waiting[999]) {
+        world.clock.reset();
+        world.sleep_then_round();
+        let round = world.clock.read();
+        assert!(round.polls <= 32 && round.longest_sleep.is_zero());
+    }
+    assert!(waiting[..999].iter().all(|mailbox| has_ended(mailbox)) && !has_ended(&last));
+}
+
+#[test]
+fn markers_that_were_recorded_at_the_same_time_are_both_polled() {
+    let mut world = World::new();
+    let (inner, outer) = world.stream.enter(|| world.work(Duration::ZERO));
+    world.pend(world.work(NEVER).at(outer), None);
+    assert!(world.await_(inner, None).late < micros(10));
 }
 
 #[test]
 fn the_first_ending_wins() {
-    loom::model(|| {
-        let slot = Arc::<Mailbox>::default();
-        slot.post(Message::Ended(Ok(1)));
-        slot.post(Message::Ended(Ok(2)));
-        assert_eq!(ending(&slot), 1);
-    });
-}
-
-#[test]
-fn a_marker_is_paced_by_its_most_urgent_waiter() {
-    loom::model(|| {
-        let (world, mut jobs) = (World::new(), Vec::new());
-        let work = world.finished_work();
-        for policy in [Some(WaitPolicy::Sleep), None, Some(WaitPolicy::Sleep)] {
-            world.reactor.register(
-                work.clone(),
-                policy,
-                Notify::Task(Arc::default(), 0),
-                world.clock.now(),
-            );
-        }
-        world.reactor.next_jobs(&mut jobs, &world.clock);
-        assert_eq!(jobs.iter().map(|job| job.policy).collect::<Vec<_>>(), [None]);
-    });
+    let mailbox = Mailbox::default();
+    [1, 2].into_iter().for_each(|index| mailbox.post(Message::Ended(Ok(index))));
+    assert!(matches!(mailbox.take(Waker::noop()), Some(Message::Ended(Ok(1)))));
 }

@@ -1,0 +1,90 @@
+//! A task's side of a wait: sources given to the reactor, of which the first to end wins.
+
+use super::clock::Clock;
+use super::mailbox::{Mailbox, Message, PollWindow};
+use super::pacer::{Pacer, Waiter, sleepy_nap};
+use super::policy::WaitPolicy;
+use super::reactor::{Entry, Reactor, Recipient, Registration};
+use super::source::{Source, first_finished};
+use super::threads;
+use crate::error::Result;
+use crate::fork;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+/// Once it has been dropped, the reactor holds none of its sources.
+pub(super) struct Race<'a> {
+    reactor: &'a Reactor,
+    mailbox: Arc<Mailbox>,
+    registrations: Vec<Registration>,
+    window: Option<Box<PollWindow>>,
+}
+
+impl<'a> Race<'a> {
+    pub fn start(
+        reactor: &'a Reactor,
+        sources: &[Arc<dyn Source>],
+        policy: Option<WaitPolicy>,
+        now: Instant,
+    ) -> Self {
+        let mut race =
+            Self { reactor, mailbox: Arc::default(), registrations: Vec::new(), window: None };
+        match sources {
+            // Nothing is prompter than the task polling for itself all the time.
+            [source] if source.policy(policy) == WaitPolicy::Spin => {
+                let pacer = Pacer::new(&**source, WaitPolicy::Spin, Waiter::Caller, now);
+                race.window = Some(Box::new(PollWindow { index: 0, until: None, pacer }));
+            }
+            _ => race.registrations.extend(sources.iter().enumerate().map(|(index, source)| {
+                let task = Recipient::Task { mailbox: race.mailbox.clone(), index };
+                reactor.register(Entry::new(source.clone(), policy, task), now)
+            })),
+        }
+        race
+    }
+
+    /// `sources` are those that it was started with.
+    pub fn poll(
+        &mut self,
+        sources: &[Arc<dyn Source>],
+        waker: &Waker,
+        clock: &mut impl Clock,
+    ) -> Poll<Result<usize>> {
+        match self.mailbox.take(waker) {
+            Some(Message::Ended(ended)) => return Poll::Ready(ended),
+            Some(Message::HandOver(window)) => self.window = Some(window),
+            None => {}
+        }
+        if threads::is_exiting() {
+            // The reactor has stopped, but an exit handler may still wait.
+            clock.sleep(sleepy_nap(Duration::ZERO));
+            waker.wake_by_ref();
+            return first_finished(sources)?.map_or(Poll::Pending, |index| Poll::Ready(Ok(index)));
+        }
+        if let Some(window) = &mut self.window {
+            if window.pacer.poll(&*sources[window.index], clock)? {
+                return Poll::Ready(Ok(window.index));
+            }
+            if window.until.is_none_or(|until| clock.now() < until) {
+                waker.wake_by_ref();
+            } else {
+                self.window = None;
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Race<'_> {
+    fn drop(&mut self) {
+        if fork::in_child() {
+            // The reactor's locks may be held for ever here.
+            return;
+        }
+        // Newest first, so that the reactor is not woken for each new oldest marker of a stream.
+        let now = Instant::now();
+        self.registrations.drain(..).rev().for_each(|one| self.reactor.cancel(one, now));
+        drop(self.mailbox.take_waker());
+    }
+}

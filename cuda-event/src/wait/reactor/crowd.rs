@@ -1,0 +1,78 @@
+//! Sources with no known order, when there are too many to pace one by one.
+//!
+//! They are asked in a ring, a few in each round, with a rest after each round. So a crowd of any
+//! size takes a fixed share of the reactor's time, and a larger one is only seen later.
+
+use super::entry::{Attention, Entry};
+use crate::wait::clock::Clock;
+use crate::wait::pacer::{rest_after, sleepy_nap};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A round ends at either limit. The clock is read after each group of polls.
+const MOST_POLLS: usize = 64;
+const LONGEST_ROUND: Duration = Duration::from_micros(30);
+const GROUP: usize = 4;
+
+/// It belongs to the reactor's thread, so it needs no lock. Cancelled entries leave at their turn.
+pub struct Crowd {
+    ring: VecDeque<Arc<Entry>>,
+    rests_until: Instant,
+    /// When an entry last joined or left.
+    changed: Instant,
+    all_had_ended: bool,
+}
+
+impl Crowd {
+    pub fn new(now: Instant) -> Self {
+        Self { ring: VecDeque::new(), rests_until: now, changed: now, all_had_ended: false }
+    }
+
+    pub fn join(&mut self, entries: Vec<Arc<Entry>>, now: Instant) {
+        if !entries.is_empty() {
+            self.ring.extend(entries);
+            self.changed = now;
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        (!self.ring.is_empty()).then_some(self.rests_until)
+    }
+
+    /// Returns its size if its work is finishing faster than it is retired.
+    pub fn finished_backlog(&self) -> usize {
+        if self.all_had_ended { self.ring.len() } else { 0 }
+    }
+
+    pub fn poll_some(&mut self, clock: &impl Clock) {
+        let (began, members) = (clock.now(), self.ring.len());
+        let (mut polled, mut pending) = (0, 0);
+        while polled < members.min(MOST_POLLS)
+            && (polled % GROUP != 0 || clock.now() - began < LONGEST_ROUND)
+        {
+            let Some(entry) = self.ring.pop_front() else { break };
+            polled += 1;
+            if entry.poll(Attention::Glance, clock).is_some() {
+                self.ring.push_back(entry);
+                pending += 1;
+            }
+        }
+        let now = clock.now();
+        if pending < polled {
+            self.changed = now;
+        }
+        // Retiring is useful work, so only the polls that found nothing earn a rest.
+        let wasted = (now - began).mul_f64(pending as f64 / polled.max(1) as f64);
+        let nap = if polled == members { sleepy_nap(now - self.changed) } else { Duration::ZERO };
+        self.rests_until = now + rest_after(wasted, pending).max(nap);
+        self.all_had_ended = pending == 0;
+        if self.ring.is_empty() {
+            self.ring.shrink_to(MOST_POLLS);
+        }
+    }
+
+    pub fn take_all(&mut self) -> impl Iterator<Item = Arc<Entry>> + use<> {
+        std::mem::take(&mut self.ring).into_iter()
+    }
+}

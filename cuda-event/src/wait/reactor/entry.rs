@@ -1,0 +1,165 @@
+//! One source that the reactor polls for one task or callback.
+//!
+//! The reactor never drops a source, because destroying an event or releasing a context can block.
+//! It only borrows it, under the entry's lock. *Cancelling* takes the source out under that lock,
+//! so it parks for at most one query, and afterwards the reactor holds nothing of the context.
+//! A task always cancels, even after an ending. A callback's source goes to the callback thread.
+
+use crate::error::Result;
+use crate::lock::unpoisoned;
+use crate::wait::callbacks::CallbackThread;
+use crate::wait::clock::Clock;
+use crate::wait::mailbox::{Mailbox, Message, PollWindow};
+use crate::wait::pacer::{Pacer, Waiter};
+use crate::wait::policy::WaitPolicy;
+use crate::wait::source::Source;
+use crate::wait::sync::Mutex;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub type Callback = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// Who is told that the work has ended.
+pub enum Recipient {
+    /// `index` is the source's in the task's list.
+    Task {
+        mailbox: Arc<Mailbox>,
+        index: usize,
+    },
+    Callback {
+        thread: &'static CallbackThread,
+        callback: Callback,
+    },
+}
+
+pub struct Entry {
+    pub policy: WaitPolicy,
+    pub waiter: Waiter,
+    /// The address of the stream's history, which stays in use while the source is here.
+    pub stream: Option<usize>,
+    pub tickets: Range<u64>,
+    state: Mutex<State>,
+}
+
+enum State {
+    Waiting(Waiting),
+    /// The task has been told, and has yet to take the source back.
+    Ended {
+        _source: Arc<dyn Source>,
+    },
+    /// The source has gone to the task or to the callback thread.
+    Released,
+}
+
+struct Waiting {
+    source: Arc<dyn Source>,
+    recipient: Recipient,
+    /// Made once the source is the oldest of its queue, when its start is known.
+    pacer: Option<Box<Pacer>>,
+}
+
+/// How much the reactor can afford to do for an entry.
+#[derive(Clone, Copy)]
+pub enum Attention {
+    /// All that its pacer asks for.
+    Full,
+    /// Polls at least this far apart, and no wake-up before the end.
+    Spaced(Duration),
+    /// One query, with no pacer.
+    Glance,
+}
+
+impl Entry {
+    pub fn new(source: Arc<dyn Source>, policy: Option<WaitPolicy>, recipient: Recipient) -> Self {
+        let position = source.position();
+        Self {
+            policy: source.policy(policy),
+            waiter: match recipient {
+                Recipient::Task { .. } => Waiter::Caller,
+                Recipient::Callback { .. } => Waiter::Callback,
+            },
+            stream: position.map(|(history, _)| std::ptr::from_ref(history).addr()),
+            tickets: position.map_or(0..1, |(_, position)| position.tickets.clone()),
+            state: Mutex::new(State::Waiting(Waiting { source, recipient, pacer: None })),
+        }
+    }
+
+    /// Drops the source on this thread, once no query is using it.
+    pub fn cancel(&self) {
+        let _state = std::mem::replace(&mut *unpoisoned(self.state.lock()), State::Released);
+    }
+
+    /// Asks the driver, and tells the recipient of an ending. Returns the time to the next poll,
+    /// or `None` if there is to be none.
+    pub fn poll(&self, attention: Attention, clock: &impl Clock) -> Option<Duration> {
+        let mut state = unpoisoned(self.state.lock());
+        let State::Waiting(waiting) = &mut *state else { return None };
+        let outcome = match &mut waiting.pacer {
+            Some(pacer) => pacer.poll(&*waiting.source, clock),
+            None => waiting.source.query(),
+        };
+        if matches!(outcome, Ok(false)) {
+            let (pause, hand_over) = self.plan(waiting, attention, clock);
+            // A waker may drop its future, which cancels, so wakers run without the lock.
+            drop(state);
+            hand_over.into_iter().for_each(|(mailbox, message)| mailbox.post(message));
+            return Some(pause);
+        }
+        let State::Waiting(Waiting { source, recipient, .. }) =
+            std::mem::replace(&mut *state, State::Released)
+        else {
+            return None;
+        };
+        match recipient {
+            Recipient::Task { mailbox, index } => {
+                *state = State::Ended { _source: source };
+                drop(state);
+                mailbox.post(Message::Ended(outcome.map(|_| index)));
+            }
+            Recipient::Callback { thread, callback } => thread.push(move || {
+                // First, since the callback may be what allows a borrowed context to be destroyed.
+                drop(source);
+                callback(outcome.map(drop));
+            }),
+        }
+        None
+    }
+
+    fn plan(
+        &self,
+        waiting: &mut Waiting,
+        attention: Attention,
+        clock: &impl Clock,
+    ) -> (Duration, Option<(Arc<Mailbox>, Message)>) {
+        if matches!(attention, Attention::Glance) {
+            return (Duration::ZERO, None);
+        }
+        let now: Instant = clock.now();
+        let new = || Box::new(Pacer::new(&*waiting.source, self.policy, self.waiter, now));
+        let pacer = waiting.pacer.get_or_insert_with(new);
+        let pause = pacer.pause(now);
+        match (attention, &waiting.recipient, pacer.hand_over(now)) {
+            (Attention::Spaced(shortest), ..) => (pause.max(shortest), None),
+            (_, Recipient::Task { mailbox, index }, Some(due)) if due.low <= now => {
+                let window = PollWindow { index: *index, until: Some(due.high), pacer: **pacer };
+                (due.high - now, Some((mailbox.clone(), Message::HandOver(Box::new(window)))))
+            }
+            (_, Recipient::Task { .. }, Some(due)) => (pause.min(due.low - now), None),
+            _ => (pause, None),
+        }
+    }
+
+    /// For a process that is exiting: a task goes on by itself, and a callback is never run.
+    pub fn abandon(&self) {
+        let mut state = unpoisoned(self.state.lock());
+        if let State::Waiting(Waiting { recipient: Recipient::Task { mailbox, .. }, .. }) = &*state
+        {
+            let mailbox = mailbox.clone();
+            drop(state);
+            mailbox.wake();
+        } else if matches!(*state, State::Waiting(_)) {
+            std::mem::forget(std::mem::replace(&mut *state, State::Released));
+        }
+    }
+}
