@@ -9,7 +9,8 @@ use super::marker::{Marker, TimedMarker};
 use super::stream::{AsStream, BorrowedStream};
 use crate::error::{Error, Result};
 use crate::sys::{CUevent, CUevent_wait_flags};
-use crate::wait::WaitPolicy;
+use crate::wait::{Completion, WaitPolicy};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +34,35 @@ pub trait StreamExt: AsStream {
     #[inline]
     fn mark_timed(&self) -> Result<TimedMarker, Error> {
         Marker::record(self.as_stream(), true).map(TimedMarker)
+    }
+
+    /// Queues work that uses `value`, such as a pinned buffer, and holds it until the device can no
+    /// longer be using it. Returns the closure's output, and a marker after the work.
+    ///
+    /// The value does not move once the closure has seen it. It is dropped as by
+    /// [`keep_alive`](crate::Completion::keep_alive), whatever happens to the marker.
+    ///
+    /// ```
+    /// use cuda_event::{Completion, Context, Error, Stream, StreamExt};
+    ///
+    /// let stream = Stream::new(&Context::primary(0)?)?;
+    /// let upload = |buffer: &mut Vec<u8>| Ok::<_, Error>(buffer.len()); // queue the copy here
+    /// let (bytes, uploaded) = stream.protect(vec![0; 4096], upload)?;
+    /// uploaded.wait()?;
+    /// assert_eq!(bytes, 4096);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The closure's error, or as for [`mark`](Self::mark). A capturing stream is refused before
+    /// the closure runs. After any error or panic some work may be queued, so the value is leaked.
+    fn protect<V: Send + 'static, T, E: From<Error>>(
+        &self,
+        value: V,
+        queue_work: impl FnOnce(&mut V) -> Result<T, E>,
+    ) -> Result<(T, Marker), E> {
+        protect(self.as_stream(), value, queue_work)
     }
 
     /// Makes later work in this stream wait for an event or a marker, on the device.
@@ -124,6 +154,19 @@ pub trait StreamExt: AsStream {
 }
 
 impl<S: AsStream + ?Sized> StreamExt for S {}
+
+fn protect<V: Send + 'static, T, E: From<Error>>(
+    stream: BorrowedStream<'_>,
+    value: V,
+    queue_work: impl FnOnce(&mut V) -> Result<T, E>,
+) -> Result<(T, Marker), E> {
+    let (stream, mut value) = (stream.exact(), ManuallyDrop::new(Box::new(value)));
+    stream.enter().and_then(|_entered| stream.refuse_capture("protect"))?;
+    let output = queue_work(&mut value)?;
+    let marker = Marker::record(stream, false)?;
+    marker.keep_alive(ManuallyDrop::into_inner(value))?;
+    Ok((output, marker))
+}
 
 #[inline]
 fn queue_wait(

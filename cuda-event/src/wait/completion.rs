@@ -63,6 +63,9 @@ pub trait Completion: Sealed {
 
     /// Holds `value`, such as a pinned buffer, until the device can no longer be using it.
     ///
+    /// If making the marker fails, the value is dropped while in use. On a CUDA stream,
+    /// [`protect`](crate::StreamExt::protect) has no such gap.
+    ///
     /// It is dropped on the callback thread after success or an [`ErrorKind::DeviceFault`], whatever
     /// happens to `self` and its futures. After any other error, here or later, it is leaked. A
     /// fault stops only this work's context, so other contexts need a marker and a share of their own.

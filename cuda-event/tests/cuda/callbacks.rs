@@ -50,3 +50,49 @@ fn a_reusable_event_refuses_to_keep_a_value() -> Outcome {
     assert_fails(Event::new(&gpu.ctx)?.keep_alive(()), ErrorKind::Unsupported, "stream.mark()");
     Ok(())
 }
+
+#[test]
+fn a_protected_value_stays_in_place_until_its_work_has_run() -> Outcome {
+    struct Buffer(mpsc::Sender<usize>);
+    impl Drop for Buffer {
+        fn drop(&mut self) {
+            self.0.send(std::ptr::from_ref(self).addr()).unwrap();
+        }
+    }
+    let gpu = gpu();
+    let (gate, (sender, drops)) = (gpu.a.hold(LONG)?, mpsc::channel());
+    let address = |buffer: &mut Buffer| Ok::<_, Error>(std::ptr::from_mut(buffer).addr());
+    let (address, marker) = gpu.a.protect(Buffer(sender), address)?;
+    assert!(poll_once(&mut marker.into_future()).is_pending());
+    assert!(drops.recv_timeout(4 * SHORT).is_err());
+    gate.open()?;
+    assert_eq!(drops.recv_timeout(LONG)?, address);
+    Ok(())
+}
+
+#[test]
+fn a_protected_value_is_leaked_after_an_error_or_a_panic() -> Outcome {
+    static DROPS: Mutex<u32> = Mutex::new(0);
+    /// It has no size, so leaking it leaks no memory.
+    struct Buffer;
+    impl Drop for Buffer {
+        fn drop(&mut self) {
+            *DROPS.lock().unwrap() += 1;
+        }
+    }
+    let gpu = gpu();
+    let failed: Outcome<((), _)> = gpu.a.protect(Buffer, |_| Err("no launch".into()));
+    assert_eq!(failed.unwrap_err().to_string(), "no launch");
+    let panics = || gpu.a.protect(Buffer, |_| -> Outcome { panic!("on purpose") });
+    assert!(std::panic::catch_unwind(panics).is_err());
+    Graph::capture(&gpu.a, || {
+        let refused = gpu.a.protect(Buffer, |_| -> Result<(), Error> { unreachable!() });
+        assert_fails(refused, ErrorKind::Capturing, "end the capture");
+        Ok(())
+    })?;
+    let (sender, calls) = mpsc::channel();
+    gpu.a.protect(sender, |_| Ok::<(), Error>(()))?;
+    assert_eq!(calls.recv_timeout(LONG), Err::<(), _>(mpsc::RecvTimeoutError::Disconnected));
+    assert_eq!(*DROPS.lock().unwrap(), 0);
+    Ok(())
+}

@@ -129,3 +129,14 @@ fn running_out_of_events_is_an_error() -> Outcome {
     assert_fails(Event::new(&ctx), ErrorKind::OutOfMemory, "reuse events");
     Ok(())
 }
+
+#[test]
+fn a_protected_value_is_leaked_if_its_marker_cannot_be_made() -> Outcome {
+    let sim = sim();
+    let (stream, kept) = (Stream::new(&Context::primary(0)?)?, Arc::new(()));
+    let outcome =
+        stream.protect(kept.clone(), |_| Ok::<_, Error>(sim.set("cuEventRecord", UNKNOWN)));
+    assert_eq!(outcome.err().and_then(|error| error.code()), Some(ErrorCode::Driver(UNKNOWN)));
+    assert_eq!(Arc::strong_count(&kept), 2);
+    Ok(())
+}

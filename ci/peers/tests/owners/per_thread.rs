@@ -88,6 +88,8 @@ fn calls_that_queue_on_one_thread_ignore_the_others() -> Outcome {
         // SAFETY: every context has this stream.
         let raw =
             unsafe { cuda_event::BorrowedStream::from_raw(&gpu.ctx, sys::CU_STREAM_PER_THREAD) };
+        let ((), protected) = gpu.shared.protect((), |()| Ok::<(), cuda_event::Error>(()))?;
+        assert!(protected.wait_timeout(LONG / 2)?);
         let exact: [&dyn Completion; 3] =
             [&event, &raw.mark()?, &gpu.ctx.per_thread_stream().mark()?];
         assert!(cuda_event::Wait::new().timeout(LONG / 2).all(exact)?);
