@@ -160,8 +160,9 @@ impl Event {
 
     /// Returns whether the work before the latest record has finished. Does not wait.
     ///
-    /// Like the driver's call, this invalidates a global-mode capture on another thread.
-    /// [`Completion::is_complete`](crate::Completion::is_complete) does not.
+    /// This is [`is_complete_direct`](Self::is_complete_direct), but through a pointer such as an
+    /// `Arc`, an imported [`Completion`] makes the same words call
+    /// [`is_complete_capture_safe`](Self::is_complete_capture_safe). Where it matters, name one.
     ///
     /// # Errors
     ///
@@ -169,8 +170,21 @@ impl Event {
     #[inline]
     #[doc(alias = "cuEventQuery", alias = "cudaEventQuery", alias = "queryIfComplete")]
     pub fn is_complete(&self) -> Result<bool, Error> {
+        self.is_complete_direct()
+    }
+
+    /// [`is_complete`](Self::is_complete) as the driver's one call, which invalidates a global-mode
+    /// capture on another thread.
+    #[inline]
+    pub fn is_complete_direct(&self) -> Result<bool, Error> {
         refuse_captured(&self.captured, "cuEventQuery")?;
         self.as_borrowed().is_complete()
+    }
+
+    /// [`is_complete`](Self::is_complete), leaving other threads' captures alone, for two more calls.
+    pub fn is_complete_capture_safe(&self) -> Result<bool, Error> {
+        let _relaxed = Relaxed::enter()?;
+        self.is_complete_direct()
     }
 
     /// Blocks in the driver until the work before the latest record has finished.
@@ -264,8 +278,7 @@ impl Drop for Event {
 
 impl Source for Event {
     fn query(&self) -> Result<bool> {
-        let _relaxed = Relaxed::enter()?;
-        self.is_complete()
+        self.is_complete_capture_safe()
     }
 
     fn can_be_recorded_again(&self) -> bool {

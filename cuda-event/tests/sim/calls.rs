@@ -135,3 +135,17 @@ fn refusing_another_current_context_does_not_start_the_primary_one() -> Outcome 
     // SAFETY: nothing was made from the context.
     Ok(unsafe { support::cuda!(cuCtxDestroy(raw)) }?)
 }
+
+#[test]
+fn only_the_direct_query_harms_a_capture_whatever_the_pointer() -> Outcome {
+    let _sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let event = std::sync::Arc::new(Event::new(stream.context())?);
+    let capture_beside = |query: &(dyn Fn() -> Result<bool, Error> + Sync)| {
+        let ask = || std::thread::scope(|scope| scope.spawn(query).join().unwrap());
+        support::Graph::capture(&stream, || ask().map(drop)).map(drop)
+    };
+    capture_beside(&|| event.is_complete_capture_safe())?;
+    assert_fails(capture_beside(&|| event.is_complete_direct()), ErrorKind::Capturing, "capture");
+    Ok(())
+}
