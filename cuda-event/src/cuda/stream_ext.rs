@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::sys::{CUevent, CUevent_wait_flags};
 use crate::wait::{Completion, WaitPolicy};
 use std::mem::ManuallyDrop;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -196,18 +197,15 @@ pub trait HasEvent {
 }
 
 macro_rules! has_event {
-    ($([$($generics:tt)*] $type:ty: |$this:ident| $raw:expr, $is_marker:expr;)*) => {$(
-        impl<$($generics)*> HasEvent for $type {
+    ($($type:ty: is_marker = $is_marker:literal;)*) => {$(
+        impl HasEvent for $type {
             #[inline]
             fn raw_event(&self) -> CUevent {
-                let $this = self;
-                $raw
+                self.as_raw()
             }
 
             #[inline]
             fn is_marker(&self) -> bool {
-                #[allow(unused_variables)]
-                let $this = self;
                 $is_marker
             }
         }
@@ -215,10 +213,26 @@ macro_rules! has_event {
 }
 
 has_event! {
-    [] Event: |event| event.as_raw(), false;
-    [] BorrowedEvent<'_>: |event| event.as_raw(), false;
-    [] Marker: |marker| marker.as_raw(), true;
-    [] TimedMarker: |timed| timed.as_raw(), true;
-    [T: HasEvent + ?Sized] &T: |inner| T::raw_event(inner), T::is_marker(inner);
-    [T: HasEvent + ?Sized] Arc<T>: |inner| T::raw_event(inner), T::is_marker(inner);
+    Event: is_marker = false;
+    BorrowedEvent<'_>: is_marker = false;
+    Marker: is_marker = true;
+    TimedMarker: is_marker = true;
 }
+
+macro_rules! through_pointer {
+    ($($pointer:ty),*) => {$(
+        impl<T: HasEvent + ?Sized> HasEvent for $pointer {
+            #[inline]
+            fn raw_event(&self) -> CUevent {
+                T::raw_event(self)
+            }
+
+            #[inline]
+            fn is_marker(&self) -> bool {
+                T::is_marker(self)
+            }
+        }
+    )*};
+}
+
+through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);

@@ -8,6 +8,7 @@ use super::source::{Sealed, Source};
 use super::{reactor_thread, threads};
 use crate::error::{Error, ErrorKind, Result};
 use std::mem::ManuallyDrop;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -128,7 +129,7 @@ macro_rules! through_pointer {
     )*};
 }
 
-through_pointer!(&T, Box<T>, Arc<T>);
+through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);
 
 /// Makes a completion of a source whose clones stand for the same work.
 macro_rules! completes_as_source {

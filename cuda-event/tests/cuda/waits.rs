@@ -98,3 +98,19 @@ fn a_crowd_of_threads_each_sees_its_own_work_end() -> Outcome {
     });
     Ok(())
 }
+
+#[test]
+fn every_trait_works_through_the_same_pointers() -> Outcome {
+    fn check(stream: impl AsStream, work: impl Completion + Dependency) -> Outcome {
+        stream.wait_event(&work)?;
+        assert!(work.wait_timeout(LONG)? && stream.time(|| ())?.1.wait_timeout(LONG)?);
+        Ok(())
+    }
+    let gpu = gpu();
+    let (mut stream, mut marker) = (gpu.a.as_stream(), gpu.b.mark()?);
+    check(&gpu.a, &marker)?;
+    check(&mut stream, &mut marker)?;
+    check(Box::new(stream), Box::new(marker.clone()))?;
+    check(std::rc::Rc::new(stream), std::rc::Rc::new(marker.clone()))?;
+    check(std::sync::Arc::new(stream), std::sync::Arc::new(marker))
+}
