@@ -81,9 +81,9 @@ const SCENARIOS: [Scenario; 7] = [
 fn each_driver_call_fails_in_turn_without_a_panic_hang_leak_or_double_destroy() {
     let sim = sim();
     for (index, scenario) in SCENARIOS.into_iter().enumerate() {
-        let mut errors = 0;
+        let (mut errors, mut reached_the_last_call) = (0, false);
         // Polling makes a varying number of calls, so this stops at the first run that is too short.
-        for before in 0..600 {
+        for before in 0..5000 {
             (sim.fail)(before, UNKNOWN);
             let outcome = Context::primary(0).and_then(|ctx| scenario(&ctx, &Stream::new(&ctx)?));
             let unreached = (sim.fail)(0, 0);
@@ -98,9 +98,11 @@ fn each_driver_call_fails_in_turn_without_a_panic_hang_leak_or_double_destroy() 
             }
             if unreached {
                 assert!(outcome.is_ok(), "scenario {index}");
+                reached_the_last_call = true;
                 break;
             }
         }
+        assert!(reached_the_last_call, "scenario {index} makes more calls than were tried");
         assert!(errors > 10, "scenario {index} met only {errors} errors");
     }
 }
