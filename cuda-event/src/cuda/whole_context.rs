@@ -12,7 +12,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
+    /// [`DriverTooOld`](crate::ErrorKind::DriverTooOld) before CUDA 12.5.
     #[doc(alias = "cuCtxRecordEvent")]
     pub fn record_event(&self, event: &Event) -> Result<(), Error> {
         // SAFETY: both handles are borrowed from their keepers.
@@ -25,7 +25,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`DriverTooOld`](ErrorKind::DriverTooOld) before CUDA 12.5.
+    /// [`DriverTooOld`](crate::ErrorKind::DriverTooOld) before CUDA 12.5.
     #[doc(alias = "cuCtxWaitEvent")]
     pub fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
         // SAFETY: both handles are borrowed from their keepers.
