@@ -10,7 +10,7 @@ use super::stream::AsStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::sys::{CUevent, CUresult};
-use crate::wait::{Completion, Sealed, Source, awaitable};
+use crate::wait::{Completion, Sealed, Source, StepHistory, awaitable};
 use shared::{EventOwnership, SharedEvent, refuse_captured};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -24,7 +24,7 @@ mod shared;
 /// complete, and waiting for it does nothing. Dropping a pending event returns at once.
 ///
 /// It is also a [`Completion`](crate::Completion), whose waits observe the latest record at each
-/// poll. To wait for one particular point, a [`Marker`](crate::Marker) is cheaper and prompter.
+/// poll, and learn how long its waits take. For one particular point, use a [`Marker`](crate::Marker).
 ///
 /// ```
 /// use cuda_event::{Context, Event, Stream};
@@ -46,7 +46,7 @@ pub struct Event {
     flags: Option<EventFlags>,
     ownership: EventOwnership,
     captured: AtomicBool,
-    /// Made by the first future or callback, so that other events need no allocation.
+    /// Made by the first wait, future or callback, so that other events need no allocation.
     shared: OnceLock<Arc<SharedEvent>>,
     context: Context,
 }
@@ -245,6 +245,11 @@ impl Event {
         }
     }
 
+    fn share(&self) -> Arc<SharedEvent> {
+        let (ownership, captured) = (self.ownership.clone(), self.captured.load(Ordering::Relaxed));
+        Arc::new(SharedEvent::new(self.raw, ownership, captured, self.context.clone()))
+    }
+
     /// Notes the outcome of a record that was made some other way.
     pub(super) fn recorded(&self, outcome: Result<()>) -> Result<()> {
         outcome
@@ -281,6 +286,10 @@ impl Source for Event {
         self.is_complete_capture_safe()
     }
 
+    fn own_history(&self) -> Option<&StepHistory> {
+        self.shared.get_or_init(|| self.share()).own_history()
+    }
+
     fn can_be_recorded_again(&self) -> bool {
         true
     }
@@ -292,17 +301,12 @@ impl Sealed for Event {
     }
 
     fn shared_source(&self) -> Arc<dyn Source> {
-        let shared = || {
-            let captured = self.captured.load(Ordering::Relaxed);
-            Arc::new(SharedEvent::new(
-                self.raw,
-                self.ownership.clone(),
-                captured,
-                self.context.clone(),
-            ))
-        };
-        // After a fork, the cell may be stuck half filled; this one can only report the fork.
-        if fork::in_child() { shared() } else { self.shared.get_or_init(shared).clone() }
+        // After a fork, the cell may be stuck half filled. A new share can only report the fork.
+        if fork::in_child() {
+            self.share()
+        } else {
+            self.shared.get_or_init(|| self.share()).clone()
+        }
     }
 }
 

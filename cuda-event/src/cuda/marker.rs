@@ -9,7 +9,7 @@ use super::pool::{PooledEvent, StreamState};
 use super::stream::BorrowedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::CUevent;
-use crate::wait::{Completion, Position, Sealed, Source, StreamHistory};
+use crate::wait::{Completion, Key, Position, Sealed, Source, StreamHistory};
 use crate::wait::{awaitable, completes_as_source};
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -73,7 +73,11 @@ fn state_of(event: &PooledEvent) -> &StreamState {
 
 impl Marker {
     #[inline]
-    pub(super) fn record(stream: BorrowedStream<'_>, timed: bool) -> Result<Self> {
+    pub(super) fn record(
+        stream: BorrowedStream<'_>,
+        timed: bool,
+        key: Option<Key>,
+    ) -> Result<Self> {
         let _entered = stream.enter()?;
         let stream = covering_all_threads(stream)?;
         stream.refuse_capture("mark")?;
@@ -81,7 +85,7 @@ impl Marker {
         let mut event = cached.map_or_else(|| idle_event(stream, timed), Ok)?;
         // SAFETY: the event is ours, and the stream is borrowed from its keeper.
         let record = || unsafe { driver!(cuEventRecord(event.raw.0, stream.as_raw())) };
-        match state_of(&event).history.enter(record) {
+        match state_of(&event).history.enter(key, record) {
             (Ok(()), position) => (*event.complete.get_mut(), event.position) = (false, position),
             (Err(error), _) => {
                 PooledEvent::destroy(event);
@@ -184,6 +188,13 @@ impl TimedMarker {
         }
         let _relaxed = Relaxed::enter()?;
         self.0.event().elapsed_ms_since(start.0.event())
+    }
+}
+
+impl BorrowedStream<'_> {
+    #[allow(dead_code)]
+    pub(crate) fn mark_timed_keyed(self, key: Key) -> Result<TimedMarker> {
+        Marker::record(self, true, Some(key)).map(TimedMarker)
     }
 }
 

@@ -9,7 +9,8 @@ use super::marker::{Marker, TimedMarker};
 use super::stream::{AsStream, BorrowedStream};
 use crate::error::{Error, Result};
 use crate::sys::{CUevent, CUevent_wait_flags};
-use crate::wait::{Completion, WaitPolicy};
+use crate::wait::{Completion, Key, WaitPolicy};
+use std::hash::Hash;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -28,13 +29,34 @@ pub trait StreamExt: AsStream {
     /// [`Capturing`](crate::ErrorKind::Capturing) if the stream is, and the capture is unharmed.
     #[inline]
     fn mark(&self) -> Result<Marker, Error> {
-        Marker::record(self.as_stream(), false)
+        Marker::record(self.as_stream(), false, None)
+    }
+
+    /// [`mark`](Self::mark), saying what kind of step the work is, such as its batch size.
+    ///
+    /// Steps with one key should take about as long. Each key has its own history, so a wait knows
+    /// when this step is due even if the lengths change from one to the next. A stream remembers
+    /// at least the 1,024 keys used last, and waits for any other as if it had no key.
+    ///
+    /// ```
+    /// use cuda_event::{Completion, Context, Stream, StreamExt};
+    ///
+    /// let stream = Stream::new(&Context::primary(0)?)?;
+    /// for batch_size in [1, 8, 2] {
+    ///     // Launch the step here.
+    ///     stream.mark_keyed(("decode", batch_size))?.wait()?;
+    /// }
+    /// # Ok::<(), cuda_event::Error>(())
+    /// ```
+    #[inline]
+    fn mark_keyed(&self, key: impl Hash) -> Result<Marker, Error> {
+        Marker::record(self.as_stream(), false, Some(Key::of(&key)))
     }
 
     /// [`mark`](Self::mark), with a timestamp.
     #[inline]
     fn mark_timed(&self) -> Result<TimedMarker, Error> {
-        Marker::record(self.as_stream(), true).map(TimedMarker)
+        Marker::record(self.as_stream(), true, None).map(TimedMarker)
     }
 
     /// Queues work that uses `value`, such as a pinned buffer, and holds it until the device can no
@@ -63,7 +85,17 @@ pub trait StreamExt: AsStream {
         value: V,
         queue_work: impl FnOnce(&mut V) -> Result<T, E>,
     ) -> Result<(T, Marker), E> {
-        protect(self.as_stream(), value, queue_work)
+        protect(self.as_stream(), None, value, queue_work)
+    }
+
+    /// [`protect`](Self::protect), with a key as for [`mark_keyed`](Self::mark_keyed).
+    fn protect_keyed<V: Send + 'static, T, E: From<Error>>(
+        &self,
+        key: impl Hash,
+        value: V,
+        queue_work: impl FnOnce(&mut V) -> Result<T, E>,
+    ) -> Result<(T, Marker), E> {
+        protect(self.as_stream(), Some(Key::of(&key)), value, queue_work)
     }
 
     /// Makes later work in this stream wait for an event or a marker, on the device.
@@ -158,13 +190,14 @@ impl<S: AsStream + ?Sized> StreamExt for S {}
 
 fn protect<V: Send + 'static, T, E: From<Error>>(
     stream: BorrowedStream<'_>,
+    key: Option<Key>,
     value: V,
     queue_work: impl FnOnce(&mut V) -> Result<T, E>,
 ) -> Result<(T, Marker), E> {
     let (stream, mut value) = (stream.exact(), ManuallyDrop::new(Box::new(value)));
     stream.enter().and_then(|_entered| stream.refuse_capture("protect"))?;
     let output = queue_work(&mut value)?;
-    let marker = Marker::record(stream, false)?;
+    let marker = Marker::record(stream, false, key)?;
     marker.keep_alive(ManuallyDrop::into_inner(value))?;
     Ok((output, marker))
 }

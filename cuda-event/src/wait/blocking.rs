@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 #[cfg(all(test, not(loom)))]
-mod tests;
+mod pacing_tests;
 
 /// With more threads than this waiting, their polls would fill the cores and starve the driver's
 /// other calls. They all park, and the reactor polls for them.

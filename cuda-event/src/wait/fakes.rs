@@ -3,6 +3,7 @@
 use super::clock::Clock;
 use super::history::{Position, StreamHistory};
 use super::source::{Sealed, Source};
+use super::steps::{Key, StepHistory};
 use crate::error::Result;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -64,14 +65,24 @@ impl Clock for FakeClock {
 pub struct FakeWork {
     clock: FakeClock,
     position: Option<(Arc<StreamHistory>, Position)>,
+    own_history: Option<Arc<StepHistory>>,
     pub end: Instant,
 }
 
 impl FakeWork {
     pub fn queue(clock: &FakeClock, stream: &Arc<StreamHistory>, end: Instant) -> Self {
-        let ((), mut position) = stream.enter(|| ());
+        Self::keyed(clock, stream, None, end)
+    }
+
+    pub fn keyed(
+        clock: &FakeClock,
+        stream: &Arc<StreamHistory>,
+        key: Option<u64>,
+        end: Instant,
+    ) -> Self {
+        let ((), mut position) = stream.enter(key.map(|key| Key::of(&key)), || ());
         position.queued = position.queued.map(|_| clock.now());
-        Self { clock: clock.clone(), position: Some((stream.clone(), position)), end }
+        Self { position: Some((stream.clone(), position)), ..Self::single(clock, end) }
     }
 
     pub fn at(mut self, position: Position) -> Self {
@@ -81,7 +92,11 @@ impl FakeWork {
 
     /// Work that is in no stream, as an OpenCL event is.
     pub fn single(clock: &FakeClock, end: Instant) -> Self {
-        Self { clock: clock.clone(), position: None, end }
+        Self { clock: clock.clone(), position: None, own_history: None, end }
+    }
+
+    pub fn reusing(self, history: &Arc<StepHistory>) -> Self {
+        Self { own_history: Some(history.clone()), ..self }
     }
 }
 
@@ -94,6 +109,10 @@ impl Source for FakeWork {
 
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
         self.position.as_ref().map(|(stream, position)| (&**stream, position))
+    }
+
+    fn own_history(&self) -> Option<&StepHistory> {
+        self.own_history.as_deref()
     }
 }
 

@@ -1,12 +1,14 @@
-//! What waiting knows about one stream: the order of its markers, and how long they take.
+//! What waiting knows about one stream: the order of its markers, its policy and its steps.
+//!
+//! *Tickets* give the order without a lock. A marker takes the next ticket before it is recorded,
+//! and afterwards notes how many have been taken. A marker whose ticket is at or past that number
+//! began after the first one's record had returned, so it is certainly later in the stream.
 
-use super::forecast::{Bounds, Forecast, SAMPLES};
 use super::policy::WaitPolicy;
-use crate::lock::unpoisoned;
+use super::steps::{Key, StepHistory};
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const CLOCKED_AFTER_A_WAIT: u64 = 128;
 
@@ -18,43 +20,37 @@ pub struct StreamHistory {
     policy: AtomicU8,
     /// Markers read the clock only up to this ticket, so a stream that nobody waits for never does.
     clocked_until: AtomicU64,
-    history: Mutex<Steps>,
+    /// The steps between markers that threads and tasks wait for.
+    pub(super) awaited: StepHistory,
+    /// Kept apart, since a callback's marker often splits a step in two.
+    pub(super) called_back: StepHistory,
 }
 
-/// Where a marker stands in its lane.
+/// Where a marker stands in its stream.
 #[derive(Clone, Debug, Default)]
 pub struct Position {
-    /// The tickets handed out while it was recorded, its own first. A marker whose own ticket is
-    /// past this range was certainly recorded later.
+    /// From its own ticket to the first that is certainly later.
     pub(super) tickets: Range<u64>,
     pub(super) queued: Option<Instant>,
-}
-
-#[derive(Debug, Default)]
-struct Steps {
-    lengths: [Bounds<Duration>; SAMPLES],
-    learned: usize,
-    /// The ticket and end of the latest marker that was seen to finish.
-    last: Option<(u64, Bounds<Instant>)>,
-}
-
-impl Steps {
-    /// Work starts when it is queued, or when the work ahead of it ends.
-    fn start(&self, queued: Instant) -> Bounds<Instant> {
-        let ahead = self.last.map_or(Bounds { low: queued, high: queued }, |(_, end)| end);
-        Bounds { low: ahead.low.max(queued), high: ahead.high.max(queued) }
-    }
+    pub(super) key: Option<Key>,
 }
 
 impl StreamHistory {
     /// Runs `record` and notes its order. No lock is held, since a record can block.
     #[inline]
-    pub(crate) fn enter<T>(&self, record: impl FnOnce() -> T) -> (T, Position) {
-        let first = self.tickets.fetch_add(1, Ordering::SeqCst);
+    pub(crate) fn enter<T>(&self, key: Option<Key>, record: impl FnOnce() -> T) -> (T, Position) {
+        let own = self.tickets.fetch_add(1, Ordering::SeqCst);
         let output = record();
-        let tickets = first..self.tickets.load(Ordering::SeqCst);
-        let queued = (first < self.clocked_until.load(Ordering::Relaxed)).then(Instant::now);
-        (output, Position { tickets, queued })
+        let tickets = own..self.tickets.load(Ordering::SeqCst);
+        let clocked = key.is_some() || own < self.clocked_until.load(Ordering::Relaxed);
+        (output, Position { tickets, queued: clocked.then(Instant::now), key })
+    }
+
+    /// Notes that someone waits for `position`, and returns whether a later marker exists.
+    pub(super) fn begin_wait(&self, position: &Position) -> bool {
+        let next = self.tickets.load(Ordering::Relaxed);
+        self.clocked_until.store(next + CLOCKED_AFTER_A_WAIT, Ordering::Relaxed);
+        next > position.tickets.end
     }
 
     pub(crate) fn policy(&self) -> WaitPolicy {
@@ -64,28 +60,5 @@ impl StreamHistory {
 
     pub(crate) fn set_policy(&self, policy: WaitPolicy) {
         self.policy.store(policy as u8, Ordering::Relaxed);
-    }
-
-    /// Says when work queued at `queued` started, and how long it may take.
-    pub(super) fn forecast(&self, queued: Instant) -> (Bounds<Instant>, Forecast) {
-        let next = self.tickets.load(Ordering::Relaxed);
-        self.clocked_until.store(next + CLOCKED_AFTER_A_WAIT, Ordering::Relaxed);
-        let history = unpoisoned(self.history.lock());
-        let (start, mut lengths, learned) =
-            (history.start(queued), history.lengths, history.learned);
-        drop(history);
-        (start, Forecast::from_samples(&mut lengths[..learned.min(SAMPLES)]))
-    }
-
-    pub(super) fn learn(&self, position: &Position, queued: Instant, end: Bounds<Instant>) {
-        let mut history = unpoisoned(self.history.lock());
-        if history.last.is_some_and(|(ticket, _)| ticket >= position.tickets.start) {
-            return;
-        }
-        let start = history.start(queued);
-        let oldest = history.learned % SAMPLES;
-        history.lengths[oldest] = Bounds { low: end.low - start.high, high: end.high - start.low };
-        history.learned += 1;
-        history.last = Some((position.tickets.start, end));
     }
 }

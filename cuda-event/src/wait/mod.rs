@@ -21,6 +21,7 @@ mod race;
 mod reactor;
 mod reactor_thread;
 mod source;
+mod steps;
 pub(crate) mod threads;
 
 pub(crate) use callbacks::{drop_later, drop_off_reactor};
@@ -31,6 +32,7 @@ pub(crate) use history::{Position, StreamHistory};
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
 pub use policy::WaitPolicy;
 pub(crate) use source::{Sealed, Source};
+pub(crate) use steps::{Key, StepHistory};
 
 /// The reactor's locks, or loom's in unit tests built with `--cfg loom`.
 mod sync {

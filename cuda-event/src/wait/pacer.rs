@@ -1,38 +1,51 @@
-//! Decides when to poll next: sleep while the work cannot be done, spin when it is due.
+//! The one place that decides when to poll next.
+//!
+//! What a caller loses by waiting is the time that the GPU idles before its next launch. So the
+//! pacer spins where a step is likely to end, and naps before that. The naps are short, because a
+//! core that has slept for 250 µs makes its next launch ten times slower. It sleeps deeply only
+//! where that costs the GPU little: the step is long, or more work is queued behind it.
 
 use super::clock::Clock;
-use super::forecast::{Bounds, Forecast};
 use super::policy::WaitPolicy;
 use super::source::Source;
+use super::steps::{Outlook, Step, StepHistory};
 use crate::error::Result;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 const fn micros(count: u64) -> Duration {
     Duration::from_micros(count)
 }
 
-/// Work with no forecast often ends sooner than a sleep could.
+/// Work of unknown length often ends sooner than a sleep could.
 const FIRST_SPIN: Duration = micros(20);
-const SHORTEST_NAP: Duration = micros(30);
-/// The most that a wrong forecast can add to a wait.
+/// A shorter sleep saves nothing.
+const SHORTEST_NAP: Duration = micros(15);
+/// The nap while the work may end at any moment.
+const WATCHFUL_NAP: Duration = micros(35);
+/// The longest nap that keeps a core ready to launch.
+const WARM_NAP: Duration = micros(150);
+/// A task is woken before its thread would have idled for longer than this.
+const LONGEST_TASK_IDLE: Duration = micros(165);
+/// After a step this long, a slow launch costs the GPU under half a percent.
+const LONG_STEP: Duration = micros(20_000);
+/// The most that a wrong forecast can add to a wait, unless the work is expected to be very long.
 const LONGEST_SLEEP: Duration = micros(1000);
-/// The same, once recent work has ended earlier than forecast.
-const WARY_SLEEP: Duration = micros(200);
-/// Long sleeps overshoot, so they end this far ahead of the due time.
-const FAR_LEAD: Duration = micros(250);
-/// A short sleep then leads up to here, where the spin begins.
-const NEAR_LEAD: Duration = micros(80);
-/// How long the spin goes on once the work is overdue.
-const TAIL: Duration = micros(40);
-/// A vaguer forecast than this is not worth spinning through.
-const WIDEST_SPIN: Duration = micros(250);
-/// An executor that has been idle this long is slow to wake, so its task is woken further ahead.
-const DEEP_SLEEP: Duration = micros(1000);
-const DEEP_WAKE_LEAD: Duration = micros(300);
+/// Naps overshoot, so the spin begins this far ahead of a window.
+const SPIN_LEAD: Duration = micros(30);
+/// A task also has to be woken, so it is handed the work this far ahead.
+const TASK_LEAD: Duration = micros(50);
+/// Deep sleeps overshoot more, so they end, and an idle task is woken, this far ahead.
+const DEEP_LEAD: Duration = micros(300);
+/// How long the spin goes on after a window.
+const TAIL: Duration = micros(30);
+/// How long a task that polls for itself keeps its executor's thread before it yields.
+pub(super) const TASK_SLICE: Duration = micros(20);
 
-/// Who waits. A callback does not hold up the launching thread, so it is paced apart.
+/// Who waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Waiter {
+    /// A thread or a task, which is likely to launch the next step.
     Caller,
     Callback,
 }
@@ -41,92 +54,139 @@ pub(super) enum Waiter {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pacer {
     policy: WaitPolicy,
+    waiter: Waiter,
+    step: Step,
+    outlook: Outlook,
+    /// Whether the GPU has other work to do while the waiter wakes up.
+    gpu_stays_busy: bool,
     began: Instant,
-    queued: Instant,
-    start: Bounds<Instant>,
-    forecast: Forecast,
     last_pending: Instant,
+    task_woken: Instant,
 }
 
 impl Pacer {
     /// Starts pacing a source that was pending at `now`.
-    pub fn new(source: &dyn Source, policy: WaitPolicy, _: Waiter, now: Instant) -> Self {
-        let position = source.position();
-        let queued = position.and_then(|(_, position)| position.queued).unwrap_or(now);
-        let (start, forecast) = match position {
-            Some((lane, _)) => lane.forecast(queued),
-            None => (Bounds { low: now, high: now }, Forecast::default()),
+    pub fn new(source: &dyn Source, policy: WaitPolicy, waiter: Waiter, now: Instant) -> Self {
+        let (step, has_follower) = match source.position() {
+            Some((stream, position)) => {
+                let (key, ticket) = (position.key, Some(position.tickets.start));
+                let queued = position.queued.unwrap_or(now);
+                (Step { key, ticket, queued }, stream.begin_wait(position))
+            }
+            None => (Step { key: None, ticket: None, queued: now }, false),
         };
-        Self { policy, began: now, queued, start, forecast, last_pending: now }
-    }
-
-    /// Polls, and teaches the source's lane when it ends. Only the source can say that it has.
-    pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<bool> {
-        let asked = clock.now();
-        let done = source.query()?;
-        if !done {
-            self.last_pending = asked;
-        } else if let Some((lane, position)) = source.position() {
-            lane.learn(position, self.queued, Bounds { low: self.last_pending, high: clock.now() });
-        }
-        Ok(done)
+        let outlook = history(source, policy, waiter)
+            .map_or(Outlook::unknown(step.queued), |history| history.outlook(step));
+        // A later marker alone proves nothing: a timer or a profiler often adds one.
+        let gpu_stays_busy = has_follower && outlook.queues_ahead;
+        let (began, last_pending, task_woken) = (now, now, now);
+        Self { policy, waiter, step, outlook, gpu_stays_busy, began, last_pending, task_woken }
     }
 
     pub fn policy(&self) -> WaitPolicy {
         self.policy
     }
 
+    /// Polls, and learns from the step when it ends. Only the source can say that it has.
+    pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<bool> {
+        let asked = clock.now();
+        let done = source.query()?;
+        if !done {
+            self.last_pending = asked;
+        } else if let Some(history) = history(source, self.policy, self.waiter) {
+            history.learn(self.step, self.last_pending, clock.now());
+        }
+        Ok(done)
+    }
+
     /// How long to sleep before the next poll. Zero means spin.
     pub fn pause(&self, now: Instant) -> Duration {
-        let age = now - self.start.high;
-        let nap = |share: u32, shortest: Duration| {
-            let longest = (age / 1000).clamp(LONGEST_SLEEP, 10 * LONGEST_SLEEP);
-            (age / share).clamp(shortest, longest)
-        };
-        match (self.policy, self.due(now)) {
-            (WaitPolicy::Spin, _) => Duration::ZERO,
-            (WaitPolicy::Sleep, _) => sleepy_nap(age),
-            (_, Some(due)) if now + NEAR_LEAD + SHORTEST_NAP < due.low => {
-                self.approach(now, due.low)
-            }
-            (_, Some(due)) if due.high - due.low <= WIDEST_SPIN => Duration::ZERO,
-            (_, Some(due)) => ((due.high - due.low) / 8).min(nap(100, SHORTEST_NAP)),
-            (_, None) if now < self.began + FIRST_SPIN => Duration::ZERO,
-            (_, None) => nap(100, SHORTEST_NAP),
+        match self.policy {
+            WaitPolicy::Spin => Duration::ZERO,
+            WaitPolicy::Sleep => sleepy_nap(now - self.outlook.start),
+            WaitPolicy::Adaptive => self.adaptive_pause(now),
         }
     }
 
-    fn approach(&self, now: Instant, due: Instant) -> Duration {
-        let left = due - now;
-        if left <= FAR_LEAD + SHORTEST_NAP {
-            return left - NEAR_LEAD;
+    fn adaptive_pause(&self, now: Instant) -> Duration {
+        let (age, forecast) = (now - self.outlook.start, &self.outlook.forecast);
+        let to_spin = self.window(now).map(|window| window.start.duration_since(now + SPIN_LEAD));
+        if to_spin.is_some_and(|left| left < SHORTEST_NAP)
+            || !forecast.is_known() && now < self.began + FIRST_SPIN
+        {
+            return Duration::ZERO;
         }
-        let wary = self.forecast.stray.is_some_and(|stray| self.start.low + stray < due);
-        (left - FAR_LEAD).min(if wary { WARY_SLEEP } else { LONGEST_SLEEP })
+        let to_irregular = forecast.irregular_from.map(|from| from.saturating_sub(age));
+        let quiet = to_spin.into_iter().chain(to_irregular).min().unwrap_or_default();
+        let longest = if self.sleeps_deeply(age + quiet) {
+            quiet.saturating_sub(DEEP_LEAD).clamp(WARM_NAP, longest_sleep((age + quiet) / 25))
+        } else {
+            WARM_NAP
+        };
+        let watchful = (age / 200).clamp(WATCHFUL_NAP, longest_sleep(age / 1000));
+        quiet.min(longest).max(watchful).min(to_spin.unwrap_or(Duration::MAX))
     }
 
     /// The next stretch of time in which the work is likely to end.
-    fn due(&self, now: Instant) -> Option<Bounds<Instant>> {
-        let window = |spike: &Bounds<Duration>| Bounds {
-            low: self.start.low + spike.low,
-            high: self.start.high + spike.high + TAIL,
-        };
-        self.forecast.spikes().iter().map(window).find(|due| now < due.high)
+    fn window(&self, now: Instant) -> Option<Range<Instant>> {
+        let (start, windows) = (self.outlook.start, self.outlook.forecast.windows());
+        windows
+            .map(|window| start + window.from..start + window.to + TAIL)
+            .find(|due| now < due.end)
+    }
+
+    fn sleeps_deeply(&self, length: Duration) -> bool {
+        self.gpu_stays_busy || self.waiter == Waiter::Callback || length >= LONG_STEP
     }
 
     /// The next stretch of time in which a task should poll for itself, instead of being woken.
-    pub fn hand_over(&self, now: Instant) -> Option<Bounds<Instant>> {
-        let due = self.due(now).filter(|due| due.high - due.low <= WIDEST_SPIN)?;
-        let long = due.low - self.start.low >= DEEP_SLEEP;
-        let lead = if long { DEEP_WAKE_LEAD } else { NEAR_LEAD + SHORTEST_NAP };
-        let low = due.low.checked_sub(lead).unwrap_or(now);
-        (self.policy == WaitPolicy::Adaptive).then_some(Bounds { low, high: due.high })
+    pub fn hand_over(&self, now: Instant) -> Option<Range<Instant>> {
+        let due = self.window(now).filter(|_| self.task_is_urgent())?;
+        let deep = self.sleeps_deeply(due.start - self.outlook.start);
+        let lead = if deep { DEEP_LEAD } else { TASK_LEAD };
+        Some(due.start.checked_sub(lead).unwrap_or(now)..due.end)
     }
+
+    /// Whether to wake the task now for no other reason than to keep its core ready, given that
+    /// the next chance comes after `pause`.
+    pub fn keeps_task_warm(&mut self, now: Instant, pause: Duration) -> bool {
+        let Outlook { start, forecast, .. } = self.outlook;
+        let may_end = self.window(now).map(|window| window.start - start);
+        let soonest = may_end.into_iter().chain(forecast.irregular_from).min().unwrap_or_default();
+        let wake = now + pause > self.task_woken + LONGEST_TASK_IDLE
+            && self.task_is_urgent()
+            && forecast.is_known()
+            && !self.sleeps_deeply(soonest.max(now - start));
+        if wake {
+            self.task_woken = now;
+        }
+        wake
+    }
+
+    fn task_is_urgent(&self) -> bool {
+        self.policy == WaitPolicy::Adaptive && !self.gpu_stays_busy
+    }
+}
+
+/// `Sleep` sees an end too vaguely to teach anything, and has no use for a forecast.
+fn history(source: &dyn Source, policy: WaitPolicy, waiter: Waiter) -> Option<&StepHistory> {
+    match (source.position(), waiter) {
+        _ if policy == WaitPolicy::Sleep => None,
+        (Some((stream, _)), Waiter::Caller) => Some(&stream.awaited),
+        (Some((stream, _)), Waiter::Callback) => Some(&stream.called_back),
+        (None, Waiter::Caller) => source.own_history(),
+        (None, Waiter::Callback) => None,
+    }
+}
+
+/// The longest sleep grows for long work, from 1 to 10 ms.
+fn longest_sleep(wanted: Duration) -> Duration {
+    wanted.clamp(LONGEST_SLEEP, 10 * LONGEST_SLEEP)
 }
 
 /// The nap of the `Sleep` policy, for work that has taken `age` so far.
 pub(super) fn sleepy_nap(age: Duration) -> Duration {
-    (age / 8).clamp(micros(100), (age / 1000).clamp(LONGEST_SLEEP, 10 * LONGEST_SLEEP))
+    (age / 8).clamp(micros(100), longest_sleep(age / 1000))
 }
 
 /// The rest after `polls` that took `time` and found nothing, so that no crowd fills a core.

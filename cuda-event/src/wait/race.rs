@@ -2,7 +2,7 @@
 
 use super::clock::Clock;
 use super::mailbox::{Mailbox, Message, PollWindow};
-use super::pacer::{Pacer, Waiter, sleepy_nap};
+use super::pacer::{Pacer, TASK_SLICE, Waiter, sleepy_nap};
 use super::policy::WaitPolicy;
 use super::reactor::{Entry, Reactor, Recipient, Registration};
 use super::source::{Source, first_finished};
@@ -63,8 +63,15 @@ impl<'a> Race<'a> {
             return first_finished(sources)?.map_or(Poll::Pending, |index| Poll::Ready(Ok(index)));
         }
         if let Some(window) = &mut self.window {
-            if window.pacer.poll(&*sources[window.index], clock)? {
-                return Poll::Ready(Ok(window.index));
+            // An executor may answer a yield by moving the task to a core that is not ready.
+            let yield_at = clock.now() + TASK_SLICE;
+            loop {
+                if window.pacer.poll(&*sources[window.index], clock)? {
+                    return Poll::Ready(Ok(window.index));
+                }
+                if clock.now() >= yield_at {
+                    break;
+                }
             }
             if window.until.is_none_or(|until| clock.now() < until) {
                 waker.wake_by_ref();

@@ -2,6 +2,7 @@
 
 use super::history::{Position, StreamHistory};
 use super::policy::WaitPolicy;
+use super::steps::StepHistory;
 use crate::error::Result;
 use std::sync::Arc;
 
@@ -12,6 +13,11 @@ pub trait Source: Send + Sync {
 
     /// Its position in an ordered stream, if it has a fixed one.
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
+        None
+    }
+
+    /// The history of a source that has no position, but is waited for again and again.
+    fn own_history(&self) -> Option<&StepHistory> {
         None
     }
 

@@ -109,8 +109,27 @@ fn every_trait_works_through_the_same_pointers() -> Outcome {
     let gpu = gpu();
     let (mut stream, mut marker) = (gpu.a.as_stream(), gpu.b.mark()?);
     check(&gpu.a, &marker)?;
-    check(&mut stream, &mut marker)?;
+    let (stream_ref, marker_ref) = (&mut stream, &mut marker);
+    check(stream_ref, marker_ref)?;
     check(Box::new(stream), Box::new(marker.clone()))?;
     check(std::rc::Rc::new(stream), std::rc::Rc::new(marker.clone()))?;
     check(std::sync::Arc::new(stream), std::sync::Arc::new(marker))
+}
+
+#[test]
+fn a_key_that_lies_never_reports_work_as_done() -> Outcome {
+    let gpu = gpu();
+    let word = Word::new(&gpu.ctx)?;
+    for round in 1..=48 {
+        let (key, honest) = (round % 3, round % 8 != 0);
+        let length = Duration::from_millis(if honest { 1 + u64::from(key) } else { 10 });
+        let launch = |_: &mut ()| gpu.kernels.store(&gpu.a, length, &word, round);
+        let marker = match round % 2 {
+            0 => launch(&mut ()).and_then(|()| gpu.a.mark_keyed(key))?,
+            _ => gpu.a.protect_keyed(key, (), launch)?.1,
+        };
+        if round <= 24 { marker.wait() } else { block_on(marker) }?;
+        assert_eq!(word.get(), round);
+    }
+    Ok(())
 }

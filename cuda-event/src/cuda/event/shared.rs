@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::lock::unpoisoned;
 use crate::sys::CUevent;
-use crate::wait::{Source, drop_off_reactor};
+use crate::wait::{Source, StepHistory, drop_off_reactor};
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -41,6 +41,8 @@ pub(super) struct SharedEvent {
     raw: RwLock<Option<Handle<CUevent>>>,
     ownership: EventOwnership,
     pub captured: AtomicBool,
+    /// Its steps run from the start of a wait, so that recording need not read the clock.
+    history: StepHistory,
     _context: Context,
 }
 
@@ -52,7 +54,7 @@ impl SharedEvent {
         context: Context,
     ) -> Self {
         let (raw, captured) = (RwLock::new(Some(raw)), AtomicBool::new(captured));
-        Self { raw, ownership, captured, _context: context }
+        Self { raw, ownership, captured, history: StepHistory::default(), _context: context }
     }
 
     /// Waits for any poll in progress, and stops all later ones.
@@ -74,6 +76,10 @@ impl Source for SharedEvent {
         };
         // SAFETY: the handle is ours, or its peer's that we hold, while the lock is held.
         unsafe { BorrowedEvent::from_raw(raw) }.is_complete()
+    }
+
+    fn own_history(&self) -> Option<&StepHistory> {
+        Some(&self.history)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::wait::source::Source;
 use crate::wait::sync::Mutex;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub type Callback = Box<dyn FnOnce(Result<()>) + Send>;
 
@@ -70,6 +70,14 @@ pub enum Attention {
     Glance,
 }
 
+/// What follows a poll that found the work pending.
+#[derive(Default)]
+struct Plan {
+    pause: Duration,
+    wake: Option<Arc<Mailbox>>,
+    hand_over: Option<Box<PollWindow>>,
+}
+
 impl Entry {
     pub fn new(source: Arc<dyn Source>, policy: Option<WaitPolicy>, recipient: Recipient) -> Self {
         let position = source.position();
@@ -100,10 +108,14 @@ impl Entry {
             None => waiting.source.query(),
         };
         if matches!(outcome, Ok(false)) {
-            let (pause, hand_over) = self.plan(waiting, attention, clock);
+            let Plan { pause, wake, hand_over } = self.plan(waiting, attention, clock);
             // A waker may drop its future, which cancels, so wakers run without the lock.
             drop(state);
-            hand_over.into_iter().for_each(|(mailbox, message)| mailbox.post(message));
+            match (wake, hand_over) {
+                (Some(mailbox), Some(window)) => mailbox.post(Message::HandOver(window)),
+                (Some(mailbox), None) => mailbox.wake(),
+                (None, _) => {}
+            }
             return Some(pause);
         }
         let State::Waiting(Waiting { source, recipient, .. }) =
@@ -126,27 +138,36 @@ impl Entry {
         None
     }
 
-    fn plan(
-        &self,
-        waiting: &mut Waiting,
-        attention: Attention,
-        clock: &impl Clock,
-    ) -> (Duration, Option<(Arc<Mailbox>, Message)>) {
+    fn plan(&self, waiting: &mut Waiting, attention: Attention, clock: &impl Clock) -> Plan {
         if matches!(attention, Attention::Glance) {
-            return (Duration::ZERO, None);
+            return Plan::default();
         }
-        let now: Instant = clock.now();
+        let now = clock.now();
         let new = || Box::new(Pacer::new(&*waiting.source, self.policy, self.waiter, now));
         let pacer = waiting.pacer.get_or_insert_with(new);
         let pause = pacer.pause(now);
-        match (attention, &waiting.recipient, pacer.hand_over(now)) {
-            (Attention::Spaced(shortest), ..) => (pause.max(shortest), None),
-            (_, Recipient::Task { mailbox, index }, Some(due)) if due.low <= now => {
-                let window = PollWindow { index: *index, until: Some(due.high), pacer: **pacer };
-                (due.high - now, Some((mailbox.clone(), Message::HandOver(Box::new(window)))))
+        let (mailbox, index) = match (attention, &waiting.recipient) {
+            (Attention::Spaced(least), _) => {
+                return Plan { pause: pause.max(least), ..Plan::default() };
             }
-            (_, Recipient::Task { .. }, Some(due)) => (pause.min(due.low - now), None),
-            _ => (pause, None),
+            (_, Recipient::Callback { .. }) => return Plan { pause, ..Plan::default() },
+            (_, Recipient::Task { mailbox, index }) => (mailbox, *index),
+        };
+        match pacer.hand_over(now) {
+            Some(due) if due.start <= now => Plan {
+                pause: due.end - now,
+                wake: Some(mailbox.clone()),
+                hand_over: Some(Box::new(PollWindow {
+                    index,
+                    until: Some(due.end),
+                    pacer: **pacer,
+                })),
+            },
+            due => {
+                let pause = due.map_or(pause, |due| pause.min(due.start - now));
+                let wake = pacer.keeps_task_warm(now, pause).then(|| mailbox.clone());
+                Plan { pause, wake, hand_over: None }
+            }
         }
     }
 

@@ -123,6 +123,19 @@ fn work_that_is_nearly_due_is_handed_to_its_task() {
 }
 
 #[test]
+fn a_task_is_kept_warm_unless_its_step_is_long() {
+    let longest_idle = |awaited: Awaited| awaited.woken.windows(2).map(|two| two[1] - two[0]).max();
+    let mut random = fastrand::Rng::with_seed(1);
+    let steady = World::new().learned(|world| world.work(micros(5000)));
+    let irregular = World::new().learned(|world| world.work(micros(random.u64(2000..10_000))));
+    for awaited in [steady, irregular] {
+        assert!(awaited.woken.len() > 10 && longest_idle(awaited) < Some(micros(185)));
+    }
+    let long = World::new().learned(|world| world.work(micros(50_000)));
+    assert!(long.saw_it_itself && long.end - long.woken[0] < micros(500));
+}
+
+#[test]
 fn the_reactor_takes_back_work_that_outlasts_its_window() {
     let mut world = World::new();
     world.learned(|world| world.work(micros(2000)));
@@ -204,7 +217,7 @@ fn finished_markers_are_retired_without_a_sleep_and_in_bounded_rounds() {
 #[test]
 fn markers_that_were_recorded_at_the_same_time_are_both_polled() {
     let mut world = World::new();
-    let (inner, outer) = world.stream.enter(|| world.work(Duration::ZERO));
+    let (inner, outer) = world.stream.enter(None, || world.work(Duration::ZERO));
     world.pend(world.work(NEVER).at(outer), None);
     assert!(world.await_(inner, None).late < micros(10));
 }

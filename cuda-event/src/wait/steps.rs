@@ -1,0 +1,146 @@
+//! Remembers how long recent steps took. A step is the work up to a point that is waited for.
+
+use super::forecast::{Forecast, Lengths};
+use crate::lock::unpoisoned;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::num::NonZeroU64;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// At least this many of the keys used last are remembered, and at most twice as many.
+const KEYS: usize = 1024;
+/// A key with fewer samples says less than a steady stream does.
+const TRUSTED_SAMPLES: usize = 3;
+/// A step this long, queued in time, covers for a slow wake-up after the one before it.
+const COVERS_A_WAKE_UP: Duration = Duration::from_micros(300);
+/// An end is taken to be at most this long after the last poll that found the work pending, so
+/// that a late wake-up never teaches a later one.
+const LONGEST_GUESS: Duration = Duration::from_micros(75);
+
+/// The kind of a step, as its caller names it. Two kinds with one hash only share a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(NonZeroU64);
+
+impl Key {
+    pub(crate) fn of(kind: &impl Hash) -> Self {
+        Self(NonZeroU64::MIN | BuildHasherDefault::<DefaultHasher>::new().hash_one(kind))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    pub key: Option<Key>,
+    /// `None` for a reusable event, whose records are not seen.
+    pub ticket: Option<u64>,
+    /// When its end was queued if that is known, or else when the wait began.
+    pub queued: Instant,
+}
+
+/// What the history says of a pending step.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Outlook {
+    pub start: Instant,
+    pub forecast: Forecast,
+    /// Whether the caller has lately been queuing real work before it waits for earlier work.
+    pub queues_ahead: bool,
+}
+
+/// It allocates nothing until it has learned something.
+#[derive(Debug, Default)]
+pub struct StepHistory(Mutex<Option<Box<Learned>>>);
+
+#[derive(Debug)]
+struct Learned {
+    /// Of every step, whatever its key.
+    all: Lengths,
+    /// When `recent` is full it replaces `older`, so eviction needs no search.
+    recent: HashMap<Key, Lengths>,
+    older: HashMap<Key, Lengths>,
+    last_ticket: Option<u64>,
+    last_end: Instant,
+    queues_ahead: bool,
+}
+
+impl Outlook {
+    pub fn unknown(start: Instant) -> Self {
+        Self { start, forecast: Forecast::UNKNOWN, queues_ahead: false }
+    }
+}
+
+impl StepHistory {
+    pub(super) fn outlook(&self, step: Step) -> Outlook {
+        let guard = unpoisoned(self.0.lock());
+        let Some(learned) = guard.as_deref() else { return Outlook::unknown(step.queued) };
+        let (start, all, queues_ahead) = (learned.start(step), learned.all, learned.queues_ahead);
+        let find = |key: Key| learned.recent.get(&key).or_else(|| learned.older.get(&key));
+        let keyed = step.key.and_then(find).copied();
+        drop(guard);
+        let forecast = match keyed {
+            Some(keyed) if keyed.count() >= TRUSTED_SAMPLES => keyed.forecast(),
+            Some(keyed) => {
+                Some(all.forecast()).filter(Forecast::is_steady).unwrap_or_else(|| keyed.forecast())
+            }
+            None => all.forecast(),
+        };
+        Outlook { start, forecast, queues_ahead }
+    }
+
+    /// Learns from a step that was pending at `pending`, and had ended by `ended`.
+    pub(super) fn learn(&self, step: Step, pending: Instant, ended: Instant) {
+        let mut guard = unpoisoned(self.0.lock());
+        let learned = guard.get_or_insert_with(|| {
+            let (all, recent, older, last_ticket, queues_ahead) = Default::default();
+            Box::new(Learned {
+                all,
+                recent,
+                older,
+                last_ticket,
+                last_end: step.queued,
+                queues_ahead,
+            })
+        });
+        let another_waiter_was_first = match step.ticket {
+            Some(_) => learned.last_ticket >= step.ticket,
+            None => learned.last_end > step.queued,
+        };
+        if another_waiter_was_first {
+            return;
+        }
+        let end = pending + ((ended - pending) / 2).min(LONGEST_GUESS);
+        let length = end - learned.start(step);
+        learned.queues_ahead = step.queued < learned.last_end && length >= COVERS_A_WAKE_UP;
+        (learned.last_ticket, learned.last_end) = (step.ticket, end);
+        learned.all.push(length);
+        step.key.into_iter().for_each(|key| learned.lengths_of(key).push(length));
+    }
+}
+
+impl Learned {
+    /// A step starts when it is queued, or when the one ahead of it ends.
+    fn start(&self, step: Step) -> Instant {
+        step.queued.max(self.last_end)
+    }
+
+    fn lengths_of(&mut self, key: Key) -> &mut Lengths {
+        if self.recent.len() >= KEYS && !self.recent.contains_key(&key) {
+            std::mem::swap(&mut self.recent, &mut self.older);
+            let kept = self.recent.get(&key).copied();
+            self.recent.clear();
+            self.recent.extend(kept.map(|lengths| (key, lengths)));
+        }
+        self.recent.entry(key).or_insert_with(|| self.older.get(&key).copied().unwrap_or_default())
+    }
+}
+
+#[test]
+fn keys_take_bounded_memory_and_one_in_use_is_never_forgotten() {
+    let (history, queued) = (StepHistory::default(), Instant::now());
+    for ticket in 0..20 * KEYS as u64 {
+        let key = Key::of(&if ticket % 1000 == 0 { 0 } else { ticket });
+        history.learn(Step { key: Some(key), ticket: Some(ticket), queued }, queued, queued);
+    }
+    let mut learned = history.0.into_inner().unwrap().unwrap();
+    assert!(learned.recent.len() + learned.older.len() <= 2 * KEYS);
+    assert_eq!(learned.lengths_of(Key::of(&0u64)).count(), 16);
+}
