@@ -17,6 +17,7 @@ pub const DRIVER: &str = "
     cuEventCreate cuEventRecord cuEventRecordWithFlags cuEventQuery cuEventSynchronize
     cuEventDestroy_v2 cuIpcGetEventHandle cuIpcOpenEventHandle
     cuGraphCreate cuGraphDestroy cuGraphGetNodes cuGraphNodeGetType cuGraphAddEmptyNode
+    cuGraphClone cuGraphChildGraphNodeGetGraph cuGraphMemcpyNodeGetParams cuGraphMemsetNodeGetParams
     cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
     cuUserObjectCreate cuUserObjectRelease cuGraphRetainUserObject
     cuGraphAddEventRecordNode cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent
@@ -24,7 +25,7 @@ pub const DRIVER: &str = "
     cuGraphExecEventRecordNodeSetEvent cuGraphExecEventWaitNodeSetEvent
     cuMemAlloc_v2 cuMemFree_v2 cuMemAllocAsync cuMemFreeAsync cuMemGetInfo_v2
     cuMemAllocHost_v2 cuMemHostAlloc cuMemFreeHost cuMemHostGetDevicePointer_v2
-    cuMemHostRegister_v2 cuMemHostUnregister
+    cuMemHostRegister_v2 cuMemHostUnregister cuPointerGetAttribute
     cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyDtoD_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2
     cuMemsetD8Async cuMemsetD32Async

@@ -55,6 +55,10 @@ functions! {
     linkable DRIVER ["cuGraphGetNodes"] fn cuGraphGetNodes(hGraph: CUgraph, nodes: *mut CUgraphNode, numNodes: *mut usize) -> CUresult;
     linkable DRIVER ["cuGraphNodeGetType"] fn cuGraphNodeGetType(hNode: CUgraphNode, type_: *mut CUgraphNodeType) -> CUresult;
     linkable DRIVER ["cuGraphAddEmptyNode"] fn cuGraphAddEmptyNode(phGraphNode: *mut CUgraphNode, hGraph: CUgraph, dependencies: *const CUgraphNode, numDependencies: usize) -> CUresult;
+    linkable DRIVER ["cuGraphClone"] fn cuGraphClone(phGraphClone: *mut CUgraph, originalGraph: CUgraph) -> CUresult;
+    linkable DRIVER ["cuGraphChildGraphNodeGetGraph"] fn cuGraphChildGraphNodeGetGraph(hNode: CUgraphNode, phGraph: *mut CUgraph) -> CUresult;
+    linkable DRIVER ["cuGraphMemcpyNodeGetParams"] fn cuGraphMemcpyNodeGetParams(hNode: CUgraphNode, nodeParams: *mut CUDA_MEMCPY3D) -> CUresult;
+    linkable DRIVER ["cuGraphMemsetNodeGetParams"] fn cuGraphMemsetNodeGetParams(hNode: CUgraphNode, nodeParams: *mut CUDA_MEMSET_NODE_PARAMS) -> CUresult;
     linkable DRIVER ["cuGraphInstantiateWithFlags"] fn cuGraphInstantiateWithFlags(phGraphExec: *mut CUgraphExec, hGraph: CUgraph, flags: ::core::ffi::c_ulonglong) -> CUresult;
     linkable DRIVER ["cuGraphLaunch"] fn cuGraphLaunch(hGraphExec: CUgraphExec, hStream: CUstream) -> CUresult;
     linkable DRIVER ["cuGraphExecDestroy"] fn cuGraphExecDestroy(hGraphExec: CUgraphExec) -> CUresult;
@@ -80,6 +84,7 @@ functions! {
     linkable DRIVER ["cuMemHostGetDevicePointer_v2"] fn cuMemHostGetDevicePointer(pdptr: *mut CUdeviceptr, p: *mut ::core::ffi::c_void, Flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuMemHostRegister_v2"] fn cuMemHostRegister(p: *mut ::core::ffi::c_void, bytesize: usize, Flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuMemHostUnregister"] fn cuMemHostUnregister(p: *mut ::core::ffi::c_void) -> CUresult;
+    linkable DRIVER ["cuPointerGetAttribute"] fn cuPointerGetAttribute(data: *mut ::core::ffi::c_void, attribute: CUpointer_attribute, ptr: CUdeviceptr) -> CUresult;
     linkable DRIVER ["cuMemcpyHtoD_v2"] fn cuMemcpyHtoD(dstDevice: CUdeviceptr, srcHost: *const ::core::ffi::c_void, ByteCount: usize) -> CUresult;
     linkable DRIVER ["cuMemcpyDtoH_v2"] fn cuMemcpyDtoH(dstHost: *mut ::core::ffi::c_void, srcDevice: CUdeviceptr, ByteCount: usize) -> CUresult;
     linkable DRIVER ["cuMemcpyDtoD_v2"] fn cuMemcpyDtoD(dstDevice: CUdeviceptr, srcDevice: CUdeviceptr, ByteCount: usize) -> CUresult;
