@@ -6,21 +6,21 @@ use crate::fork;
 use crate::lock::unpoisoned;
 use crate::wait::Wait;
 use collector::{Collector, Ended};
+use rows::Tracks;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, Instant};
-use tracks::Tracks;
 
-mod anchor;
+mod clock;
 mod collector;
 mod profile;
+mod rows;
 mod scope;
 mod table;
 #[cfg(feature = "trace")]
 mod trace;
-mod tracks;
 
 pub use profile::{Profile, Span, Summary};
 pub use scope::{HostScope, Scope, ScopeEnd, Track};

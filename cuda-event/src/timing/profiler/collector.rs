@@ -1,9 +1,9 @@
 //! Turns scopes whose work has finished into spans and totals.
 
-use super::anchor::Anchor;
+use super::clock::Anchor;
 use super::profile::{Profile, Span, Summary};
+use super::rows::Row;
 use super::scope::Begun;
-use super::tracks::Row;
 use crate::backend::Stamp;
 use crate::error::Result;
 use crate::timing::interval;

@@ -1,8 +1,8 @@
 //! The guards that users hold.
 
-use super::anchor::Anchor;
+use super::clock::Anchor;
 use super::collector::{Ended, OnDevice};
-use super::tracks::Row;
+use super::rows::Row;
 use super::{LONGEST_NAME, Profiler, clip};
 use crate::backend::{Stamp, Target};
 use crate::error::{Error, Result};

@@ -1,6 +1,6 @@
 //! The profiler's rows, and the device clock that each one reads.
 
-use super::anchor::DeviceClock;
+use super::clock::DeviceClock;
 use crate::backend::Target;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::unpoisoned;
