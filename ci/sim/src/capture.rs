@@ -4,6 +4,7 @@ use crate::device::Work;
 use crate::entry::Out;
 use crate::*;
 use std::cell::Cell;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 const GLOBAL: u32 = 0;
@@ -87,10 +88,14 @@ impl Sim {
 entry_points! {
     fn cuThreadExchangeStreamCaptureMode(_sim, mode: &mut u32) { *mode = MODE.replace(*mode) }
     fn cuStreamIsCapturing(sim, stream: Handle, status: Out<u32>) { status.write(sim.capture_of(stream)?.0) }
-    fn cuStreamGetCaptureInfo_v2(sim, stream: Handle, status: Out<u32>, _id: usize, graph: Out<Handle>) {
+    fn cuStreamGetCaptureInfo_v2(sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle) {
         let (number, capture) = sim.capture_of(stream)?;
         status.write(number);
-        graph.write(capture);
+        // SAFETY: the driver's contract makes each pointer null or valid.
+        unsafe {
+            NonNull::new(id).inspect(|id| id.write(capture as u64));
+            NonNull::new(graph).inspect(|graph| graph.write(capture));
+        }
     }
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
@@ -110,6 +115,10 @@ entry_points! {
     fn cuGraphInstantiateWithFlags(sim, executable: Out<Handle>, graph: Handle, _flags: u64) {
         let (copy, handle) = (sim.graph(graph)?, sim.handle());
         sim.graphs.insert(*executable.write(handle), copy);
+    }
+    fn cuGraphClone(sim, clone: Out<Handle>, graph: Handle) {
+        let (copy, handle) = (sim.graph(graph)?, sim.handle());
+        sim.graphs.insert(*clone.write(handle), copy);
     }
     fn cuGraphLaunch(sim, executable: Handle, stream: Handle) {
         for node in sim.graph(executable)?.nodes {

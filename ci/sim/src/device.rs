@@ -1,5 +1,6 @@
 //! Runs queued work up to the present.
 
+use crate::clock_kernels::ClockKernel;
 use crate::ipc::SharedCounters;
 use crate::{Handle, Sim};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -9,6 +10,7 @@ use std::time::Instant;
 /// Stream time, in nanoseconds, as the H100 spends it.
 pub const LAUNCH_TIME: u64 = 1800;
 pub const TIMESTAMP_TIME: u64 = 1250;
+const CLOCK_KERNEL_TIME: u64 = 900;
 
 /// When a piece of work finished, once it has.
 pub type Point = Arc<OnceLock<u64>>;
@@ -26,6 +28,7 @@ pub enum Work {
         address: usize,
         value: u32,
     },
+    Clock(ClockKernel),
     Trap,
     WaitValue {
         address: usize,
@@ -55,48 +58,48 @@ fn word(address: usize) -> &'static AtomicU32 {
 
 impl Queued {
     /// Returns when the work ended, if it has by `now`.
-    fn run(&mut self, now: u64) -> Option<u64> {
+    fn end_by(&self, now: u64) -> Option<u64> {
         let start = self
             .after
             .iter()
             .try_fold(self.not_before, |start, point| Some(start.max(*point.get()?)))?;
-        match &self.work {
-            &Work::Run { time, address, value } => (start + time <= now).then(|| {
-                if address != 0 {
-                    word(address).store(value, Ordering::Release);
-                }
-                start + time
-            }),
-            Work::Trap => Some(start),
+        let end = match &self.work {
+            Work::Run { time, .. } => Some(start + time),
+            Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
+            Work::Trap | Work::Publish(..) => Some(start),
             &Work::WaitValue { address, value } => {
                 (word(address).load(Ordering::Acquire).wrapping_sub(value) as i32 >= 0)
                     .then_some(now)
             }
-            Work::Publish(counters, record) => {
-                counters.complete(*record);
-                Some(start)
-            }
             Work::WaitShared(counters, record) => counters.has_completed(*record).then_some(now),
+        };
+        end.filter(|end| *end <= now)
+    }
+
+    fn finish(self, end: u64) {
+        match self.work {
+            Work::Run { address: address @ 1.., value, .. } => {
+                word(address).store(value, Ordering::Release)
+            }
+            Work::Clock(kernel) => kernel.run(end),
+            Work::Publish(counters, record) => counters.complete(record),
+            _ => {}
         }
+        self.end.get_or_init(|| end);
     }
 }
 
 impl Sim {
+    /// Work ends in order of time, whatever its stream, since kernels can share memory.
     pub fn advance(&mut self) {
-        let (now, mut progress) = (now(), true);
-        while std::mem::take(&mut progress) {
-            let mut faulted = None;
-            for stream in self.streams.values_mut() {
-                while let Some(end) = stream.queue.front_mut().and_then(|front| front.run(now)) {
-                    let done = stream.queue.pop_front().unwrap();
-                    if matches!(done.work, Work::Trap) {
-                        faulted = Some(stream.context);
-                        break;
-                    }
-                    progress = done.end.set(end).is_ok();
-                }
-            }
-            faulted.into_iter().for_each(|context| self.fault(context));
+        let now = now();
+        loop {
+            let streams = self.streams.values_mut();
+            let ended =
+                streams.filter_map(|stream| Some((stream.queue.front()?.end_by(now)?, stream)));
+            let Some((end, stream)) = ended.min_by_key(|(end, _)| *end) else { break };
+            let (done, context) = (stream.queue.pop_front().unwrap(), stream.context);
+            if matches!(done.work, Work::Trap) { self.fault(context) } else { done.finish(end) }
         }
         self.streams.retain(|_, stream| !stream.destroyed || !stream.queue.is_empty());
     }

@@ -1,43 +1,78 @@
-//! The kernels that tests use.
+//! Kernels, which are known by name.
 
+use crate::clock_kernels::{ClockKernel, Variables};
 use crate::device::{LAUNCH_TIME, Work};
 use crate::entry::{Out, SLEEP};
 use crate::*;
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::{Arc, Mutex};
 
-const SPIN_KERNEL: Handle = 0x10;
-const TRAP_KERNEL: Handle = 0x20;
+/// A function's handle is its module's plus its place here.
+const KERNELS: [&CStr; 4] = [c"spin", c"fault", c"log_entry", c"read_clock"];
 /// A launch blocks while its stream has this many waiting.
 const QUEUE_DEPTH: usize = 1020;
 
-#[repr(C)]
-struct SpinArguments<'a>(&'a u64, &'a usize, &'a u32);
+pub type Module = Arc<Mutex<Variables>>;
+
+/// # Safety
+///
+/// The kernel must have a parameter of that type there.
+unsafe fn parameter<T: Copy>(parameters: *const *const c_void, index: usize) -> T {
+    // SAFETY: the caller vouches for it.
+    unsafe { *(*parameters.add(index)).cast() }
+}
+
+impl Sim {
+    fn kernel_work(&mut self, function: Handle, given: *const *const c_void) -> Result<Work> {
+        let place = function % HANDLE_STEP;
+        let variables =
+            self.modules.get(&(function - place)).cloned().ok_or_else(|| self.stale_handle())?;
+        // SAFETY: these are each kernel's parameters.
+        Ok(unsafe {
+            match KERNELS[place].to_bytes() {
+                b"spin" => Work::Run {
+                    time: parameter::<u64>(given, 0) + LAUNCH_TIME,
+                    address: parameter(given, 1),
+                    value: parameter(given, 2),
+                },
+                b"log_entry" => Work::Clock(ClockKernel::LogEntry {
+                    variables,
+                    ring: parameter(given, 0),
+                    runs_word: parameter(given, 1),
+                    tag: parameter(given, 2),
+                }),
+                b"read_clock" => Work::Clock(ClockKernel::ReadClock { word: parameter(given, 0) }),
+                _ => Work::Trap,
+            }
+        })
+    }
+}
 
 entry_points! {
-    fn cuModuleLoadData(sim, module: Out<Handle>, _image: usize) { module.write(sim.current()?) }
-    fn cuModuleUnload(sim, _module: Handle) { sim.current()? }
-    fn cuModuleGetFunction(_sim, function: Out<Handle>, _module: Handle, name: *const c_char) {
+    fn cuModuleLoadData(sim, module: Out<Handle>, _image: usize) {
+        sim.current()?;
+        let handle = *module.write(sim.handle());
+        sim.modules.insert(handle, Module::default());
+    }
+    fn cuModuleUnload(sim, module: Handle) {
+        sim.current()?;
+        sim.modules.remove(&module).ok_or_else(|| sim.stale_handle())?;
+    }
+    fn cuModuleGetFunction(_sim, function: Out<Handle>, module: Handle, name: *const c_char) {
         // SAFETY: the driver's contract makes it a C string.
-        function.write(match unsafe { CStr::from_ptr(name) }.to_bytes() {
-            b"spin" => SPIN_KERNEL,
-            b"fault" => TRAP_KERNEL,
-            _ => return Err(NOT_FOUND),
-        })
+        let name = unsafe { CStr::from_ptr(name) };
+        function.write(module + KERNELS.iter().position(|known| *known == name).ok_or(NOT_FOUND)?)
     }
     fn cuLaunchKernel(
         sim, function: Handle, _gx: u32, _gy: u32, _gz: u32, _bx: u32, _by: u32, _bz: u32,
-        _shared: u32, stream: Handle, arguments: *const SpinArguments
+        _shared: u32, stream: Handle, parameters: *const *const c_void
     ) {
         let resolved = sim.stream(stream)?;
         if sim.streams[&resolved].queue.len() >= QUEUE_DEPTH {
             return Err(SLEEP);
         }
-        if function == TRAP_KERNEL {
-            return sim.submit(stream, Work::Trap);
-        }
-        // SAFETY: these are the spin kernel's arguments.
-        let &SpinArguments(&time, &address, &value) = unsafe { &*arguments };
-        sim.submit(stream, Work::Run { time: time + LAUNCH_TIME, address, value })?;
+        let work = sim.kernel_work(function, parameters)?;
+        sim.submit(stream, work)?;
     }
     fn cuMemsetD8Async(sim, _address: usize, _value: u8, _bytes: usize, stream: Handle) {
         sim.submit(stream, Work::taking(20 * LAUNCH_TIME))?

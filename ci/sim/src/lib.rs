@@ -1,14 +1,15 @@
 //! A simulated libcuda, for tests only.
 //!
-//! It has no thread: each call first works out what the device would have done by now. Its two
-//! kernels, `spin` and `fault`, are known by name. Its behaviour is the H100's, as far as the tests
-//! that run on both can tell.
+//! It has no thread: each call first works out what the device would have done by now. Its few
+//! kernels are known by name. Its behaviour is the H100's, as far as the tests that run on both can
+//! tell.
 
 #![allow(non_snake_case)]
 
 #[macro_use]
 mod entry;
 mod capture;
+mod clock_kernels;
 mod context;
 mod device;
 mod event;
@@ -23,6 +24,7 @@ type Code = u32;
 type Result<T = ()> = std::result::Result<T, Code>;
 /// Handles are never reused, so a stale one is always noticed.
 type Handle = usize;
+const HANDLE_STEP: Handle = 0x100;
 
 const INVALID_VALUE: Code = 1;
 const NO_DEVICE: Code = 100;
@@ -51,6 +53,7 @@ struct Sim {
     captures: HashMap<Handle, capture::Capture>,
     graphs: HashMap<Handle, capture::Graph>,
     user_objects: HashMap<Handle, std::sync::Arc<capture::UserObject>>,
+    modules: HashMap<Handle, launch::Module>,
     memory: HashMap<usize, Vec<u64>>,
     /// The context that each range of registered host memory belongs to.
     registered: HashMap<usize, Handle>,
@@ -65,7 +68,7 @@ struct Sim {
 
 impl Sim {
     fn handle(&mut self) -> Handle {
-        self.last_handle += 0x100;
+        self.last_handle += HANDLE_STEP;
         0x1000 + self.last_handle
     }
 

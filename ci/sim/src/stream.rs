@@ -82,7 +82,10 @@ impl Sim {
 
     pub fn enqueue(&mut self, handle: Handle, work: Work, mut after: Vec<Point>) -> Point {
         let stream = &self.streams[&handle];
-        let linked = self.streams.values().filter(|other| stream.synchronises_with(other));
+        // As with CUDA_DEVICE_MAX_CONNECTIONS=1 at its worst: all streams share one queue.
+        let shared = self.setting("one connection").is_some();
+        let linked =
+            self.streams.values().filter(|other| shared || stream.synchronises_with(other));
         after.extend(linked.chain([stream]).filter_map(|other| other.last.clone()));
         let (stream, end) = (self.streams.get_mut(&handle).unwrap(), Point::default());
         stream.queue.push_back(Queued { work, after, not_before: now(), end: end.clone() });
