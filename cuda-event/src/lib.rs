@@ -42,6 +42,7 @@ mod lock;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 pub mod prelude;
+pub mod profiling;
 mod timing;
 mod wait;
 

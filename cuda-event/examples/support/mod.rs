@@ -217,6 +217,19 @@ impl Graph {
         }
     }
 
+    /// # Safety
+    ///
+    /// `graph` must be valid. It is destroyed here.
+    pub unsafe fn instantiate(graph: sys::CUgraph) -> Result<Self, Error> {
+        let mut executable = null_mut();
+        // SAFETY: the caller gives the graph away.
+        unsafe {
+            let made = cuda!(cuGraphInstantiate(&mut executable, graph, 0));
+            sys::cuGraphDestroy(graph);
+            made.map(|()| Self(executable))
+        }
+    }
+
     pub fn launch(&self, stream: impl AsStream) -> Result<(), Error> {
         // SAFETY: both handles are alive.
         unsafe { cuda!(cuGraphLaunch(self.0, stream.as_stream().as_raw())) }

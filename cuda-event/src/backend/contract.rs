@@ -2,6 +2,10 @@
 
 use crate::error::Result;
 use crate::wait::Completion;
+use std::any::Any;
+use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A stream or command queue that can record timestamps.
@@ -14,6 +18,11 @@ pub(crate) trait StampQueue: Queue {
     /// Records a timestamp after all the work so far, and before all later work.
     fn stamp(&self) -> Result<Self::Stamp>;
 
+    /// Narrows a handle that stands for the queues of several threads to this thread's.
+    fn exact(self) -> Self;
+
+    fn is_capturing(&self) -> Result<bool>;
+
     /// Makes later work wait for `stamp`, on the device.
     fn wait_for(&self, stamp: &Self::Stamp) -> Result<()>;
 
@@ -25,6 +34,12 @@ pub(crate) trait StampQueue: Queue {
 pub(crate) trait Timestamp: Completion {
     /// Both must have finished. It is negative if `self` came first.
     fn seconds_after(&self, other: &Self) -> Result<f64>;
+
+    /// Whether two stamps that were recorded through one handle are in one queue.
+    fn same_queue(&self, other: &Self) -> bool;
+
+    /// Asks the driver whether the device has faulted, even if this stamp finished before.
+    fn check_for_fault(&self) -> Result<()>;
 }
 
 /// The calls on a queue that are rare enough to go through `dyn`.
@@ -33,6 +48,15 @@ pub(crate) trait Queue {
     fn address(&self) -> usize;
 
     fn device(&self) -> Result<DeviceId>;
+
+    /// Whether the handle can mean a different queue on each thread.
+    fn is_per_thread(&self) -> bool {
+        false
+    }
+
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        None
+    }
 
     /// Holds later work until the result is released or dropped, or `limit` has passed.
     fn hold(&self, limit: Duration) -> Result<Box<dyn Hold>>;
@@ -55,4 +79,80 @@ pub(crate) trait Hold {
 /// Work that was prepared for one queue, and can be queued there any number of times.
 pub(crate) trait Repeatable {
     fn queue(&self) -> Result<()>;
+}
+
+/// The calls on a queue whose work can be captured into a graph and replayed.
+pub(crate) trait Graphs {
+    /// Returns `None` unless the queue is in a capture that is still valid.
+    fn capture_id(&self) -> Result<Option<u64>>;
+
+    /// Returns the device's log. Making it can wait for the device.
+    fn replay_log(&self) -> Result<Arc<dyn ReplayLog>>;
+
+    /// Queues work that appends an entry to the log each time that it runs.
+    fn queue_log_entry(&self, site: Site, is_end: bool) -> Result<()>;
+
+    /// Queues work that updates [`ReplayLog::clock`].
+    fn queue_clock_reading(&self) -> Result<()>;
+
+    fn record_edge(&self) -> Result<Arc<dyn GraphEdge>>;
+
+    fn wait_for_edge(&self, edge: &dyn GraphEdge) -> Result<()>;
+}
+
+/// A point in a capture, which other queues can wait for. The host's waits for it fail.
+pub(crate) trait GraphEdge: Debug + Send + Sync + RefUnwindSafe {
+    fn completion(&self) -> &dyn Completion;
+
+    fn as_any(&self) -> &dyn Any;
+}
+
+/// A bounded log that the device writes, and any number of readers read without a driver call.
+pub(crate) trait ReplayLog: Send + Sync + RefUnwindSafe {
+    /// Once all slots have been used, this takes one from a site that has not run for long.
+    fn new_site(&self) -> Site;
+
+    /// Returns whether the site still has its slot.
+    fn is_current(&self, site: Site) -> bool;
+
+    /// Returns how many runs have ended in the site's slot. The count wraps.
+    fn runs(&self, site: Site) -> u32;
+
+    /// Returns the number of the entry that will be written next.
+    fn end(&self) -> u64;
+
+    /// Appends the entries from `next` on, and moves `next` past them. If it meets one that has
+    /// been overwritten, it moves `next` to a later one and returns false.
+    fn read(&self, next: &mut u64, entries: &mut Vec<LogEntry>) -> bool;
+
+    /// Returns the latest reading of the entries' clock.
+    fn clock(&self) -> u64;
+}
+
+/// Names one captured scope in a [`ReplayLog`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub slot: u16,
+    /// Tells the sites that have had this slot apart.
+    pub generation: u16,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LogEntry {
+    pub site: Site,
+    pub is_end: bool,
+    /// Whether no other run in this slot was under way.
+    pub is_alone: bool,
+    /// How many runs in this slot had ended before.
+    pub run: u32,
+    /// In nanoseconds of the device's clock.
+    pub time: u64,
+}
+
+impl LogEntry {
+    /// Returns `None` unless the two are sure to be the ends of one run.
+    pub fn time_since(&self, start: &Self) -> Option<Duration> {
+        let is_one_run = self.is_alone && start.is_alone && self.run == start.run;
+        self.time.checked_sub(start.time).filter(|_| is_one_run).map(Duration::from_nanos)
+    }
 }

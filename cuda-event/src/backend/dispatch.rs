@@ -39,6 +39,20 @@ macro_rules! back_ends {
                 }
             }
 
+            #[inline]
+            pub(crate) fn exact(self) -> Self {
+                match self {
+                    $($(#[$enabled])* Self::$name(queue) => Self::$name(StampQueue::exact(queue)),)*
+                }
+            }
+
+            #[inline]
+            pub(crate) fn is_capturing(self) -> Result<bool> {
+                match self {
+                    $($(#[$enabled])* Self::$name(queue) => StampQueue::is_capturing(&queue),)*
+                }
+            }
+
             pub(crate) fn wait_for(self, stamp: &Stamp) -> Result<()> {
                 match (self, stamp) {
                     $($(#[$enabled])*
@@ -64,6 +78,20 @@ macro_rules! back_ends {
                 }
             }
 
+            pub fn same_queue(&self, other: &Self) -> bool {
+                match (self, other) {
+                    $($(#[$enabled])*
+                    (Self::$name(stamp), Self::$name(other)) => stamp.same_queue(other),)*
+                    _ => false,
+                }
+            }
+
+            pub fn check_for_fault(&self) -> Result<()> {
+                match self {
+                    $($(#[$enabled])* Self::$name(stamp) => stamp.check_for_fault(),)*
+                }
+            }
+
             /// Both must have finished. It is negative if `self` came first.
             pub fn seconds_after(&self, other: &Self) -> Result<f64> {
                 match (self, other) {
@@ -82,7 +110,7 @@ back_ends! {
     OpenCl { queue: &'a opencl::Queue, stamp: opencl::Event }
 }
 
-fn mixed_back_ends() -> Error {
+pub(crate) fn mixed_back_ends() -> Error {
     let advice = "CUDA and OpenCL cannot wait for each other on the device; wait on the host";
     Error::new(ErrorKind::WrongContext, "wait_for", advice)
 }
@@ -118,7 +146,14 @@ macro_rules! queue_targets {
 }
 
 #[cfg(feature = "opencl")]
-queue_targets!(opencl::Queue, &opencl::Queue, std::sync::Arc<opencl::Queue>);
+queue_targets!(
+    opencl::Queue,
+    &opencl::Queue,
+    &mut opencl::Queue,
+    Box<opencl::Queue>,
+    std::rc::Rc<opencl::Queue>,
+    std::sync::Arc<opencl::Queue>
+);
 
 /// A stream or command queue of our own.
 pub(crate) type OwnedTarget = Box<dyn AsTarget + Send + Sync + UnwindSafe + RefUnwindSafe>;

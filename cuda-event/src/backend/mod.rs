@@ -6,4 +6,4 @@
 pub(crate) mod contract;
 mod dispatch;
 
-pub(crate) use dispatch::{AsTarget, OwnedTarget, Stamp, Target};
+pub(crate) use dispatch::{AsTarget, OwnedTarget, Stamp, Target, mixed_back_ends};

@@ -1,12 +1,21 @@
 //! What timing needs of CUDA.
 
-use super::{BorrowedStream, Gate, Stream, StreamExt, TimedMarker};
-use crate::backend::contract::{DeviceId, Hold, Queue, Repeatable, StampQueue, Timestamp};
+use super::borrowed_event::BorrowedEvent;
+use super::capture::Relaxed;
+use super::gate::Gate;
+use super::marker::TimedMarker;
+use super::stream::{BorrowedStream, Stream};
+use super::stream_ext::StreamExt;
+use crate::backend::contract::{DeviceId, Graphs, Hold, Queue, Repeatable, StampQueue, Timestamp};
 use crate::error::{ErrorKind, Result};
+use crate::sys::CU_STREAM_PER_THREAD;
 use cache_flusher::CacheFlusher;
 use std::time::Duration;
 
 mod cache_flusher;
+mod graphs;
+mod kernels;
+mod replay_log;
 
 impl StampQueue for BorrowedStream<'_> {
     type Stamp = TimedMarker;
@@ -15,6 +24,16 @@ impl StampQueue for BorrowedStream<'_> {
     #[inline]
     fn stamp(&self) -> Result<TimedMarker> {
         self.mark_timed()
+    }
+
+    #[inline]
+    fn exact(self) -> Self {
+        BorrowedStream::exact(self)
+    }
+
+    #[inline]
+    fn is_capturing(&self) -> Result<bool> {
+        StreamExt::is_capturing(self)
     }
 
     fn wait_for(&self, stamp: &TimedMarker) -> Result<()> {
@@ -30,6 +49,16 @@ impl Timestamp for TimedMarker {
     fn seconds_after(&self, other: &Self) -> Result<f64> {
         Ok(f64::from(self.elapsed_ms_since(other)?) / 1e3)
     }
+
+    fn same_queue(&self, other: &Self) -> bool {
+        self.same_stream(other)
+    }
+
+    fn check_for_fault(&self) -> Result<()> {
+        let _relaxed = Relaxed::enter()?;
+        // SAFETY: the marker holds its event. Its own query would answer from memory.
+        unsafe { BorrowedEvent::from_raw(self.as_raw()) }.is_complete().map(drop)
+    }
 }
 
 impl Queue for BorrowedStream<'_> {
@@ -39,6 +68,14 @@ impl Queue for BorrowedStream<'_> {
 
     fn device(&self) -> Result<DeviceId> {
         Ok(DeviceId { context: self.context()?.as_raw().addr(), device: 0 })
+    }
+
+    fn is_per_thread(&self) -> bool {
+        self.as_raw() == CU_STREAM_PER_THREAD
+    }
+
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        Some(self)
     }
 
     fn hold(&self, limit: Duration) -> Result<Box<dyn Hold>> {

@@ -16,6 +16,14 @@ impl StampQueue for &Queue {
         self.timed_marker()
     }
 
+    fn exact(self) -> Self {
+        self
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     fn wait_for(&self, stamp: &Event) -> Result<()> {
         self.barrier(std::slice::from_ref(stamp)).map(drop)
     }
@@ -33,6 +41,15 @@ impl Timestamp for Event {
             }
             forwards => Ok(forwards?.as_secs_f64()),
         }
+    }
+
+    fn same_queue(&self, _other: &Self) -> bool {
+        true
+    }
+
+    /// OpenCL reports a failure only through the commands that it affects.
+    fn check_for_fault(&self) -> Result<()> {
+        Ok(())
     }
 }
 

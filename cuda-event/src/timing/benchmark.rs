@@ -112,7 +112,7 @@ impl Benchmark {
             return Err(Error::new(ErrorKind::InvalidArgument, "Benchmark::run", advice).into());
         }
         let began = Instant::now();
-        let target = timeline.as_target();
+        let target = timeline.as_target().exact();
         let mut sampler = Sampler::new(&target, self.cold_l2)?;
         let mut result = sampler.warm_up(self, &mut queue_work)?;
         if sampler.hold_limit.is_none() {

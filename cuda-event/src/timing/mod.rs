@@ -6,5 +6,7 @@ mod profiler;
 mod timer;
 
 pub use benchmark::{Benchmark, Measurement, Method, Stop};
-pub use profiler::{HostScope, Profile, Profiler, Scope, ScopeEnd, Span, Summary, Track};
+pub use profiler::{
+    HostScope, Profile, Profiler, Running, Scope, ScopeEnd, Span, Summary, Track, TrackSummary,
+};
 pub use timer::{Timeline, Timing, TimingFuture};

@@ -1,39 +1,63 @@
 //! Named scopes on many streams and threads, placed on the host's clock.
+//!
+//! `state` follows a scope from its start to its span.
 
 use super::Timeline;
 use crate::error::{Error, Result};
 use crate::fork;
-use crate::lock::unpoisoned;
 use crate::wait::Wait;
-use collector::{Collector, Ended};
-use rows::Tracks;
+use owner::Owner;
+use state::Round;
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, TryLockError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant, SystemTime};
 
+mod activity;
 mod clock;
 mod collector;
+mod device;
+mod findings;
+mod host_inbox;
+mod host_scope;
+mod label;
+mod open_scopes;
+mod owner;
 mod profile;
+mod progress;
+mod replays;
 mod rows;
+mod running;
 mod scope;
+mod shards;
+mod span;
+mod state;
+mod store;
+mod stream_marks;
+mod summary;
 mod table;
 #[cfg(feature = "trace")]
 mod trace;
+mod track;
+mod track_history;
+mod waits;
 
-pub use profile::{Profile, Span, Summary};
-pub use scope::{HostScope, Scope, ScopeEnd, Track};
+pub use host_scope::HostScope;
+pub use profile::Profile;
+pub use running::Running;
+pub use scope::{Scope, ScopeEnd};
+pub use span::Span;
+pub use summary::{Summary, TrackSummary};
+pub use track::Track;
 
-/// Scopes whose work has not been seen to finish. Each holds two events.
-const MOST_PENDING: usize = 65_536;
-const COLLECT_EVERY: usize = 512;
-const LONGEST_NAME: usize = 256;
+/// How long a caller waits for a collector that has just woken to renew the clocks.
+const RENEWAL_WAIT: Duration = Duration::from_millis(20);
 
-/// Collects named scopes from many streams and threads. Clones share one profile.
+/// Collects named scopes from many streams, graphs and threads. Clones share one profile.
 ///
-/// It is cheap enough to leave on. It collects finished scopes as it goes, never waits for the
-/// work, and keeps a bounded amount: see [`Profile::dropped`].
+/// It is cheap enough to leave on. A thread of its own collects finished scopes every 10 ms, and
+/// sleeps while there are none to come. It keeps a bounded amount: see [`Profile::dropped`].
 ///
 /// ```
 /// use cuda_event::{Context, Profiler, Stream};
@@ -55,17 +79,7 @@ const LONGEST_NAME: usize = 256;
 /// # Ok::<(), cuda_event::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Profiler(Arc<Shared>);
-
-struct Shared {
-    tracks: Mutex<Tracks>,
-    /// Scopes that have ended on the host. It is never locked across a driver call.
-    inbox: Mutex<Vec<Ended>>,
-    collector: Mutex<Collector>,
-    pending: AtomicUsize,
-    ended: AtomicUsize,
-    refused: AtomicU64,
-}
+pub struct Profiler(Arc<Owner>);
 
 impl Default for Profiler {
     fn default() -> Self {
@@ -81,14 +95,7 @@ impl Profiler {
 
     /// Creates a profiler that keeps the latest `spans`. The summary also counts older ones.
     pub fn with_capacity(spans: usize) -> Self {
-        Self(Arc::new(Shared {
-            tracks: Mutex::default(),
-            inbox: Mutex::default(),
-            collector: Mutex::new(Collector::new(spans, Instant::now())),
-            pending: AtomicUsize::new(0),
-            ended: AtomicUsize::new(0),
-            refused: AtomicU64::new(0),
-        }))
+        Self(Arc::new(Owner::new(spans)))
     }
 
     /// Gives a stream or queue a row in the profile. It may be owned, borrowed or in an `Arc`.
@@ -97,44 +104,73 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// [`LimitReached`](crate::ErrorKind::LimitReached) past 4,096 rows.
+    /// [`LimitReached`](crate::ErrorKind::LimitReached) while 4,096 other rows have a track.
     pub fn track<T: Timeline>(&self, name: &str, timeline: T) -> Result<Track<T>, Error> {
         fork::check("Profiler::track")?;
-        let row = Tracks::row(&self.0.tracks, clip(name), timeline.as_target())?;
-        Ok(Track::new(self.clone(), row, timeline))
+        Track::new(&self.0, name, timeline)
     }
 
     /// Starts a span of host time on this thread, which ends when the result is dropped.
+    #[inline]
     pub fn host_scope(&self, name: impl Into<Cow<'static, str>>) -> HostScope<'_> {
-        HostScope::new(self, name.into())
+        HostScope::new(&self.0, name)
     }
 
-    /// Moves finished scopes into the profile and frees their events. Never waits.
+    /// Switches the profiler off or on. It starts on.
     ///
-    /// This happens by itself every 512 scopes. Call it about once a second if they are rarer and
-    /// the work is queued long before it runs, to keep device times close to the host's.
+    /// While it is off, new scopes and replays give no spans, and are not counted as dropped. What
+    /// is ordered never changes: [`Scope::end`] still records, and scopes are still captured.
+    pub fn set_enabled(&self, enabled: bool) {
+        if fork::in_child() {
+            return;
+        }
+        let state = &self.0.state;
+        let mut progress = state.advance();
+        if state.enabled.swap(enabled, Ordering::Relaxed) != enabled {
+            progress.skip_replays(&state.devices());
+        }
+        drop(progress);
+        if state.has_work() {
+            self.0.wake();
+        }
+    }
+
+    /// Returns whether the profiler is on.
+    pub fn is_enabled(&self) -> bool {
+        self.0.is_enabled()
+    }
+
+    /// Moves finished scopes into the profile now. It never waits for their work.
+    ///
+    /// The profiler's thread does the same, so call this only to learn of a fault.
     ///
     /// # Errors
     ///
-    /// Returns the first fault that it meets. Such scopes are counted as dropped.
+    /// Returns the first error that collection has met since one was last returned. Such scopes
+    /// are counted as dropped.
     pub fn collect(&self) -> Result<(), Error> {
-        fork::check("Profiler::collect")?;
-        match self.0.collector.try_lock() {
-            Ok(mut collector) => self.collect_with(&mut collector),
-            Err(TryLockError::Poisoned(poisoned)) => self.collect_with(&mut poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => Ok(()),
-        }
+        self.collect_for("Profiler::collect").map(drop)
     }
 
     /// Blocks for at most `timeout` until the work of every ended scope has finished, and returns
     /// whether it has.
+    ///
+    /// The profiler does not see graphs being launched. To wait for replays, wait for the stream.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool, Error> {
         fork::check("Profiler::wait_timeout")?;
-        let mut collector = unpoisoned(self.0.collector.lock());
-        self.collect_with(&mut collector)?;
-        let ends = collector.unfinished();
-        drop(collector);
+        let mut progress = self.0.state.advance();
+        progress.findings.error.take().map_or(Ok(()), Err)?;
+        let ends: Vec<_> = progress.unfinished_ends().cloned().collect();
+        drop(progress);
         Wait::new().timeout(timeout).all(ends.iter().map(|end| end.completion()))
+    }
+
+    /// Returns the scopes that have started on the device and not ended, by track, oldest first.
+    ///
+    /// It answers at once, inside a replay too, and while other threads are blocked in the driver.
+    pub fn running(&self) -> Result<Vec<Running>, Error> {
+        fork::check("Profiler::running")?;
+        Ok(self.0.state.advance().running(Instant::now()))
     }
 
     /// Collects, and returns a copy of the profile so far. Does not wait for unfinished work.
@@ -143,47 +179,55 @@ impl Profiler {
     ///
     /// As for [`collect`](Self::collect). Calling again gives the scopes that were not affected.
     pub fn snapshot(&self) -> Result<Profile, Error> {
-        fork::check("Profiler::snapshot")?;
-        let mut collector = unpoisoned(self.0.collector.lock());
-        self.collect_with(&mut collector)?;
-        Ok(collector.profile(self.0.refused.load(Relaxed), self.0.pending.load(Relaxed)))
+        let round = self.collect_for("Profiler::snapshot")?;
+        Ok(self.profile(&round, round.store.spans.iter().cloned().collect()))
     }
 
-    fn collect_with(&self, collector: &mut Collector) -> Result<()> {
-        let arrivals = std::mem::take(&mut *unpoisoned(self.0.inbox.lock()));
-        let (settled, outcome) = collector.collect(arrivals);
-        self.0.pending.fetch_sub(settled, Relaxed);
-        outcome
+    /// Collects, and takes the profile so far, which gives each finished span once.
+    ///
+    /// The summaries and the counts of what was dropped start again too.
+    ///
+    /// # Errors
+    ///
+    /// As for [`snapshot`](Self::snapshot). Nothing is taken then.
+    pub fn drain(&self) -> Result<Profile, Error> {
+        let mut round = self.collect_for("Profiler::drain")?;
+        let spans = std::mem::take(&mut round.store.spans).into();
+        let (profile, state) = (self.profile(&round, spans), &self.0.state);
+        (round.store.totals, round.store.dropped) = Default::default();
+        state.progress().findings.tracks.start_period(state.epoch.elapsed());
+        Ok(profile)
     }
 
-    fn submit(&self, scope: Ended) {
-        if fork::in_child() {
-            return;
-        }
-        if self.0.pending.fetch_add(1, Relaxed) < MOST_PENDING {
-            unpoisoned(self.0.inbox.lock()).push(scope);
-        } else {
-            self.0.pending.fetch_sub(1, Relaxed);
-            self.count_lost();
-        }
-        if self.0.ended.fetch_add(1, Relaxed) % COLLECT_EVERY == COLLECT_EVERY - 1 {
-            // A fault belongs to other scopes, which are counted as dropped.
-            let _ = self.collect();
-        }
+    fn collect_for(&self, call: &'static str) -> Result<Round<'_>> {
+        fork::check(call)?;
+        let state = &self.0.state;
+        state.activity.wait_for_answer(RENEWAL_WAIT);
+        let round = state.collect();
+        state.progress().findings.error.take().map_or(Ok(round), Err)
     }
 
-    fn count_lost(&self) {
-        self.0.refused.fetch_add(1, Relaxed);
+    fn profile(&self, Round { store, .. }: &Round<'_>, spans: Vec<Span>) -> Profile {
+        let (epoch, summary) = (self.0.state.epoch, store.totals.sorted());
+        let (progress, now) = (self.0.state.progress(), Instant::now());
+        Profile {
+            epoch,
+            wall_clock_epoch: SystemTime::now() - epoch.elapsed(),
+            #[cfg(feature = "trace")]
+            process_name: None,
+            spans,
+            summary,
+            tracks: progress.findings.tracks.summaries(now - epoch),
+            running: progress.running(now),
+            dropped: store.dropped,
+            unsummarised: store.totals.unsummarised,
+            pending: progress.unfinished_ends().count(),
+        }
     }
 }
 
 impl fmt::Debug for Profiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Profiler").field("pending", &self.0.pending).finish_non_exhaustive()
+        self.0.fmt(f)
     }
-}
-
-/// Cuts a name to its limit, between characters.
-fn clip(name: &str) -> &str {
-    (0..=LONGEST_NAME).rev().find_map(|end| name.get(..end.min(name.len()))).unwrap_or_default()
 }

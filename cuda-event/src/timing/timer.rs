@@ -27,7 +27,7 @@ pub trait Timeline: AsTarget {
     /// # Ok::<(), cuda_event::Error>(())
     /// ```
     fn time<T>(&self, queue_work: impl FnOnce() -> T) -> Result<(T, Timing), Error> {
-        let target = self.as_target();
+        let target = self.as_target().exact();
         let start = target.stamp()?;
         let output = queue_work();
         Ok((output, Timing { start, end: target.stamp()? }))

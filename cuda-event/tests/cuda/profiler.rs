@@ -2,11 +2,30 @@
 
 use crate::*;
 
+mod graphs;
+mod per_thread;
+
 const NASTY: &str = "a\"b\\c\n\u{1b}[2J\u{202e}<b>é";
 
 fn finished(profiler: &Profiler) -> Profile {
     assert!(profiler.wait_timeout(LONG).unwrap());
     profiler.snapshot().unwrap()
+}
+
+fn named<'a>(profile: &'a Profile, name: &str) -> Vec<&'a Span> {
+    profile.spans().iter().filter(|span| span.name() == name).collect()
+}
+
+#[cfg(feature = "trace")]
+fn trace_of(profile: &Profile) -> serde_json::Value {
+    let mut bytes = Vec::new();
+    profile.write_chrome_trace(&mut bytes).unwrap();
+    serde_json::from_slice(&bytes).unwrap()
+}
+
+#[cfg(feature = "trace")]
+fn events(trace: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
+    trace["traceEvents"].as_array().unwrap().iter()
 }
 
 fn end(span: &Span) -> Duration {
@@ -84,9 +103,13 @@ fn names_and_tracks_are_bounded() -> Outcome {
         (profile.spans().len(), profile.summary().len(), profile.unsummarised()),
         (5001, 4096, 905)
     );
-    (0..10_000)
-        .try_for_each(|index| profiler.track(&(index % 4096).to_string(), &gpu.a).map(drop))?;
+    let track = |index: usize| profiler.track(&index.to_string(), &gpu.a);
+    (0..10_000).try_for_each(|index| track(index)?.scope("request")?.end()?.wait())?;
+    assert!(finished(&profiler).tracks().len() <= 8192);
+    let mut live = (0..5000).map(|index| track(index % 4096)).collect::<Result<Vec<_>, _>>()?;
     assert_fails(profiler.track("one more", &gpu.a), ErrorKind::LimitReached, "4096 tracks");
+    live.remove(4095);
+    profiler.track("one more", &gpu.a)?;
     Ok(())
 }
 
@@ -113,10 +136,8 @@ fn the_trace_has_tracks_arrows_and_no_bars_that_cross() -> Outcome {
     b.wait_for(&first.end()?)?;
     gpu.kernels.spin(&gpu.a, SHORT)?;
     drop((crossing, b.scope("second")?));
-    let mut bytes = Vec::new();
-    finished(&profiler).write_chrome_trace(&mut bytes)?;
 
-    let trace: serde_json::Value = serde_json::from_slice(&bytes)?;
+    let trace = trace_of(&finished(&profiler));
     let events = trace["traceEvents"].as_array().unwrap();
     let find = |key: &str, value: &str| {
         events.iter().find(|event| event[key] == value && event["pid"] == 1).unwrap()

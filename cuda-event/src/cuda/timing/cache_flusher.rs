@@ -2,7 +2,8 @@
 
 use crate::backend::contract::Repeatable;
 use crate::cuda::capture::Relaxed;
-use crate::cuda::{BorrowedStream, Context};
+use crate::cuda::context::Context;
+use crate::cuda::stream::BorrowedStream;
 use crate::error::Result;
 use crate::sys::{CUdevice_attribute, CUdeviceptr};
 

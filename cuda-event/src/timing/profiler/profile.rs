@@ -1,15 +1,21 @@
 //! What a profiler has collected.
 
-use std::sync::Arc;
-use std::thread::Thread;
-use std::time::{Duration, Instant};
+use super::running::Running;
+use super::span::Span;
+use super::summary::{Summary, TrackSummary};
+use std::time::{Instant, SystemTime};
 
 /// A copy of what a [`Profiler`](crate::Profiler) has collected. `Display` gives its summary table.
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub(super) epoch: Instant,
+    pub(super) wall_clock_epoch: SystemTime,
+    #[cfg(feature = "trace")]
+    pub(super) process_name: Option<String>,
     pub(super) spans: Vec<Span>,
     pub(super) summary: Vec<Summary>,
+    pub(super) tracks: Vec<TrackSummary>,
+    pub(super) running: Vec<Running>,
     pub(super) dropped: u64,
     pub(super) unsummarised: u64,
     pub(super) pending: usize,
@@ -19,6 +25,11 @@ impl Profile {
     /// Returns the moment that spans are measured from.
     pub fn epoch(&self) -> Instant {
         self.epoch
+    }
+
+    /// Returns [`epoch`](Self::epoch) on the wall clock, as that was set when this was taken.
+    pub fn wall_clock_epoch(&self) -> SystemTime {
+        self.wall_clock_epoch
     }
 
     /// Returns the spans, in the order that they were collected.
@@ -31,8 +42,19 @@ impl Profile {
         &self.summary
     }
 
+    /// Returns how busy each track has been, for those that have finished a span.
+    pub fn tracks(&self) -> &[TrackSummary] {
+        &self.tracks
+    }
+
+    /// Returns the scopes that had started on the device and not ended.
+    pub fn running(&self) -> &[Running] {
+        &self.running
+    }
+
     /// Returns how many scopes are missing from [`spans`](Self::spans): the oldest beyond the
-    /// capacity, those that ended while 65,536 were unfinished, and those that met a fault.
+    /// capacity, those that started while 65,536 were unfinished, those that met an error, and
+    /// replays that outran collection or overlapped.
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
@@ -45,110 +67,5 @@ impl Profile {
     /// Returns how many scopes had ended on the host, but not yet on the device.
     pub fn pending(&self) -> usize {
         self.pending
-    }
-}
-
-/// One finished scope.
-#[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "trace"), allow(dead_code))]
-pub struct Span {
-    pub(super) name: Arc<str>,
-    /// The row's index and name.
-    pub(super) track: Option<(usize, Arc<str>)>,
-    pub(super) start: Duration,
-    pub(super) duration: Duration,
-    pub(super) host_start: Duration,
-    pub(super) host_duration: Duration,
-    pub(super) thread: Thread,
-    pub(super) id: Option<u64>,
-    pub(super) causes: Box<[u64]>,
-}
-
-impl Span {
-    /// Returns the scope's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Returns its track's name, or `None` for a host scope.
-    pub fn track(&self) -> Option<&str> {
-        self.track.as_ref().map(|(_, name)| &**name)
-    }
-
-    /// Returns when the work started, on the host's clock since [`Profile::epoch`].
-    pub fn start(&self) -> Duration {
-        self.start
-    }
-
-    /// Returns how long the work took.
-    pub fn duration(&self) -> Duration {
-        self.duration
-    }
-
-    /// Returns when the host opened the scope, since [`Profile::epoch`].
-    pub fn host_start(&self) -> Duration {
-        self.host_start
-    }
-
-    /// Returns how long the host kept the scope open.
-    pub fn host_duration(&self) -> Duration {
-        self.host_duration
-    }
-}
-
-/// The totals of the scopes with one name. A nested scope also counts in those around it.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub(super) name: Arc<str>,
-    pub(super) on_device: bool,
-    pub(super) total: Duration,
-    count: u64,
-    min: Duration,
-    max: Duration,
-}
-
-impl Summary {
-    pub(super) fn first(name: Arc<str>, on_device: bool, time: Duration) -> Self {
-        Self { name, on_device, total: time, count: 1, min: time, max: time }
-    }
-
-    pub(super) fn add(&mut self, time: Duration) {
-        (self.count, self.total) = (self.count + 1, self.total.saturating_add(time));
-        (self.min, self.max) = (self.min.min(time), self.max.max(time));
-    }
-
-    /// Returns the scopes' name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Returns whether these are device scopes rather than host ones.
-    pub fn on_device(&self) -> bool {
-        self.on_device
-    }
-
-    /// Returns how many there were.
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
-    /// Returns their total time.
-    pub fn total(&self) -> Duration {
-        self.total
-    }
-
-    /// Returns their mean time.
-    pub fn mean(&self) -> Duration {
-        self.total.div_f64(self.count as f64)
-    }
-
-    /// Returns the shortest time.
-    pub fn min(&self) -> Duration {
-        self.min
-    }
-
-    /// Returns the longest time.
-    pub fn max(&self) -> Duration {
-        self.max
     }
 }

@@ -1,56 +1,60 @@
-//! The profiler's rows, and the device clock that each one reads.
+//! Gives each pair of a name and a stream its row, and limits how many are in use.
 
-use super::clock::DeviceClock;
-use crate::backend::Target;
+use super::label::Row;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lock::unpoisoned;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-const MOST_ROWS: usize = 4096;
+pub(super) const MOST_LIVE_ROWS: usize = 4096;
 
-#[derive(Debug)]
-pub(super) struct Row {
-    pub index: usize,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct RowKey {
     pub name: Arc<str>,
-    pub clock: Arc<DeviceClock>,
+    pub device: usize,
+    pub address: usize,
+}
+
+struct Entry {
+    row: Arc<Row>,
+    tracks: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Tracks {
-    /// By name, stream and clock.
-    rows: HashMap<(Arc<str>, usize, usize), Arc<Row>>,
-    clocks: Vec<Arc<DeviceClock>>,
+pub(super) struct Rows {
+    /// A row with no track is kept for a while, so that a track made for each request finds it.
+    entries: HashMap<RowKey, Entry>,
+    live: usize,
+    next_index: usize,
 }
 
-impl Tracks {
-    pub fn row(tracks: &Mutex<Self>, name: &str, target: Target<'_>) -> Result<Arc<Row>> {
-        let mut tracks = unpoisoned(tracks.lock());
-        let clock = tracks.clock(target)?;
-        let key = (Arc::from(name), target.queue().address(), clock);
-        if let Some(row) = tracks.rows.get(&key) {
-            return Ok(row.clone());
+impl Rows {
+    /// The row is in use until the same key is given to `release`.
+    pub fn acquire(&mut self, key: &RowKey, per_thread: bool) -> Result<Arc<Row>> {
+        if self.entries.get(key).is_none_or(|entry| entry.tracks == 0) {
+            if self.live == MOST_LIVE_ROWS {
+                let advice = format!(
+                    "a profiler has at most {MOST_LIVE_ROWS} tracks at a time; drop some first"
+                );
+                return Err(Error::new(ErrorKind::LimitReached, "Profiler::track", advice));
+            }
+            self.live += 1;
         }
-        let index = tracks.rows.len();
-        if index == MOST_ROWS {
-            let advice =
-                format!("a profiler has at most {MOST_ROWS} tracks; reuse streams and their names");
-            return Err(Error::new(ErrorKind::LimitReached, "Profiler::track", advice));
+        if self.entries.len() >= 2 * MOST_LIVE_ROWS {
+            self.entries.retain(|_, entry| entry.tracks > 0);
         }
-        let clock = tracks.clocks[clock].clone();
-        let row = Arc::new(Row { index, name: key.0.clone(), clock });
-        tracks.rows.insert(key, row.clone());
-        Ok(row)
+        let entry = self.entries.entry(key.clone()).or_insert_with(|| {
+            self.next_index += 1;
+            let (index, name) = (self.next_index, key.name.clone());
+            Entry { row: Arc::new(Row { index, name, device: key.device, per_thread }), tracks: 0 }
+        });
+        entry.tracks += 1;
+        Ok(entry.row.clone())
     }
 
-    fn clock(&mut self, target: Target<'_>) -> Result<usize> {
-        let device = target.queue().device()?;
-        for (index, clock) in self.clocks.iter().enumerate() {
-            if clock.stream.as_target().queue().device()? == device {
-                return Ok(index);
-            }
+    pub fn release(&mut self, key: &RowKey) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.tracks -= 1;
+            self.live -= usize::from(entry.tracks == 0);
         }
-        self.clocks.push(Arc::new(DeviceClock::new(target.new_queue_beside()?)?));
-        Ok(self.clocks.len() - 1)
     }
 }

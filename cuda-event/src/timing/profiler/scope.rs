@@ -1,164 +1,235 @@
-//! The guards that users hold.
+//! The guard for a stretch of a track's work.
 
-use super::clock::Anchor;
-use super::collector::{Ended, OnDevice};
-use super::rows::Row;
-use super::{LONGEST_NAME, Profiler, clip};
+use super::device::Device;
+use super::label::{Arguments, Label, Row};
+use super::owner::Owner;
+use super::replays::{CapturedScope, Sequence};
+use super::span::Ending;
+use super::stream_marks::{Mark, MarkKind};
+use super::waits::{EndPoint, Waits};
+use crate::backend::contract::{Graphs, Site};
 use crate::backend::{Stamp, Target};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
 use crate::lock::unpoisoned;
-use crate::timing::Timeline;
 use crate::timing::interval::completes_with_end;
 use crate::wait::awaitable;
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, Thread};
-use std::time::Instant;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Further waits still hold the stream, but are not drawn.
-const MOST_ARROWS: usize = 64;
+const MOST_UNFINISHED: usize = 65_536;
 
-/// A stream's or queue's row in a [`Profiler`].
-#[derive(Debug)]
-pub struct Track<T> {
-    profiler: Profiler,
-    row: Arc<Row>,
-    timeline: T,
-    /// The scopes that the next one here has been made to wait for.
-    causes: Mutex<Vec<u64>>,
+/// A named stretch of a [`Track`](crate::Track)'s work. It ends when dropped.
+#[must_use = "a scope ends when it is dropped"]
+pub struct Scope<'a> {
+    owner: &'a Owner,
+    row: &'a Arc<Row>,
+    target: Target<'a>,
+    /// `None` if the profiler was off or full.
+    recording: Option<Recording>,
 }
 
-impl<T: Timeline> Track<T> {
-    pub(super) fn new(profiler: Profiler, row: Arc<Row>, timeline: T) -> Self {
-        Self { profiler, row, timeline, causes: Mutex::default() }
-    }
+struct Recording {
+    label: Arc<Label>,
+    start: Start,
+    arguments: Arguments,
 
-    /// Returns the stream or queue.
-    pub fn timeline(&self) -> &T {
-        &self.timeline
-    }
+    causes: Box<[u64]>,
+}
 
-    /// Starts a scope, which covers the work queued here until it ends. Scopes may nest.
-    ///
-    /// A name is cut at 256 bytes.
-    pub fn scope(&self, name: impl Into<Cow<'static, str>>) -> Result<Scope<'_>, Error> {
-        fork::check("Track::scope")?;
-        let (target, mut host) = (self.timeline.as_target(), Begun::now(name.into()));
-        let anchor = self.row.clock.anchor(host.began)?;
-        let start = target.stamp()?;
-        host.causes = std::mem::take(&mut *unpoisoned(self.causes.lock()));
-        let open = Some((host, start, anchor));
-        Ok(Scope { profiler: &self.profiler, row: &self.row, target, open })
-    }
+enum Start {
+    OnStream(Stamp),
+    InGraph { site: Site, capture: u64, earlier_runs: u32 },
+}
 
-    /// Makes later work here wait for the end of a scope, on the device.
-    ///
-    /// The trace has an arrow from that scope to the next one on this track.
-    pub fn wait_for(&self, end: &ScopeEnd) -> Result<(), Error> {
-        self.timeline.as_target().wait_for(&end.end)?;
-        let mut causes = unpoisoned(self.causes.lock());
-        if causes.len() < MOST_ARROWS {
-            causes.push(end.id);
+impl<'a> Scope<'a> {
+    #[inline]
+    pub(super) fn start(
+        owner: &'a Owner,
+        row: &'a Arc<Row>,
+        waits: &Waits,
+        target: Target<'a>,
+        name: impl Into<Cow<'static, str>>,
+    ) -> Result<Self> {
+        if row.per_thread {
+            waits.repeat_on_this_thread(target)?;
         }
+        let mut scope = Self { owner, row, target, recording: None };
+        // A graph is captured once and may be replayed after the profiler is switched on.
+        if owner.is_enabled() || target.is_capturing()? {
+            scope.record(name.into(), waits)?;
+        }
+        Ok(scope)
+    }
+
+    fn record(&mut self, name: Cow<'static, str>, waits: &Waits) -> Result<()> {
+        let state = &self.owner.state;
+        if state.unfinished.load(Relaxed) >= MOST_UNFINISHED && !self.target.is_capturing()? {
+            state.refused.fetch_add(1, Relaxed);
+            return Ok(());
+        }
+        let label = Label::now(name, Some(self.row.clone()));
+        // Stamping checks for a capture anyway, so asking first would cost each scope a call.
+        let start = match self.target.stamp() {
+            Ok(stamp) => {
+                state.unfinished.fetch_add(1, Relaxed);
+                self.send(label.clone(), stamp.clone(), MarkKind::Start);
+                Start::OnStream(stamp)
+            }
+            Err(error) if error.kind() == ErrorKind::Capturing => {
+                self.start_in_graph()?.ok_or(error)?
+            }
+            Err(error) => return Err(error),
+        };
+        let (arguments, causes) = (Arguments::default(), waits.take_causes());
+        self.recording = Some(Recording { label, start, arguments, causes });
+        Ok(())
+    }
+
+    fn device(&self) -> Arc<Device> {
+        self.owner.state.devices().swap_remove(self.row.device)
+    }
+
+    /// Returns the stream's graph calls and the id of its capture, if it is being captured.
+    fn capture(&self) -> Result<Option<(&dyn Graphs, u64)>> {
+        let Some(graphs) = self.target.queue().graphs() else { return Ok(None) };
+        Ok(graphs.capture_id()?.map(|capture| (graphs, capture)))
+    }
+
+    #[cold]
+    fn start_in_graph(&self) -> Result<Option<Start>> {
+        let Some((graphs, capture)) = self.capture()? else { return Ok(None) };
+        let device = self.device();
+        let log = &device.open_graph_log(self.target, graphs)?.log;
+        let site = log.new_site();
+        graphs.queue_log_entry(site, false)?;
+        Ok(Some(Start::InGraph { site, capture, earlier_runs: log.runs(site) }))
+    }
+
+    fn send(&self, label: Arc<Label>, stamp: Stamp, kind: MarkKind) {
+        self.owner.state.marks.lock(self.row.index).push(Mark { label, stamp, kind });
+        self.owner.wake();
+    }
+
+    /// Attaches a value to the span, such as the batch size. Giving a key again replaces it.
+    ///
+    /// A scope keeps its first 8 keys. Each key and value is cut at 256 bytes. Nothing is
+    /// formatted while the profiler is off.
+    pub fn arg(&mut self, key: &'static str, value: impl Display) -> &mut Self {
+        if let Some(recording) = &mut self.recording {
+            recording.arguments.set(key, &value);
+        }
+        self
+    }
+
+    /// Ends the scope, and returns its end for other tracks or the host to wait for.
+    ///
+    /// The end is recorded even while the profiler is off.
+    ///
+    /// # Errors
+    ///
+    /// Reports a failure that dropping would only count in [`dropped`](crate::Profile::dropped).
+    /// That includes a capture that began or ended inside the scope, and a per-thread stream that
+    /// is not the one on which the scope started.
+    pub fn end(mut self) -> Result<ScopeEnd, Error> {
+        let id = self.recording.as_ref().map(|recording| recording.label.id);
+        let end = match self.recording.take().map(|recording| self.finish(recording)) {
+            None => EndPoint::Recorded(self.target.stamp()?),
+            Some(end) => match (end?, self.target.queue().graphs()) {
+                (Some(stamp), _) => EndPoint::Recorded(stamp),
+                (None, Some(graphs)) => EndPoint::Captured(graphs.record_edge()?),
+                (None, None) => return Err(capture_has_ended()),
+            },
+        };
+        Ok(ScopeEnd { id, end })
+    }
+
+    /// Returns the end's stamp, or `None` in a graph.
+    fn finish(&self, recording: Recording) -> Result<Option<Stamp>> {
+        fork::check("Scope::end")?;
+        let Recording { label, start, arguments, causes, .. } = recording;
+        let ending =
+            |label: &Label| Ending { host_duration: label.began.elapsed(), arguments, causes };
+        match start {
+            Start::OnStream(start) => match self.stamp_after(&start) {
+                Ok(end) => {
+                    let kind = MarkKind::End(ending(&label));
+                    self.send(label, end.clone(), kind);
+                    Ok(Some(end))
+                }
+                Err(error) => {
+                    self.send(label, start, MarkKind::Abandoned);
+                    Err(error)
+                }
+            },
+            Start::InGraph { site, capture, earlier_runs: counted_runs } => {
+                let (ending, sequence) =
+                    (ending(&label), Sequence { row: self.row.index, capture });
+                let scope = CapturedScope { label, ending, site, sequence, counted_runs };
+                let ended = self.end_in_graph(scope);
+                ended
+                    .map(|()| None)
+                    .inspect_err(|_| _ = self.owner.state.refused.fetch_add(1, Relaxed))
+            }
+        }
+    }
+
+    fn stamp_after(&self, start: &Stamp) -> Result<Stamp> {
+        let end = self.target.stamp()?;
+        if self.row.per_thread && !end.same_queue(start) {
+            let advice = "a scope on a per-thread stream ended on another stream than it started \
+                          on; end it on the same thread, or use a created stream";
+            return Err(Error::new(ErrorKind::InvalidArgument, "Scope::end", advice));
+        }
+        Ok(end)
+    }
+
+    #[cold]
+    fn end_in_graph(&self, scope: CapturedScope) -> Result<()> {
+        let same_capture =
+            self.capture()?.filter(|(_, capture)| *capture == scope.sequence.capture);
+        let (graphs, device) = (same_capture.ok_or_else(capture_has_ended)?.0, self.device());
+        graphs.queue_log_entry(scope.site, true)?;
+        unpoisoned(device.open_graph_log(self.target, graphs)?.newly_captured.lock()).push(scope);
+        self.owner.wake();
         Ok(())
     }
 }
 
-/// What the host knows of a scope when it starts.
-#[derive(Debug)]
-pub(super) struct Begun {
-    pub name: Cow<'static, str>,
-    pub thread: Thread,
-    pub began: Instant,
-    pub causes: Vec<u64>,
-}
-
-impl Begun {
-    fn now(mut name: Cow<'static, str>) -> Self {
-        if name.len() > LONGEST_NAME {
-            name = clip(&name).to_owned().into();
-        }
-        Self { name, thread: thread::current(), causes: Vec::new(), began: Instant::now() }
-    }
-}
-
-/// A named stretch of a [`Track`]'s work. It ends when dropped.
-#[derive(Debug)]
-#[must_use = "a scope ends when it is dropped"]
-pub struct Scope<'a> {
-    profiler: &'a Profiler,
-    row: &'a Arc<Row>,
-    target: Target<'a>,
-    open: Option<(Begun, Stamp, Option<Arc<Anchor>>)>,
-}
-
-impl Scope<'_> {
-    /// Ends the scope, and returns its end for other tracks or the host to wait for.
-    ///
-    /// # Errors
-    ///
-    /// Reports a failure that dropping would only count in [`dropped`](super::Profile::dropped).
-    pub fn end(mut self) -> Result<ScopeEnd, Error> {
-        // Unique among profilers, so that another's scope draws no arrow here.
-        static IDS: AtomicU64 = AtomicU64::new(0);
-        let (id, end) = (IDS.fetch_add(1, Ordering::Relaxed), self.last_stamp()?);
-        self.submit(Some(id), end.clone());
-        Ok(ScopeEnd { id, end })
-    }
-
-    fn last_stamp(&mut self) -> Result<Stamp> {
-        self.target.stamp().inspect_err(|_| {
-            self.open = None;
-            self.profiler.count_lost();
-        })
-    }
-
-    fn submit(&mut self, id: Option<u64>, end: Stamp) {
-        if let Some((host, start, anchor)) = self.open.take() {
-            let device = Some(OnDevice { row: self.row.clone(), start, end, anchor, id });
-            self.profiler.submit(Ended { host, ended: Instant::now(), device });
-        }
-    }
+fn capture_has_ended() -> Error {
+    let advice = "the scope started in a capture that this stream has left; end the scope first";
+    Error::new(ErrorKind::NotCapturing, "Scope::end", advice)
 }
 
 impl Drop for Scope<'_> {
+    #[inline]
     fn drop(&mut self) {
-        if self.open.is_some() {
-            let _ = self.last_stamp().map(|end| self.submit(None, end));
+        if let Some(recording) = self.recording.take() {
+            // A failure is counted as a dropped scope.
+            let _ = self.finish(recording);
         }
     }
 }
 
-/// The end of a [`Scope`], for [`Track::wait_for`]. It is also a [`Completion`](crate::Completion).
+impl fmt::Debug for Scope<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.recording.as_ref().map(|recording| &recording.label.name);
+        f.debug_struct("Scope").field("name", &name).field("track", &self.row.name).finish()
+    }
+}
+
+/// The end of a [`Scope`], for [`Track::wait_for`](crate::Track::wait_for).
+///
+/// It is also a [`Completion`](crate::Completion), unless the scope was captured: then waiting on
+/// the host is [`CapturedEvent`](ErrorKind::CapturedEvent).
 #[derive(Clone, Debug)]
 pub struct ScopeEnd {
-    id: u64,
-    end: Stamp,
+    /// `None` if the scope gives no span.
+    pub(super) id: Option<u64>,
+    pub(super) end: EndPoint,
 }
 
 completes_with_end!(ScopeEnd);
 awaitable!(ScopeEnd);
-
-/// A named stretch of one thread's time. It ends when dropped.
-#[derive(Debug)]
-#[must_use = "a scope ends when it is dropped"]
-pub struct HostScope<'a> {
-    profiler: &'a Profiler,
-    open: Option<Begun>,
-}
-
-impl<'a> HostScope<'a> {
-    pub(super) fn new(profiler: &'a Profiler, name: Cow<'static, str>) -> Self {
-        Self { profiler, open: Some(Begun::now(name)) }
-    }
-}
-
-impl Drop for HostScope<'_> {
-    fn drop(&mut self) {
-        if let Some(host) = self.open.take() {
-            self.profiler.submit(Ended { host, ended: Instant::now(), device: None });
-        }
-    }
-}

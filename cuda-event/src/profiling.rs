@@ -1,0 +1,3 @@
+//! The less common types of the [`Profiler`](crate::Profiler).
+
+pub use crate::timing::{Running, TrackSummary};

@@ -1,0 +1,133 @@
+//! What a profiler's handles and threads share.
+//!
+//! A launching thread puts each end of a scope in `marks`. A round of collection moves marks to
+//! `progress`, which asks the driver about them and makes spans, and moves those to `store`.
+//! Where two locks are held, the order is `store`, `progress`, then any other.
+
+use super::activity::Activity;
+use super::device::Device;
+use super::host_inbox::HostInbox;
+use super::progress::Progress;
+use super::rows::Rows;
+use super::shards::Shards;
+use super::store::Store;
+use super::stream_marks::Mark;
+use crate::backend::Target;
+use crate::error::Result;
+use crate::lock::unpoisoned;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
+
+pub(super) struct State {
+    pub epoch: Instant,
+    pub enabled: AtomicBool,
+    pub activity: Activity,
+    pub rows: Mutex<Rows>,
+    devices: Mutex<Vec<Arc<Device>>>,
+    /// By row, so that each row's marks stay in order.
+    pub marks: Shards<Vec<Mark>>,
+    pub host_inbox: HostInbox,
+    /// Scopes on streams whose end has not been seen. Each holds two events.
+    pub unfinished: AtomicUsize,
+    /// Scopes that a launching thread could not record.
+    pub refused: AtomicU64,
+    /// Never locked across a driver call that can block.
+    progress: Mutex<Progress>,
+    store: Mutex<Store>,
+}
+
+/// A finished round of collection. The store stays locked, so that it can be read as it was left.
+pub(super) struct Round<'a> {
+    pub store: MutexGuard<'a, Store>,
+    pub host_scopes: usize,
+}
+
+impl State {
+    pub fn new(capacity: usize) -> Self {
+        let epoch = Instant::now();
+        Self {
+            epoch,
+            enabled: AtomicBool::new(true),
+            activity: Activity::default(),
+            rows: Mutex::default(),
+            devices: Mutex::default(),
+            marks: Shards::default(),
+            host_inbox: HostInbox::new(capacity),
+            unfinished: AtomicUsize::new(0),
+            refused: AtomicU64::new(0),
+            progress: Mutex::new(Progress::new(epoch)),
+            store: Mutex::new(Store::new(capacity)),
+        }
+    }
+
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        unpoisoned(self.progress.lock())
+    }
+
+    pub fn devices(&self) -> Vec<Arc<Device>> {
+        unpoisoned(self.devices.lock()).clone()
+    }
+
+    /// Returns the index of the target's device, which is added if it is new.
+    pub fn device_of(&self, target: Target<'_>) -> Result<usize> {
+        let id = target.queue().device()?;
+        let find = |devices: &[Arc<Device>]| devices.iter().position(|device| device.id == id);
+        if let Some(index) = find(&unpoisoned(self.devices.lock())) {
+            return Ok(index);
+        }
+        let device = Arc::new(Device::new(id, target)?);
+        let mut devices = unpoisoned(self.devices.lock());
+        Ok(find(&devices).unwrap_or_else(|| {
+            devices.push(device.clone());
+            devices.len() - 1
+        }))
+    }
+
+    /// Brings `progress` up to date. It makes no driver call that can block.
+    pub fn advance(&self) -> MutexGuard<'_, Progress> {
+        let mut progress = self.progress();
+        for mut shard in self.marks.each().filter(|shard| !shard.is_empty()) {
+            let room = Vec::with_capacity(shard.len().min(4096));
+            let marks = std::mem::replace(&mut *shard, room);
+            drop(shard);
+            marks.into_iter().for_each(|mark| progress.add(mark));
+        }
+        let ended = progress.advance(&self.devices(), self.enabled.load(Relaxed));
+        self.unfinished.fetch_sub(ended, Relaxed);
+        progress
+    }
+
+    pub fn collect(&self) -> Round<'_> {
+        let mut store = unpoisoned(self.store.lock());
+        let (spans, dropped) = self.advance().take_spans();
+        store.add(spans);
+        store.dropped += dropped + self.refused.swap(0, Relaxed);
+        let host_scopes = self.host_inbox.move_to(&mut store);
+        Round { store, host_scopes }
+    }
+
+    pub fn has_work(&self) -> bool {
+        let reads_log = |device: &Arc<Device>| {
+            device.graph_log.get().is_some_and(|opened| {
+                self.enabled.load(Relaxed) || !unpoisoned(opened.newly_captured.lock()).is_empty()
+            })
+        };
+        self.unfinished.load(Relaxed) > 0
+            || self.marks.each().any(|shard| !shard.is_empty())
+            || !self.host_inbox.is_empty()
+            || self.progress().has_finished_stamps()
+            || self.devices().iter().any(reads_log)
+    }
+
+    /// Lets go of everything that belongs to a driver, though other threads may still hold `self`.
+    pub fn release_devices(&self) {
+        let mut progress = self.progress();
+        let marks: Vec<_> =
+            self.marks.each().map(|mut shard| std::mem::take(&mut *shard)).collect();
+        let devices = std::mem::take(&mut *unpoisoned(self.devices.lock()));
+        let stamps = progress.release_devices();
+        drop(progress);
+        drop((marks, stamps, devices));
+    }
+}

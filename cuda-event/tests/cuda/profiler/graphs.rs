@@ -1,0 +1,217 @@
+//! Scopes inside graphs.
+
+use super::*;
+use std::ptr::null_mut;
+
+const LAYER: Duration = Duration::from_micros(200);
+
+pub fn capturing_gpu() -> Gpu {
+    let gpu = gpu();
+    support::make_current(&gpu.ctx).unwrap();
+    gpu
+}
+
+fn replay(graph: &Graph, stream: &Stream, times: usize) -> Result<(), Error> {
+    (0..times).try_for_each(|_| graph.launch(stream))?;
+    stream.mark()?.wait()
+}
+
+fn empty_scopes(track: &Track<&Stream>, name: &'static str, count: usize) -> Result<Graph, Error> {
+    Graph::capture(track.timeline(), || (0..count).try_for_each(|_| track.scope(name).map(drop)))
+}
+
+#[test]
+fn each_replay_in_flight_gives_its_own_nested_spans_on_the_hosts_clock() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("model", &gpu.a)?;
+    let graph = Graph::capture(&gpu.a, || {
+        let mut step = track.scope("step")?;
+        step.arg("batch", 8);
+        (1..=2).try_for_each(|layer| {
+            let _layer = track.scope(format!("layer {layer}"))?;
+            gpu.kernels.spin(&gpu.a, layer * LAYER)
+        })
+    })?;
+    assert!(finished(&profiler).spans().is_empty());
+    // Launched on another stream than it was captured on.
+    let gate = gpu.b.hold(LONG)?;
+    (0..8).try_for_each(|_| graph.launch(&gpu.b))?;
+    std::thread::sleep(4 * SHORT);
+    let opened = Instant::now();
+    gate.open()?;
+    gpu.b.mark()?.wait()?;
+    let (done, profile) = (Instant::now(), finished(&profiler));
+
+    let [steps, first, second] = ["step", "layer 1", "layer 2"].map(|name| named(&profile, name));
+    assert_eq!((steps.len(), first.len(), second.len(), profile.dropped()), (8, 8, 8, 0));
+    for ((step, first), second) in steps.iter().zip(first).zip(second) {
+        assert_eq!(
+            [step.parent(), first.parent(), second.parent()],
+            [None, Some(step.id()), Some(step.id())]
+        );
+        assert!(first.duration() >= LAYER && second.duration() >= 2 * LAYER);
+        assert!(step.duration() > first.duration() + second.duration());
+        assert!(
+            step.is_replayed() && step.track() == Some("model") && step.args().eq([("batch", "8")])
+        );
+        let slack = step.start_uncertainty().unwrap_or(LAYER);
+        assert!(
+            opened - profile.epoch() <= step.start() + slack
+                && end(step) <= done - profile.epoch() + slack
+        );
+    }
+    assert!(steps.is_sorted_by_key(|step| step.id()) && profile.running().is_empty());
+    Ok(())
+}
+
+#[test]
+fn waiting_for_a_captured_scope_makes_an_edge_and_the_host_cannot() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let (main, side) = (profiler.track("main", &gpu.a)?, profiler.track("side", &gpu.b)?);
+    let (outside, mut captured) = (main.scope("outside")?.end()?, None);
+    let graph = Graph::capture(&gpu.a, || {
+        let scope = main.scope("first")?;
+        gpu.kernels.spin(&gpu.a, SHORT)?;
+        let first = captured.insert(scope.end()?);
+        for answer in [first.wait(), first.is_complete().map(drop), block_on(&*first)] {
+            assert_fails(answer, ErrorKind::CapturedEvent, "capture");
+        }
+        assert_fails(main.wait_for(&outside), ErrorKind::Capturing, "captured");
+        side.wait_for(first)?;
+        let scope = side.scope("forked")?;
+        gpu.kernels.spin(&gpu.b, SHORT)?;
+        main.wait_for(&scope.end()?)?;
+        main.scope("joined").map(drop)
+    })?;
+    let captured = captured.unwrap();
+    assert_fails(captured.wait(), ErrorKind::CapturedEvent, "capture");
+    assert_fails(side.wait_for(&captured), ErrorKind::CapturedEvent, "has ended");
+    replay(&graph, &gpu.a, 2)?;
+
+    let profile = finished(&profiler);
+    for run in 0..2 {
+        let order = ["first", "forked", "joined"].map(|name| named(&profile, name)[run]);
+        assert_eq!(order.map(Span::track), [Some("main"), Some("side"), Some("main")]);
+        for pair in order.windows(2) {
+            let slack: Duration =
+                pair.iter().map(|span| span.start_uncertainty().unwrap_or(LAYER)).sum();
+            assert!(end(pair[0]) <= pair[1].start() + slack, "{pair:?}");
+        }
+    }
+    #[cfg(feature = "trace")]
+    assert_eq!(events(&trace_of(&profile)).filter(|event| event["ph"] == "f").count(), 4);
+    Ok(())
+}
+
+/// Returns an executable of the captured graph, and one of its clone.
+fn two_copies(
+    stream: &Stream,
+    queue_work: impl FnOnce() -> Result<(), Error>,
+) -> Result<[Graph; 2], Error> {
+    let (mode, mut graphs) =
+        (sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL, [null_mut(); 2]);
+    // SAFETY: the stream is alive, and each graph is destroyed once, after its last use.
+    unsafe {
+        cuda!(cuStreamBeginCapture(stream.as_raw(), mode))?;
+        queue_work().and(cuda!(cuStreamEndCapture(stream.as_raw(), &mut graphs[0])))?;
+        cuda!(cuGraphClone(&mut graphs[1], graphs[0]))?;
+        Ok([Graph::instantiate(graphs[0])?, Graph::instantiate(graphs[1])?])
+    }
+}
+
+#[test]
+fn copies_of_a_graph_count_in_turn_and_are_dropped_when_they_overlap() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("a", &gpu.a)?;
+    let [one, other] = two_copies(&gpu.a, || {
+        let _scope = track.scope("layer")?;
+        gpu.kernels.spin(&gpu.a, 40 * SHORT)
+    })?;
+    let counts = || profiler.drain().map(|new| (new.spans().len(), new.dropped()));
+    replay(&one, &gpu.a, 1).and(replay(&other, &gpu.b, 1))?;
+    assert_eq!(counts()?, (2, 0));
+
+    let gate = gpu.a.hold(LONG)?;
+    gpu.b.wait_stream(&gpu.a)?;
+    gpu.kernels.spin(&gpu.b, SHORT)?;
+    one.launch(&gpu.a).and(other.launch(&gpu.b)).and(gate.open())?;
+    wait_all([gpu.a.mark()?, gpu.b.mark()?])?;
+    assert_eq!(counts()?, (0, 2));
+
+    replay(&other, &gpu.a, 1)?;
+    assert_eq!(counts()?, (1, 0));
+    Ok(())
+}
+
+#[test]
+fn a_graph_outlives_its_profiler_and_stays_out_of_the_next_ones() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let old = empty_scopes(&Profiler::new().track("old", &gpu.a)?, "old", 10)?;
+    replay(&old, &gpu.a, 10)?;
+    let new = empty_scopes(&profiler.track("new", &gpu.a)?, "new", 1)?;
+    replay(&old, &gpu.a, 10).and(replay(&new, &gpu.a, 3))?;
+    let profile = finished(&profiler);
+    assert_eq!((named(&profile, "new").len(), profile.spans().len(), profile.dropped()), (3, 3, 0));
+    Ok(())
+}
+
+#[test]
+fn a_scope_that_crosses_the_edge_of_a_capture_is_dropped_and_harms_nothing() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("a", &gpu.a)?;
+    let (before, mut inside) = (track.scope("before")?, None);
+    let graph = Graph::capture(&gpu.a, || {
+        assert_fails(before.end(), ErrorKind::Capturing, "captured");
+        inside = Some(track.scope("inside")?);
+        track.scope("whole").map(drop)
+    })?;
+    assert_fails(inside.unwrap().end(), ErrorKind::NotCapturing, "end the scope first");
+    replay(&graph, &gpu.a, 3)?;
+    let profile = finished(&profiler);
+    assert_eq!((profile.spans().len(), profile.dropped(), profile.running().len()), (3, 2, 0));
+    Ok(())
+}
+
+#[test]
+fn scopes_are_captured_while_off_and_only_replays_while_on_count() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("a", &gpu.a)?;
+    profiler.set_enabled(false);
+    let graph = empty_scopes(&track, "layer", 1)?;
+    for (enabled, replays) in
+        [(false, 1), (true, 2), (false, 4), (true, 8), (true, 16), (false, 32)]
+    {
+        profiler.set_enabled(enabled);
+        replay(&graph, &gpu.a, replays)?;
+    }
+    let profile = finished(&profiler);
+    assert_eq!((profile.spans().len(), profile.dropped()), (2 + 8 + 16, 0));
+    Ok(())
+}
+
+#[test]
+fn a_log_that_is_read_in_time_wraps_without_a_loss() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::with_capacity(usize::MAX));
+    let graph = empty_scopes(&profiler.track("a", &gpu.a)?, "layer", 100)?;
+    (0..140).try_for_each(|_| replay(&graph, &gpu.a, 5).and(profiler.collect()))?;
+    let profile = finished(&profiler);
+    assert_eq!((profile.spans().len(), profile.dropped()), (70_000, 0));
+    Ok(())
+}
+
+#[test]
+fn capturing_for_ever_forgets_only_scopes_that_do_not_run() -> Outcome {
+    isolated(&[], || {
+        let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+        let track = profiler.track("a", &gpu.a)?;
+        let (in_use, idle) = (empty_scopes(&track, "in use", 1)?, empty_scopes(&track, "idle", 1)?);
+        for _ in 0..66 {
+            empty_scopes(&track, "never run", 1000).and(replay(&in_use, &gpu.a, 1))?;
+        }
+        replay(&empty_scopes(&track, "new", 1)?, &gpu.a, 2).and(replay(&idle, &gpu.a, 3))?;
+        let profile = finished(&profiler);
+        let counts = ["in use", "new"].map(|name| named(&profile, name).len());
+        assert_eq!((counts, profile.spans().len(), profile.dropped()), ([66, 2], 68, 3));
+        Ok(())
+    })
+}
