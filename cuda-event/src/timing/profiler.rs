@@ -19,6 +19,7 @@ mod clock;
 mod collector;
 mod device;
 mod findings;
+mod hook;
 mod host_inbox;
 mod host_scope;
 mod label;
@@ -35,6 +36,7 @@ mod span;
 mod state;
 mod store;
 mod stream_marks;
+mod subscription;
 mod summary;
 mod table;
 #[cfg(feature = "trace")]
@@ -48,6 +50,7 @@ pub use profile::Profile;
 pub use running::Running;
 pub use scope::{Scope, ScopeEnd};
 pub use span::Span;
+pub use subscription::Subscription;
 pub use summary::{Summary, TrackSummary};
 pub use track::Track;
 

@@ -79,6 +79,7 @@ impl HostInbox {
             let overflowed = std::mem::take(&mut shard.overflowed);
             drop(shard);
             store.dropped += overflowed;
+            store.hooks.iter().for_each(|hook| hook.count_missed(overflowed));
             self.reserved.fetch_sub(spans.len().next_multiple_of(RESERVATION), Relaxed);
             moved += spans.len();
             store.add(spans);

@@ -56,6 +56,7 @@ impl Drop for Owner {
         self.state.activity.close();
         // `Context::from_raw` lets the context be destroyed as soon as this returns.
         collector.into_iter().for_each(join);
+        self.state.end_hooks();
         self.state.release_devices();
     }
 }

@@ -120,6 +120,13 @@ impl State {
             || self.devices().iter().any(reads_log)
     }
 
+    /// Gives the hooks the last spans, after which their threads end.
+    pub fn end_hooks(&self) {
+        if !unpoisoned(self.store.lock()).hooks.is_empty() {
+            self.collect().store.hooks.clear();
+        }
+    }
+
     /// Lets go of everything that belongs to a driver, though other threads may still hold `self`.
     pub fn release_devices(&self) {
         let mut progress = self.progress();

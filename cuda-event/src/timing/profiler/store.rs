@@ -1,5 +1,6 @@
 //! The spans and totals that have been collected.
 
+use super::hook::Hook;
 use super::span::Span;
 use super::summary::Totals;
 use std::collections::VecDeque;
@@ -9,14 +10,22 @@ pub(super) struct Store {
     pub spans: VecDeque<Span>,
     pub totals: Totals,
     pub dropped: u64,
+    pub hooks: Vec<Hook>,
 }
 
 impl Store {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, spans: VecDeque::new(), totals: Totals::default(), dropped: 0 }
+        Self {
+            capacity,
+            spans: VecDeque::new(),
+            totals: Totals::default(),
+            dropped: 0,
+            hooks: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, spans: Vec<Span>) {
+        self.hooks.iter().for_each(|hook| hook.send(&spans));
         for span in spans {
             self.totals.add(&span);
             self.spans.push_back(span);
