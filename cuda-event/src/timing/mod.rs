@@ -7,7 +7,7 @@ mod timer;
 
 pub use benchmark::{Benchmark, Measurement, Method, Stop};
 pub use profiler::{
-    HostScope, Profile, Profiler, Running, Scope, ScopeEnd, Span, Subscription, Summary, Track,
-    TrackSummary,
+    HostScope, Profile, Profiler, Running, Scope, ScopeEnd, Span, Stall, StallCause, Subscription,
+    Summary, Track, TrackSummary,
 };
 pub use timer::{Timeline, Timing, TimingFuture};

@@ -2,8 +2,10 @@
 
 use crate::*;
 
+mod figures;
 mod graphs;
 mod per_thread;
+mod stalls;
 
 const NASTY: &str = "a\"b\\c\n\u{1b}[2J\u{202e}<b>é";
 

@@ -4,6 +4,8 @@ use crate::*;
 use std::time::Duration;
 use support::Kernels;
 
+mod profiler;
+
 const LAUNCH_FAILED: u32 = sys::CUresult::CUDA_ERROR_LAUNCH_FAILED.0;
 const NOT_SUPPORTED: u32 = sys::CUresult::CUDA_ERROR_NOT_SUPPORTED.0;
 

@@ -1,0 +1,156 @@
+//! What the profiler asks of the driver, and on which thread.
+
+use crate::*;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use support::{Graph, Kernels, cuda};
+
+/// Longer than the collector stays awake.
+const QUIET: Duration = Duration::from_millis(300);
+
+fn empty_scopes(track: &Track<&Stream>, count: usize) -> Result<Graph, Error> {
+    Graph::capture(track.timeline(), || (0..count).try_for_each(|_| track.scope("layer").map(drop)))
+}
+
+#[test]
+fn it_polls_only_while_a_scope_is_pending_or_captured() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (track, _watch) = (profiler.track("a", &stream)?, profiler.on_stall(SHORT, |_| ())?);
+    let is_quiet = || sim.counted("calls", || std::thread::sleep(QUIET)) == 0;
+    assert!(is_quiet() && sim.counted("cuModuleLoadData", || track.scope("step")) == 0);
+    eventually(is_quiet);
+    let _graph = empty_scopes(&track, 1)?;
+    assert!(!is_quiet() && !is_quiet());
+    profiler.set_enabled(false);
+    eventually(is_quiet);
+    assert_eq!(sim.counted("calls", || track.scope("off")), 1, "it asks only about a capture");
+    profiler.set_enabled(true);
+    eventually(|| !is_quiet());
+    drop((track, profiler));
+    assert!(is_quiet());
+    Ok(())
+}
+
+#[test]
+fn a_track_on_a_busy_device_does_not_wait_and_its_spans_keep_to_their_bounds() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let (_shared, gate) = (sim.set("one connection", 1u32), stream.hold(LONG)?);
+    // With every stream behind the gate, this returns only if it does not wait for an anchor.
+    let track = profiler.track("a", &stream)?;
+    drop(track.scope("late")?);
+    let behind = Stream::non_blocking(stream.context())?;
+    let (_still_held, before) = (behind.hold(LONG)?, Instant::now() + 4 * SHORT);
+    std::thread::sleep(before - Instant::now());
+    gate.open()?;
+    assert!(profiler.wait_timeout(LONG)?);
+    let (after, profile) = (Instant::now(), profiler.snapshot()?);
+    let span = &profile.spans()[0];
+    let (start, error) = (profile.epoch() + span.start(), span.start_uncertainty());
+    let bound = error.unwrap_or(Duration::from_micros(50));
+    assert!(before <= start + bound && start - bound <= after, "{span:?}");
+    Ok(())
+}
+
+#[test]
+fn without_any_anchor_a_span_is_marked_in_the_profile_and_the_trace() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let (elsewhere, shared) =
+        (Stream::non_blocking(stream.context())?, sim.set("one connection", 1u32));
+    // Only the first anchor is queued behind this gate.
+    let (_gate, track) = (elsewhere.hold(LONG)?, profiler.track("a", &stream)?);
+    drop(shared);
+    Kernels::load(stream.context())?.spin(&stream, SHORT)?;
+    track.scope("unsure")?.end()?.wait()?;
+    let profile = profiler.snapshot()?;
+    assert!(profile.spans()[0].start_uncertainty().is_some_and(|error| error < LONG));
+    #[cfg(feature = "trace")]
+    {
+        let mut trace = Vec::new();
+        profile.write_chrome_trace(&mut trace)?;
+        assert_eq!(String::from_utf8(trace)?.matches("start_uncertainty_us").count(), 1);
+    }
+    Ok(())
+}
+
+/// Runs `test` while the collector is blocked in destroying an event, behind a held stream.
+fn with_the_collector_blocked(
+    sim: &Sim,
+    track: &Track<&Stream>,
+    test: impl FnOnce() -> Outcome,
+) -> Outcome {
+    let (stream, mut buffer) = (*track.timeline(), 0);
+    let (context, hung) = (stream.context(), Stream::non_blocking(stream.context())?);
+    // SAFETY: the pointer is to a local.
+    support::inside(context, || unsafe { cuda!(cuMemAlloc(&mut buffer, 8)) })?;
+    let (gate, hang) = (stream.hold(LONG)?, hung.hold(3 * LONG)?);
+    // More events than the pool takes back.
+    (0..3000).try_for_each(|_| track.scope("filler").map(drop))?;
+    std::thread::scope(|threads| {
+        // SAFETY: no work uses the buffer.
+        threads.spawn(|| support::inside(context, || unsafe { cuda!(cuMemFree(buffer)) }));
+        let (_hang, blocked) = (hang, sim.count("blocked destroys"));
+        eventually(|| sim.count("threads freeing") > 0);
+        gate.open()?;
+        eventually(|| sim.count("blocked destroys") > blocked);
+        test()
+    })
+}
+
+#[test]
+fn a_stall_is_reported_while_the_collector_is_blocked() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let (stream, (sender, stalls)) =
+        (Stream::non_blocking(&Context::primary(0)?)?, mpsc::channel());
+    let track = profiler.track("a", &stream)?;
+    with_the_collector_blocked(&sim, &track, || {
+        let _open = track.scope("hung")?;
+        let _watch =
+            profiler.on_stall(10 * SHORT, move |stall| sender.send(stall.to_string()).unwrap())?;
+        assert!(stalls.recv_timeout(LONG)?.starts_with("stall in hung on a"));
+        assert_eq!(profiler.snapshot()?.running().len(), 1);
+        Ok(())
+    })
+}
+
+#[test]
+fn replays_that_outrun_collection_are_counted_exactly() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::with_capacity(usize::MAX));
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    let (once, often) = (empty_scopes(&track, 7)?, empty_scopes(&track, 100)?);
+    with_the_collector_blocked(&sim, &track, || {
+        assert!(profiler.wait_timeout(LONG)? && profiler.drain()?.spans().len() == 3000);
+        once.launch(&stream)?;
+        (0..700).try_for_each(|_| often.launch(&stream))?;
+        // SAFETY: the stream is alive. A marker could have an event to destroy.
+        unsafe { cuda!(cuStreamSynchronize(stream.as_raw())) }?;
+        let profile = profiler.drain()?;
+        let (spans, dropped) = (profile.spans(), profile.dropped() as usize);
+        assert!(
+            dropped > 7 && spans.len() > 40_000 && spans.len() + dropped == 70_007,
+            "{profile}"
+        );
+        assert!(profile.running().is_empty());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_capture_survives_a_driver_that_cannot_make_the_log() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    let graph = Graph::capture(&stream, || {
+        for call in ["cuModuleLoadData", "cuMemHostRegister_v2", "cuLaunchKernel"] {
+            let _refused = sim.set(call, super::NOT_SUPPORTED);
+            assert_fails(track.scope("refused"), ErrorKind::Unsupported, "NOT_SUPPORTED");
+        }
+        track.scope("layer").map(drop)
+    })?;
+    graph.launch(&stream).and(stream.mark()?.wait())?;
+    assert_eq!(profiler.snapshot()?.spans().len(), 1);
+    Ok(())
+}
