@@ -29,6 +29,7 @@
 //! | `static-cudart` | a statically linked runtime, for calls through [`sys`] |
 //! | `opencl` | the `opencl` module |
 //! | `trace` | Chrome trace JSON from a [`Profile`] |
+//! | `metrics` | the profiler's spans as histograms of that crate |
 //! | `serde` | serialising an [`IpcHandle`] |
 //! | `cudarc-0_19`, `cuda-core-0_5` | those crates' streams and events |
 

@@ -23,6 +23,8 @@ mod hook;
 mod host_inbox;
 mod host_scope;
 mod label;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod open_scopes;
 mod owner;
 mod profile;

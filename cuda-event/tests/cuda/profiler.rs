@@ -4,6 +4,8 @@ use crate::*;
 
 mod figures;
 mod graphs;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod per_thread;
 mod stalls;
 
