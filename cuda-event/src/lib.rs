@@ -30,6 +30,7 @@
 //! | `opencl` | the `opencl` module |
 //! | `trace` | Chrome trace JSON from a [`Profile`] |
 //! | `metrics` | the profiler's spans as histograms of that crate |
+//! | `nvtx` | each scope as an NVTX range too; needs libclang |
 //! | `serde` | serialising an [`IpcHandle`] |
 //! | `cudarc-0_19`, `cuda-core-0_5` | those crates' streams and events |
 

@@ -25,6 +25,7 @@ mod host_scope;
 mod label;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod nvtx_range;
 mod open_scopes;
 mod owner;
 mod profile;

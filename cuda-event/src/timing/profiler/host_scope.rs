@@ -2,6 +2,7 @@
 
 use super::host_inbox::OpenHostScope;
 use super::label::{Arguments, Label};
+use super::nvtx_range::NvtxRange;
 use super::owner::Owner;
 use super::span::{Ending, Span};
 use crate::fork;
@@ -24,6 +25,7 @@ struct Recording {
     open: OpenHostScope,
     parent: Option<u64>,
     arguments: Arguments,
+    _range: NvtxRange,
 }
 
 impl<'a> HostScope<'a> {
@@ -46,7 +48,13 @@ impl Recording {
     fn start(owner: &Owner, name: Cow<'static, str>) -> Self {
         let label = Label::now(name, None);
         let (open, parent) = owner.state.host_inbox.open(label.id);
-        Self { label, open, parent, arguments: Arguments::default() }
+        Self {
+            _range: NvtxRange::start(&label.name),
+            label,
+            open,
+            parent,
+            arguments: Arguments::default(),
+        }
     }
 
     fn end(self, owner: &Owner) {

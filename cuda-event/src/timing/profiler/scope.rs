@@ -2,6 +2,7 @@
 
 use super::device::Device;
 use super::label::{Arguments, Label, Row};
+use super::nvtx_range::NvtxRange;
 use super::owner::Owner;
 use super::replays::{CapturedScope, Sequence};
 use super::span::Ending;
@@ -35,7 +36,7 @@ struct Recording {
     label: Arc<Label>,
     start: Start,
     arguments: Arguments,
-
+    _range: NvtxRange,
     causes: Box<[u64]>,
 }
 
@@ -84,7 +85,13 @@ impl<'a> Scope<'a> {
             Err(error) => return Err(error),
         };
         let (arguments, causes) = (Arguments::default(), waits.take_causes());
-        self.recording = Some(Recording { label, start, arguments, causes });
+        self.recording = Some(Recording {
+            _range: NvtxRange::start(&label.name),
+            label,
+            start,
+            arguments,
+            causes,
+        });
         Ok(())
     }
 
