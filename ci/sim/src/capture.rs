@@ -1,11 +1,12 @@
 //! Graph capture. A graph replays its nodes in the order that they were captured.
 
-use crate::device::Work;
+use crate::device::{COPY_TIME, Work};
 use crate::entry::Out;
 use crate::*;
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 
 const GLOBAL: u32 = 0;
 const RELAXED: u32 = 2;
@@ -23,17 +24,28 @@ pub enum Node {
     Work(Work),
     Record(Handle),
     Wait(Handle),
+    Copy { from: Operand, to: Operand },
+    Memset(usize),
+    HostFunction,
+}
+
+/// One side of a copy.
+#[derive(Clone, Copy)]
+pub enum Operand {
+    Host,
+    Device(usize),
 }
 
 #[derive(Clone, Default)]
 pub struct Graph {
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     user_objects: Vec<Arc<UserObject>>,
 }
 
 /// Its handle is also its graph's.
 pub struct Capture {
     mode: u32,
+    thread: ThreadId,
     invalidated: bool,
 }
 
@@ -55,8 +67,12 @@ impl Sim {
     }
 
     pub fn refuse_under_global_capture(&mut self) -> Result {
-        let global =
-            self.captures.iter().find(|(_, capture)| capture.mode == GLOBAL && !is_relaxed());
+        let forbids = |capture: &Capture| match capture.mode {
+            GLOBAL => true,
+            RELAXED => false,
+            _ => capture.thread == thread::current().id(),
+        };
+        let global = self.captures.iter().find(|(_, capture)| forbids(capture) && !is_relaxed());
         global
             .map(|(handle, _)| *handle)
             .map_or(Ok(()), |capture| self.invalidate(capture, CAPTURE_UNSUPPORTED))
@@ -99,7 +115,7 @@ entry_points! {
     }
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
-        sim.captures.insert(capture, Capture { mode, invalidated: false });
+        sim.captures.insert(capture, Capture { mode, thread: thread::current().id(), invalidated: false });
         sim.graphs.insert(capture, Graph::default());
         sim.streams.get_mut(&stream).unwrap().capture = Some(capture);
     }
@@ -123,7 +139,9 @@ entry_points! {
     fn cuGraphLaunch(sim, executable: Handle, stream: Handle) {
         for node in sim.graph(executable)?.nodes {
             match node {
-                Node::Work(work) => sim.submit(stream, work)?,
+                Node::Work(work) => sim.submit(stream, work.in_graph())?,
+                Node::Copy { .. } | Node::Memset(_) => sim.submit(stream, Work::taking(COPY_TIME))?,
+                Node::HostFunction => return Err(NOT_SUPPORTED),
                 Node::Record(event) => sim.record(event, stream, 0, Vec::new())?,
                 Node::Wait(event) => sim.stream_wait(stream, event, 0)?,
             }
@@ -151,8 +169,9 @@ macro_rules! not_simulated {
     )*};
 }
 
-// Only GPU tests call these, but a linked test program cannot start without them.
+// Only a GPU leads to these calls, but a linked test program cannot start without them.
 not_simulated! {
+    cuGraphChildGraphNodeGetGraph cuMemAllocAsync cuMemFreeAsync
     cuGraphCreate cuGraphAddEventRecordNode cuGraphAddEventWaitNode
     cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent
     cuGraphEventWaitNodeGetEvent cuGraphEventWaitNodeSetEvent

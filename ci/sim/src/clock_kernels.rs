@@ -1,4 +1,4 @@
-//! The kernels of cuda-event's own kernels.ptx, which write the device's clock to host memory.
+//! The kernels of cuda-event's own PTX files, which write the device's clock to host memory.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,6 +27,7 @@ struct SiteCounts {
 pub enum ClockKernel {
     LogEntry { variables: Arc<Mutex<Variables>>, ring: usize, runs_word: usize, tag: u32 },
     ReadClock { word: usize },
+    MeasureClock { word: usize, mhz: u64 },
 }
 
 fn store(address: usize, value: u64) {
@@ -39,6 +40,7 @@ impl ClockKernel {
         let time = time + TIMER_OFFSET;
         match *self {
             Self::ReadClock { word } => store(word, time),
+            Self::MeasureClock { word, mhz } => store(word, mhz),
             Self::LogEntry { ref variables, ring, runs_word, tag } => {
                 let Variables { entries_written, sites } = &mut *variables.lock().unwrap();
                 let (site, is_end) = (sites.entry(tag as u16).or_default(), tag & IS_END != 0);

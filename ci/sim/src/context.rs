@@ -5,6 +5,7 @@ use crate::*;
 use std::cell::RefCell;
 
 const PRIMARY: Handle = 0x1000;
+const CLOCK_RATE: u32 = 13;
 const NAME: &[u8] = b"Simulated GPU\0";
 
 thread_local! {
@@ -68,7 +69,9 @@ entry_points! {
     fn cuDeviceGetName(_sim, name: Out<[u8; NAME.len()]>, _size: i32, _device: i32) {
         name.write(NAME.try_into().unwrap())
     }
-    fn cuDeviceGetAttribute(_sim, value: Out<i32>, _attribute: u32, _device: i32) { value.write(1 << 16) }
+    fn cuDeviceGetAttribute(_sim, value: Out<i32>, attribute: u32, _device: i32) {
+        value.write(if attribute == CLOCK_RATE { 1000 * device::PEAK_MHZ as i32 } else { 1 << 16 })
+    }
     fn cuDevicePrimaryCtxRetain(sim, context: Out<Handle>, _device: i32) {
         let id = sim.handle();
         sim.contexts.entry(PRIMARY).or_insert(Context { id, faulted: false });

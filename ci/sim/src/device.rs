@@ -10,7 +10,12 @@ use std::time::Instant;
 /// Stream time, in nanoseconds, as the H100 spends it.
 pub const LAUNCH_TIME: u64 = 1800;
 pub const TIMESTAMP_TIME: u64 = 1250;
+pub const COPY_TIME: u64 = 20 * LAUNCH_TIME;
+/// The part of `LAUNCH_TIME` that a graph does not spend.
+const LAUNCH_GAP: u64 = 1000;
 const CLOCK_KERNEL_TIME: u64 = 900;
+
+pub const PEAK_MHZ: u64 = 1980;
 
 /// When a piece of work finished, once it has.
 pub type Point = Arc<OnceLock<u64>>;
@@ -41,6 +46,13 @@ pub enum Work {
 impl Work {
     pub fn taking(time: u64) -> Self {
         Self::Run { time, address: 0, value: 0 }
+    }
+
+    pub fn in_graph(mut self) -> Self {
+        if let Self::Run { time, .. } = &mut self {
+            *time = time.saturating_sub(LAUNCH_GAP);
+        }
+        self
     }
 }
 

@@ -41,9 +41,9 @@ pub fn call(name: &'static str, mut body: impl FnMut(&mut Sim) -> Result) -> Cod
     let injected = injected.or(sim.setting(name).map(|code| code as Code));
     sim.injection.iter_mut().for_each(|(before, _)| *before -= 1);
     // Nothing can make up for a release that fails, so those still take effect.
-    let releases =
-        ["Destroy", "Release", "Pop", "Free", "Unregister"].iter().any(|verb| name.contains(verb))
-            || name == "cuThreadExchangeStreamCaptureMode" && crate::capture::is_relaxed();
+    let verbs = ["Destroy", "Release", "Pop", "Free", "Unregister", "Unload", "EndCapture"];
+    let releases = verbs.iter().any(|verb| name.contains(verb))
+        || name == "cuThreadExchangeStreamCaptureMode" && crate::capture::is_relaxed();
     if let (Some(code), false) = (injected, releases) {
         return code;
     }
@@ -72,6 +72,8 @@ unsafe extern "C" fn simCount(what: *const c_char) -> u64 {
     match unsafe { CStr::from_ptr(what) }.to_str().unwrap() {
         "events" => sim.events.len() as u64,
         "streams" => sim.streams.values().filter(|stream| stream.is_owned()).count() as u64,
+        "graphs" => sim.graphs.len() as u64,
+        "modules" => sim.modules.len() as u64,
         "allocations" => sim.memory.len() as u64,
         "threads freeing" => sim.freeing.len() as u64,
         "retains" => sim.primary_retains,

@@ -1,14 +1,14 @@
 //! Kernels, which are known by name.
 
 use crate::clock_kernels::{ClockKernel, Variables};
-use crate::device::{LAUNCH_TIME, Work};
+use crate::device::{LAUNCH_TIME, PEAK_MHZ, Work};
 use crate::entry::{Out, SLEEP};
 use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, Mutex};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 4] = [c"spin", c"fault", c"log_entry", c"read_clock"];
+const KERNELS: [&CStr; 5] = [c"spin", c"fault", c"log_entry", c"read_clock", c"measure_clock"];
 /// A launch blocks while its stream has this many waiting.
 const QUEUE_DEPTH: usize = 1020;
 
@@ -42,6 +42,10 @@ impl Sim {
                     tag: parameter(given, 2),
                 }),
                 b"read_clock" => Work::Clock(ClockKernel::ReadClock { word: parameter(given, 0) }),
+                b"measure_clock" => Work::Clock(ClockKernel::MeasureClock {
+                    word: parameter(given, 0),
+                    mhz: self.setting("clock MHz").unwrap_or(PEAK_MHZ),
+                }),
                 _ => Work::Trap,
             }
         })
@@ -73,8 +77,5 @@ entry_points! {
         }
         let work = sim.kernel_work(function, parameters)?;
         sim.submit(stream, work)?;
-    }
-    fn cuMemsetD8Async(sim, _address: usize, _value: u8, _bytes: usize, stream: Handle) {
-        sim.submit(stream, Work::taking(20 * LAUNCH_TIME))?
     }
 }

@@ -13,6 +13,7 @@ mod clock_kernels;
 mod context;
 mod device;
 mod event;
+mod graph_nodes;
 mod ipc;
 mod launch;
 mod memory;
@@ -55,6 +56,8 @@ struct Sim {
     user_objects: HashMap<Handle, std::sync::Arc<capture::UserObject>>,
     modules: HashMap<Handle, launch::Module>,
     memory: HashMap<usize, Vec<u64>>,
+    /// Which of those blocks are the device's, rather than pinned on the host.
+    on_device: BTreeSet<usize>,
     /// The context that each range of registered host memory belongs to.
     registered: HashMap<usize, Handle>,
     /// Contexts in which a thread is waiting to free memory. Until it can, no event is destroyed.

@@ -1,9 +1,13 @@
-//! Memory. Device addresses are the host's.
+//! Memory. Device addresses are the host's. Copies and memsets take time, but change nothing.
 
+use crate::capture::{Node, Operand};
+use crate::device::{COPY_TIME, Work};
 use crate::entry::{Out, SLEEP};
 use crate::*;
 
 const ALREADY_REGISTERED: Code = 712;
+pub const HOST: u32 = 1;
+pub const DEVICE: u32 = 2;
 
 impl Sim {
     fn allocate(&mut self, bytes: usize) -> Result<usize> {
@@ -16,17 +20,48 @@ impl Sim {
     }
 
     fn free(&mut self, address: usize) -> Result {
+        self.refuse_under_global_capture()?;
         if let Ok(context) = self.current() {
             self.freeing.insert(context);
             self.synchronize(context).map_err(|_| SLEEP)?;
             self.freeing.remove(&context);
         }
+        self.on_device.remove(&address);
         self.memory.remove(&address).map(drop).ok_or_else(|| self.stale_handle())
+    }
+
+    fn transfer(&mut self, stream: Handle, node: Node) -> Result {
+        let resolved = self.stream(stream)?;
+        match self.streams[&resolved].capture {
+            Some(capture) => self.add_node(capture, node),
+            None => self.submit(stream, Work::taking(COPY_TIME)),
+        }
     }
 }
 
 entry_points! {
-    fn cuMemAlloc_v2(sim, address: Out<usize>, bytes: usize) { address.write(sim.allocate(bytes)?) }
+    fn cuMemAlloc_v2(sim, address: Out<usize>, bytes: usize) {
+        let block = *address.write(sim.allocate(bytes)?);
+        sim.on_device.insert(block);
+    }
+    fn cuPointerGetAttribute(sim, memory_type: Out<u32>, _attribute: u32, address: usize) {
+        let mut blocks = sim.memory.iter();
+        let block = blocks.find(|(start, words)| (**start..**start + 8 * words.len()).contains(&address));
+        let (start, _) = block.ok_or(INVALID_VALUE)?;
+        memory_type.write(if sim.on_device.contains(start) { DEVICE } else { HOST });
+    }
+    fn cuMemsetD8Async(sim, address: usize, _value: u8, _bytes: usize, stream: Handle) {
+        sim.transfer(stream, Node::Memset(address))?
+    }
+    fn cuMemcpyHtoDAsync_v2(sim, to: usize, _from: usize, _bytes: usize, stream: Handle) {
+        sim.transfer(stream, Node::Copy { from: Operand::Host, to: Operand::Device(to) })?
+    }
+    fn cuMemcpyDtoHAsync_v2(sim, _to: usize, from: usize, _bytes: usize, stream: Handle) {
+        sim.transfer(stream, Node::Copy { from: Operand::Device(from), to: Operand::Host })?
+    }
+    fn cuMemcpyDtoDAsync_v2(sim, to: usize, from: usize, _bytes: usize, stream: Handle) {
+        sim.transfer(stream, Node::Copy { from: Operand::Device(from), to: Operand::Device(to) })?
+    }
     fn cuMemHostAlloc(sim, address: Out<usize>, bytes: usize, _flags: u32) { address.write(sim.allocate(bytes)?) }
     fn cuMemFree_v2(sim, address: usize) { sim.free(address)? }
     fn cuMemFreeHost(sim, address: usize) { sim.free(address)? }

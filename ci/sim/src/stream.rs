@@ -134,6 +134,9 @@ entry_points! {
     }
     fn cuStreamSynchronize(sim, stream: Handle) {
         let stream = sim.stream(stream)?;
+        if let Some(capture) = sim.streams[&stream].capture {
+            return sim.invalidate(capture, CAPTURE_UNSUPPORTED);
+        }
         if !sim.streams[&stream].queue.is_empty() {
             return Err(SPIN);
         }

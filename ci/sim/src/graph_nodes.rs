@@ -1,0 +1,72 @@
+//! Reading a graph's nodes.
+
+use crate::capture::{Node, Operand};
+use crate::entry::Out;
+use crate::memory::{DEVICE, HOST};
+use crate::*;
+
+/// A node's handle is its graph's, times this, plus its place there.
+const NODES_PER_GRAPH: Handle = 1 << 24;
+
+/// `CUDA_MEMCPY3D` begins with two of these: the source, then the destination.
+#[repr(C)]
+#[derive(Default)]
+struct CopySide {
+    offsets: [usize; 4],
+    memory_type: u32,
+    host: usize,
+    device: usize,
+    array_and_layout: [usize; 4],
+}
+
+impl From<Operand> for CopySide {
+    fn from(operand: Operand) -> Self {
+        match operand {
+            Operand::Host => Self { memory_type: HOST, ..Self::default() },
+            Operand::Device(device) => Self { memory_type: DEVICE, device, ..Self::default() },
+        }
+    }
+}
+
+impl Sim {
+    fn node(&mut self, handle: Handle) -> Result<Node> {
+        let graph = self.graphs.get(&(handle / NODES_PER_GRAPH));
+        let node = graph.and_then(|graph| graph.nodes.get(handle % NODES_PER_GRAPH));
+        node.cloned().ok_or_else(|| self.stale_handle())
+    }
+}
+
+entry_points! {
+    fn cuGraphGetNodes(sim, graph: Handle, nodes: *mut Handle, count: &mut usize) {
+        let known = sim.graphs.get(&graph).ok_or(INVALID_VALUE)?.nodes.len();
+        let room = if nodes.is_null() { 0 } else { *count };
+        for place in 0..known.min(room) {
+            // SAFETY: the driver's contract gives the list room for `count`.
+            unsafe { nodes.add(place).write(graph * NODES_PER_GRAPH + place) };
+        }
+        *count = known;
+    }
+    fn cuGraphNodeGetType(sim, node: Handle, kind: Out<u32>) {
+        kind.write(match sim.node(node)? {
+            Node::Work(_) => 0,
+            Node::Copy { .. } => 1,
+            Node::Memset(_) => 2,
+            Node::HostFunction => 3,
+            Node::Wait(_) => 6,
+            Node::Record(_) => 7,
+        })
+    }
+    fn cuGraphMemcpyNodeGetParams(sim, node: Handle, sides: Out<[CopySide; 2]>) {
+        let Node::Copy { from, to } = sim.node(node)? else { return Err(INVALID_VALUE) };
+        sides.write([from.into(), to.into()]);
+    }
+    fn cuGraphMemsetNodeGetParams(sim, node: Handle, first_field: Out<usize>) {
+        let Node::Memset(address) = sim.node(node)? else { return Err(INVALID_VALUE) };
+        first_field.write(address);
+    }
+    /// Only its capture is simulated.
+    fn cuLaunchHostFunc(sim, stream: Handle) {
+        let stream = sim.stream(stream)?;
+        sim.add_node(sim.streams[&stream].capture.ok_or(NOT_SUPPORTED)?, Node::HostFunction)?;
+    }
+}
