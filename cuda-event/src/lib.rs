@@ -37,6 +37,7 @@
 #![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
 mod backend;
+pub mod benchmarking;
 mod cuda;
 mod error;
 mod fork;

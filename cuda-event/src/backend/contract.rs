@@ -62,6 +62,13 @@ pub(crate) trait Queue {
     fn hold(&self, limit: Duration) -> Result<Box<dyn Hold>>;
 
     fn cache_flusher(&self) -> Result<Box<dyn Repeatable + '_>>;
+
+    /// Returns `None` if the device's clock cannot be read. Making it can wait for the device.
+    fn clock_probe(&self) -> Option<Box<dyn ClockProbe + '_>> {
+        None
+    }
+
+    fn other_queues(&self) -> Result<Box<dyn OtherQueues + '_>>;
 }
 
 /// Is equal for queues whose stamps can be compared, while their contexts are alive.
@@ -81,8 +88,42 @@ pub(crate) trait Repeatable {
     fn queue(&self) -> Result<()>;
 }
 
+/// Work that measures the rate of the device's clock each time that it runs.
+pub(crate) trait ClockProbe: Repeatable {
+    fn latest_mhz(&self) -> u32;
+
+    fn peak_mhz(&self) -> u32;
+}
+
+/// All the other queues of one queue's context.
+pub(crate) trait OtherQueues {
+    /// Makes their later work wait for the work so far in the one queue.
+    fn follow(&self) -> Result<()>;
+
+    /// Records the end of the work so far in the one queue, and in all of them.
+    fn record_ends(&self) -> Result<()>;
+
+    /// Waits for both ends, and returns the seconds between them.
+    fn wait_overhang(&self) -> Result<f64>;
+}
+
+/// A capture of one queue that we began. Dropping it ends it, and discards its work.
+pub(crate) trait Capture<'a> {
+    /// Whether a call that cannot be captured has made it fail.
+    fn is_spoiled(&self) -> bool;
+
+    /// Fails if replaying the work could use memory that has since been freed.
+    fn end(self: Box<Self>) -> Result<Box<dyn Replay + 'a>>;
+}
+
+pub(crate) trait Replay: Repeatable {
+    fn is_empty(&self) -> bool;
+}
+
 /// The calls on a queue whose work can be captured into a graph and replayed.
 pub(crate) trait Graphs {
+    fn begin_capture(&self) -> Result<Box<dyn Capture<'_> + '_>>;
+
     /// Returns `None` unless the queue is in a capture that is still valid.
     fn capture_id(&self) -> Result<Option<u64>>;
 

@@ -6,15 +6,23 @@ use super::gate::Gate;
 use super::marker::TimedMarker;
 use super::stream::{BorrowedStream, Stream};
 use super::stream_ext::StreamExt;
-use crate::backend::contract::{DeviceId, Graphs, Hold, Queue, Repeatable, StampQueue, Timestamp};
+use crate::backend::contract::{
+    ClockProbe, DeviceId, Graphs, Hold, OtherQueues, Queue, Repeatable, StampQueue, Timestamp,
+};
 use crate::error::{ErrorKind, Result};
 use crate::sys::CU_STREAM_PER_THREAD;
 use cache_flusher::CacheFlusher;
+use clock_probe::KernelProbe;
+use other_streams::OtherStreams;
 use std::time::Duration;
 
 mod cache_flusher;
+mod clock_probe;
+mod graph_nodes;
 mod graphs;
 mod kernels;
+mod other_streams;
+mod own_graph;
 mod replay_log;
 
 impl StampQueue for BorrowedStream<'_> {
@@ -84,6 +92,15 @@ impl Queue for BorrowedStream<'_> {
 
     fn cache_flusher(&self) -> Result<Box<dyn Repeatable + '_>> {
         Ok(Box::new(CacheFlusher::new(*self)?))
+    }
+
+    fn clock_probe(&self) -> Option<Box<dyn ClockProbe + '_>> {
+        // Some drivers cannot map host memory or compile PTX. Work can still be timed on them.
+        Some(Box::new(KernelProbe::new(*self).ok()?))
+    }
+
+    fn other_queues(&self) -> Result<Box<dyn OtherQueues + '_>> {
+        Ok(Box::new(OtherStreams::new(*self)?))
     }
 }
 

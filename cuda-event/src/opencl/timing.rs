@@ -1,7 +1,9 @@
 //! What timing needs of OpenCL.
 
 use super::{Event, Queue};
-use crate::backend::contract::{self, DeviceId, Hold, Repeatable, StampQueue, Timestamp};
+use crate::backend::contract::{
+    self, DeviceId, Hold, OtherQueues, Repeatable, StampQueue, Timestamp,
+};
 use crate::error::{Error, ErrorKind, Result};
 use hold::QueueHold;
 use std::time::Duration;
@@ -68,6 +70,11 @@ impl contract::Queue for &Queue {
 
     fn cache_flusher(&self) -> Result<Box<dyn Repeatable + '_>> {
         let advice = "OpenCL does not give the L2 cache's size; leave cold_l2 off";
+        Err(Error::new(ErrorKind::Unsupported, "Benchmark::run", advice))
+    }
+
+    fn other_queues(&self) -> Result<Box<dyn OtherQueues + '_>> {
+        let advice = "OpenCL cannot mark a whole context; leave check_other_streams off";
         Err(Error::new(ErrorKind::Unsupported, "Benchmark::run", advice))
     }
 }

@@ -1,22 +1,27 @@
 //! Measures what a closure's work costs the device, without the host's delays.
 
-use super::Timeline;
-use crate::backend::Target;
-use crate::backend::contract::Repeatable;
+use super::timer::Timeline;
 use crate::error::{Error, ErrorKind, Result};
-use noise::Noise;
+use sampler::Sampler;
+use series::Series;
+use settings::Settings;
 use std::time::{Duration, Instant};
 
+mod comparison;
 mod measurement;
 mod noise;
+mod ratio;
+mod sampler;
+mod series;
+mod settings;
+mod warning;
 
-pub use measurement::{Measurement, Method, Stop};
+pub use comparison::Comparison;
+pub use measurement::{Measurement, Method};
+pub use noise::Stop;
+pub use ratio::{Ratio, Verdict};
+pub use warning::Warning;
 
-const WARM_UP: Duration = Duration::from_millis(10);
-/// A batch shares the cost of its two timestamps among this many calls at most.
-const LARGEST_BATCH: u32 = 32;
-const BATCH_LENGTH: Duration = Duration::from_millis(5);
-const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 const SHORTEST_RUN: Duration = Duration::from_millis(100);
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -36,22 +41,9 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 /// println!("{result}");
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[must_use]
-pub struct Benchmark {
-    time_limit: Duration,
-    noise_limit: f64,
-    cold_l2: bool,
-    bytes: Option<u64>,
-    items: Option<u64>,
-}
-
-impl Default for Benchmark {
-    fn default() -> Self {
-        let time_limit = Duration::from_secs(5);
-        Self { time_limit, noise_limit: 0.005, cold_l2: false, bytes: None, items: None }
-    }
-}
+pub struct Benchmark(Settings);
 
 impl Benchmark {
     /// Samples for at most 5 s, or until the noise is under 0.5% or has stopped changing.
@@ -61,27 +53,57 @@ impl Benchmark {
 
     /// Stops sampling after this long. The warm-up and one sample are always run.
     pub fn time_limit(self, time_limit: Duration) -> Self {
-        Self { time_limit, ..self }
+        Self(Settings { time_limit, ..self.0 })
     }
 
     /// Stops sampling once the standard deviation is at most this share of the mean.
     pub fn noise_limit(self, noise_limit: f64) -> Self {
-        Self { noise_limit, ..self }
+        Self(Settings { noise_limit, ..self.0 })
+    }
+
+    /// Captures the batch as a graph and times its replays. CUDA only.
+    ///
+    /// That leaves out the gap between launches, about a microsecond each. The closure then runs
+    /// only while the stream is capturing, so it must not wait, allocate, copy to or from the
+    /// host, or queue a host function. What its kernels use must live until the benchmark returns.
+    pub fn graph(self, graph: bool) -> Self {
+        Self(Settings { graph, ..self.0 })
+    }
+
+    /// Says that the closure does the work this many times, so that figures are for one of them.
+    ///
+    /// Use it to time a graph of your own: capture 32 calls or more, and replay it in the closure.
+    pub fn repeats(self, repeats: u32) -> Self {
+        Self(Settings { repeats, ..self.0 })
+    }
+
+    /// Sets the number of calls in each sample, from 1 to 16,384, such as one for each buffer that
+    /// the closure rotates through. Otherwise a batch is about 5 ms of work.
+    pub fn batch(self, batch: u32) -> Self {
+        Self(Settings { batch: Some(batch), ..self.0 })
+    }
+
+    /// Warns if the closure leaves work on another stream that outlasts the timed stream's.
+    ///
+    /// This holds and waits for the whole context, so nothing else may use that meanwhile: its
+    /// work would be warned of, and its captures would fail. It needs CUDA 12.5.
+    pub fn check_other_streams(self, check_other_streams: bool) -> Self {
+        Self(Settings { check_other_streams, ..self.0 })
     }
 
     /// Empties the L2 cache before each call, which is then timed alone. CUDA only.
     pub fn cold_l2(self, cold_l2: bool) -> Self {
-        Self { cold_l2, ..self }
+        Self(Settings { cold_l2, ..self.0 })
     }
 
     /// Gives the bytes that one call moves, to report a throughput.
     pub fn bytes(self, bytes: u64) -> Self {
-        Self { bytes: Some(bytes), ..self }
+        Self(Settings { bytes: Some(bytes), ..self.0 })
     }
 
     /// Gives the items that one call handles, to report a throughput.
     pub fn items(self, items: u64) -> Self {
-        Self { items: Some(items), ..self }
+        Self(Settings { items: Some(items), ..self.0 })
     }
 
     /// Measures the work that `queue_work` queues on `timeline`. It is called many times.
@@ -91,7 +113,10 @@ impl Benchmark {
     ///
     /// # Errors
     ///
-    /// Returns the closure's first error, or the driver's. The stream is never left held.
+    /// Returns the closure's first error, or the driver's. With [`graph`](Self::graph), a closure
+    /// that cannot be captured gives [`Capturing`](ErrorKind::Capturing), and one that cannot be
+    /// replayed safely gives [`Unsupported`](ErrorKind::Unsupported). The stream is never left
+    /// held or capturing.
     pub fn run<E: From<Error>>(
         self,
         timeline: &(impl Timeline + ?Sized),
@@ -107,119 +132,70 @@ impl Benchmark {
         mut queue_work: impl FnMut() -> Result<(), E>,
         mut progress: impl FnMut(&Measurement),
     ) -> Result<Measurement, E> {
-        if self.noise_limit.is_nan() || self.noise_limit < 0.0 {
-            let advice = "the noise limit is a share of the mean, such as 0.005 for 0.5%";
-            return Err(Error::new(ErrorKind::InvalidArgument, "Benchmark::run", advice).into());
-        }
-        let began = Instant::now();
+        let Settings { noise_limit, time_limit, .. } = self.0;
+        self.0.check("Benchmark::run")?;
         let target = timeline.as_target().exact();
-        let mut sampler = Sampler::new(&target, self.cold_l2)?;
-        let mut result = sampler.warm_up(self, &mut queue_work)?;
-        if sampler.hold_limit.is_none() {
-            result.method = Method::Unheld;
-        }
-        let (mut noise, mut reported) = (Noise::default(), began);
-        while result.stop.is_none() {
-            let Some(sample) = sampler.sample(result.batch, &mut queue_work)? else {
-                if result.batch == 1 {
-                    (sampler.hold_limit, result.method) = (None, Method::Unheld);
-                }
-                (result.batch, noise) = (1, Noise::default());
-                result.samples.clear();
+        let sampler = Sampler::new(&target, self.0)?;
+        let began = Instant::now();
+        let (mut series, mut reported) = (Series::warmed_up(&sampler, &mut queue_work)?, began);
+        loop {
+            if !series.add_sample()? {
+                series.fall_back();
                 continue;
-            };
-            result.samples.push(sample);
-            noise.add(sample.device);
-            result.noise = noise.relative();
-            let settled =
-                noise.verdict(self.noise_limit).filter(|_| began.elapsed() >= SHORTEST_RUN);
-            result.stop =
-                settled.or((began.elapsed() >= self.time_limit).then_some(Stop::TimeLimit));
-            if result.stop.is_none() && reported.elapsed() >= PROGRESS_EVERY {
-                progress(result.sorted());
+            }
+            let settled = series
+                .result
+                .noise
+                .verdict(noise_limit)
+                .filter(|_| began.elapsed() >= SHORTEST_RUN);
+            let out_of_time = (began.elapsed() >= time_limit).then_some(Stop::TimeLimit);
+            if let Some(stop) = settled.or(out_of_time) {
+                return Ok(series.result.stopped(stop));
+            }
+            if reported.elapsed() >= PROGRESS_EVERY {
+                progress(series.result.sorted());
                 reported = Instant::now();
             }
         }
-        result.sorted();
-        Ok(result)
-    }
-}
-
-/// Seconds for each call of the closure.
-#[derive(Clone, Copy, Debug)]
-struct Sample {
-    device: f64,
-    host: f64,
-}
-
-struct Sampler<'a> {
-    target: Target<'a>,
-    flusher: Option<Box<dyn Repeatable + 'a>>,
-    hold_limit: Option<Duration>,
-}
-
-impl<'a> Sampler<'a> {
-    fn new(target: &'a Target<'a>, cold_l2: bool) -> Result<Self> {
-        let flusher = cold_l2.then(|| target.queue().cache_flusher());
-        Ok(Self { target: *target, flusher: flusher.transpose()?, hold_limit: None })
     }
 
-    /// Runs unheld, since loading a kernel waits for the device, and then plans the samples.
-    fn warm_up<E: From<Error>>(
-        &mut self,
-        settings: Benchmark,
-        queue_work: &mut impl FnMut() -> Result<(), E>,
-    ) -> Result<Measurement, E> {
-        let (began, mut calls) = (Instant::now(), 0);
-        let mut best = Sample { device: f64::INFINITY, host: f64::INFINITY };
-        while calls < 2 || began.elapsed() < WARM_UP.min(settings.time_limit) {
-            if let Some(sample) = self.sample(1, queue_work)? {
-                best = Sample {
-                    device: best.device.min(sample.device),
-                    host: best.host.min(sample.host),
-                };
-            }
-            calls += 1;
+    /// Measures two or more closures in turn, and compares each with the first.
+    ///
+    /// Each round takes one sample of every closure, in a random order. It stops when every ratio's
+    /// 99% interval is narrower than the [noise limit](Self::noise_limit), or at the time limit.
+    /// Eight rounds are always run.
+    ///
+    /// ```
+    /// use cuda_event::{Benchmark, Context, Error, Stream};
+    /// use std::time::Duration;
+    ///
+    /// let stream = Stream::new(&Context::primary(0)?)?;
+    /// let (mut old, mut new) = (|| Ok::<(), Error>(()), || Ok(())); // launch kernels there
+    /// let benchmark = Benchmark::new().time_limit(Duration::from_millis(50));
+    /// let comparison = benchmark.compare(&stream, &mut [&mut old, &mut new])?;
+    /// let (low, high) = comparison.ratios()[0].interval();
+    /// assert!(low <= high);
+    /// println!("{comparison}");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run), or [`InvalidArgument`](ErrorKind::InvalidArgument) if there are
+    /// fewer than two closures.
+    pub fn compare<E: From<Error>>(
+        self,
+        timeline: &(impl Timeline + ?Sized),
+        closures: &mut [&mut dyn FnMut() -> Result<(), E>],
+    ) -> Result<Comparison, E> {
+        self.0.check("Benchmark::compare")?;
+        if closures.len() < 2 {
+            let advice = "give two closures or more; to measure one, use run";
+            return Err(Error::new(ErrorKind::InvalidArgument, "Benchmark::compare", advice).into());
         }
-        let fitting = BATCH_LENGTH.as_secs_f64() / best.device.max(best.host);
-        let batch = if settings.cold_l2 { 1 } else { (fitting as u32).clamp(1, LARGEST_BATCH) };
-        self.hold_limit = Some(SHORTEST_HOLD.max(Duration::from_secs_f64(best.host) * batch * 4));
-
-        match self.target.queue().hold(SHORTEST_HOLD) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => self.hold_limit = None,
-            hold => _ = hold?.release()?,
-        }
-
-        let mut empty = Vec::new();
-        for _ in 0..9 {
-            empty.extend(self.sample(1, &mut || Ok::<(), Error>(()))?.map(|sample| sample.device));
-        }
-        empty.sort_by(f64::total_cmp);
-        Ok(Measurement::new(
-            settings,
-            batch,
-            empty.get(empty.len() / 2).copied().unwrap_or_default(),
-        ))
-    }
-
-    /// Returns `None` if the hold expired.
-    fn sample<E: From<Error>>(
-        &self,
-        batch: u32,
-        queue_work: &mut impl FnMut() -> Result<(), E>,
-    ) -> Result<Option<Sample>, E> {
-        let target = self.target;
-        let hold = self.hold_limit.map(|limit| target.queue().hold(limit)).transpose()?;
-        if let Some(flusher) = &self.flusher {
-            flusher.queue()?;
-        }
-        let (host, timing) = target.time(|| {
-            let began = Instant::now();
-            (0..batch).try_for_each(|_| queue_work()).map(|()| began.elapsed())
-        })?;
-        let held = hold.map_or(Ok(true), |hold| hold.release());
-        let (host, held, device) = (host?, held?, timing.wait_elapsed()?);
-        let per_call = |time: Duration| time.as_secs_f64() / f64::from(batch);
-        Ok(held.then(|| Sample { device: per_call(device), host: per_call(host) }))
+        let target = timeline.as_target().exact();
+        let sampler = Sampler::new(&target, self.0)?;
+        let all = closures.iter_mut().map(|closure| Series::warmed_up(&sampler, closure));
+        Comparison::run(all.collect::<Result<_, E>>()?, self.0.noise_limit, self.0.time_limit)
     }
 }

@@ -5,7 +5,7 @@ mod interval;
 mod profiler;
 mod timer;
 
-pub use benchmark::{Benchmark, Measurement, Method, Stop};
+pub use benchmark::{Benchmark, Comparison, Measurement, Method, Ratio, Stop, Verdict, Warning};
 pub use profiler::{
     HostScope, Profile, Profiler, Running, Scope, ScopeEnd, Span, Stall, StallCause, Subscription,
     Summary, Track, TrackSummary,

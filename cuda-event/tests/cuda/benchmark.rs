@@ -2,6 +2,10 @@
 
 use crate::*;
 
+mod comparing;
+mod graphs;
+mod other_streams;
+
 const KERNEL: Duration = Duration::from_micros(100);
 
 fn quick() -> Benchmark {
@@ -41,6 +45,13 @@ fn host_work_is_reported_apart_from_the_devices() -> Outcome {
     assert!(
         (result.items_per_second().unwrap() * result.median().as_secs_f64() - 10.0).abs() < 0.001
     );
+    let times: Vec<Duration> = result.device_times().collect();
+    assert_eq!(
+        (times.len(), times[0], times.last()),
+        (result.samples(), result.min(), Some(&result.max()))
+    );
+    assert!((result.min()..=result.max()).contains(&result.mean()));
+    assert!(result.clock_mhz().is_some_and(|clock| (100..5000).contains(&clock)));
     assert!(result.stop().is_some() && !result.looks_empty());
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Timing on a driver that misbehaves.
 
 use crate::*;
+use cuda_event::benchmarking::Warning;
 use std::time::Duration;
 use support::Kernels;
 
@@ -73,6 +74,68 @@ fn a_driver_that_cannot_hold_a_stream_is_benchmarked_unheld() -> Outcome {
         let (kernels, _refused) = (Kernels::load(stream.context())?, sim.set(call, NOT_SUPPORTED));
         let result = once().run(&stream, || kernels.spin(&stream, SHORT))?;
         assert!(result.method() == Method::Unheld && result.median() >= SHORT, "{result}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_clock_that_is_throttled_for_part_of_the_samples_is_warned_of() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let kernels = Kernels::load(stream.context())?;
+    let spin = || kernels.spin(&stream, Duration::from_micros(100));
+    for graph in [false, true] {
+        let full_speed = once().graph(graph).run(&stream, spin)?;
+        assert_eq!((full_speed.clock_mhz(), full_speed.warnings()), (Some(1980), vec![]));
+        let _throttled = sim.set("clock MHz", 1200u32);
+        let slow = once().graph(graph).run(&stream, spin)?;
+        assert!(slow.to_string().contains("throttled to 1200 MHz of 1980"), "{slow}");
+    }
+    let (mut calls, mut throttled) = (0, None);
+    let result = Benchmark::new().batch(1).run(&stream, || {
+        calls += 1;
+        throttled = (calls % 4 == 0).then(|| sim.set("clock MHz", 900u32));
+        spin()
+    })?;
+    assert_eq!(result.clock_mhz(), Some(1980));
+    let warnings = result.warnings();
+    assert!(matches!(warnings[..], [Warning::Throttled { clock_mhz: 900, peak_mhz: 1980, .. }]));
+    Ok(())
+}
+
+#[test]
+fn a_clock_that_cannot_be_measured_stops_no_benchmark_and_leaks_no_module() -> Outcome {
+    let sim = sim();
+    for call in ["cuModuleLoadData", "cuModuleGetFunction", "cuMemHostRegister_v2"] {
+        let stream = Stream::new(&Context::primary(0)?)?;
+        let (kernels, _refused) = (Kernels::load(stream.context())?, sim.set(call, NOT_SUPPORTED));
+        let modules = sim.count("modules");
+        let result = once().graph(true).run(&stream, || kernels.spin(&stream, SHORT))?;
+        assert!(result.clock_mhz().is_none() && result.median() >= SHORT, "{result}");
+        assert_eq!(sim.count("modules"), modules);
+    }
+    Ok(())
+}
+
+#[test]
+fn whichever_call_fails_the_graph_method_leaves_no_graph_and_no_capture() -> Outcome {
+    const UNKNOWN: u32 = 999;
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (kernels, graphs) = (Kernels::load(stream.context())?, sim.count("graphs"));
+    let benchmark = once().graph(true).batch(2);
+    let benchmark = benchmark.check_other_streams(sys::resolve("cuCtxRecordEvent").is_ok());
+    for before in 0.. {
+        (sim.fail)(before, UNKNOWN);
+        let outcome = benchmark.run(&stream, || kernels.spin(&stream, Duration::ZERO));
+        let unreached = (sim.fail)(0, 0);
+        assert!(!stream.is_capturing()? && stream.mark()?.wait_timeout(LONG)?);
+        assert_eq!(sim.count("graphs"), graphs);
+        match outcome {
+            Err(error) => assert_eq!(error.code(), Some(ErrorCode::Driver(UNKNOWN)), "{error}"),
+            Ok(_) if unreached => break,
+            Ok(_) => {}
+        }
     }
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! What timing needs of a stream that can be captured.
 
+use super::own_graph::OwnCapture;
 use super::replay_log::ContextLog;
-use crate::backend::contract::{GraphEdge, Graphs, ReplayLog, Site};
+use crate::backend::contract::{Capture, GraphEdge, Graphs, ReplayLog, Site};
 use crate::cuda::codes::is;
 use crate::cuda::event::Event;
 use crate::cuda::flags::EventFlags;
@@ -15,6 +16,10 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 impl Graphs for BorrowedStream<'_> {
+    fn begin_capture(&self) -> Result<Box<dyn Capture<'_> + '_>> {
+        Ok(Box::new(OwnCapture::begin(*self)?))
+    }
+
     fn capture_id(&self) -> Result<Option<u64>> {
         let (_entered, stream, mut id) = (self.enter()?, self.as_raw(), 0);
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;

@@ -1,4 +1,4 @@
-//! Loads and launches the kernels of kernels.ptx.
+//! Loads and launches the kernels of this folder's PTX files.
 
 use crate::cuda::capture::Relaxed;
 use crate::cuda::context::Context;
@@ -6,24 +6,34 @@ use crate::cuda::handle::Handle;
 use crate::cuda::stream::BorrowedStream;
 use crate::error::Result;
 use crate::sys::{CUdeviceptr, CUfunction, CUmodule};
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::{from_mut, null_mut};
 
-const PTX: &str = concat!(include_str!("kernels.ptx"), "\0");
-
-/// A copy of the module, with variables of its own. Graphs that we cannot see may use it, so it is
-/// never unloaded, and goes with its context.
+/// A copy of a module, with variables of its own. Graphs that we cannot see may use it, so once
+/// used it is never unloaded, and goes with its context.
 pub(super) struct Module(Handle<CUmodule>);
 
 pub(super) struct Kernel(Handle<CUfunction>);
 
 impl Module {
     /// This can wait for the device.
-    pub fn load(context: &Context) -> Result<Self> {
+    pub fn load(context: &Context, ptx: &str) -> Result<Self> {
+        let ptx = CString::new(ptx).expect("our PTX has no NUL");
         let (_entered, _relaxed, mut module) = (context.enter()?, Relaxed::enter()?, null_mut());
         // SAFETY: the image is a C string, and a live context is current.
-        unsafe { driver!(cuModuleLoadData(&mut module, PTX.as_ptr().cast())) }?;
+        unsafe { driver!(cuModuleLoadData(&mut module, ptx.as_ptr().cast())) }?;
         Ok(Self(Handle(module)))
+    }
+
+    /// Undoes `load`, so that a set-up that fails again and again does not pile modules up.
+    ///
+    /// # Safety
+    ///
+    /// It was loaded in `context`, and none of its kernels has been or will be launched.
+    pub unsafe fn unload(self, context: &Context) {
+        let _guards = (context.enter(), Relaxed::enter());
+        // SAFETY: the caller vouches that nothing uses it.
+        let _ = unsafe { driver!(cuModuleUnload(self.0.0)) };
     }
 
     /// `context` is the one that the module was loaded in.

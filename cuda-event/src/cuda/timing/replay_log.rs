@@ -53,7 +53,7 @@ struct Slot {
 impl ContextLog {
     pub fn of(context: &Context) -> Result<Arc<Self>> {
         context.state().extras.get_or_try_init(|| {
-            let module = Module::load(context)?;
+            let module = Module::load(context, include_str!("kernels.ptx"))?;
             Ok(Self {
                 log_entry: module.kernel(context, c"log_entry")?,
                 read_clock: module.kernel(context, c"read_clock")?,

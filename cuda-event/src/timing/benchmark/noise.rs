@@ -1,14 +1,24 @@
 //! Decides when more samples would teach nothing, by the two criteria that nvbench uses.
 
-use super::Stop;
-
 const FEWEST_SAMPLES: u32 = 10;
 /// The noise is compared with its earlier self each time that the samples have doubled.
 const FIRST_COMPARISON: u32 = 256;
 const STEADY_WITHIN: f64 = 0.05;
 
+/// Why sampling ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The noise fell to its limit.
+    Quiet,
+    /// The noise stayed above its limit, and stopped changing.
+    Steady,
+    /// The time ran out.
+    TimeLimit,
+}
+
 /// A running mean and variance (Welford's method).
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Noise {
     count: u32,
     mean: f64,

@@ -1,0 +1,135 @@
+//! Takes one sample: some work between two timestamps, behind a held stream.
+
+use super::settings::Settings;
+use crate::backend::Target;
+use crate::backend::contract::{Capture, ClockProbe, OtherQueues, Repeatable};
+use crate::error::{Error, ErrorKind, Result};
+use crate::timing::timer::Timeline;
+use std::time::{Duration, Instant};
+
+pub(super) const SHORTEST_HOLD: Duration = Duration::from_millis(100);
+const EMPTY_SAMPLES: usize = 9;
+
+/// Times are in seconds, for all the work in the sample.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sample {
+    pub device: f64,
+    pub host: f64,
+    /// How long other streams went on after the timed one, or 0 if that was not checked.
+    pub overhang: f64,
+    /// The device's clock just after the work.
+    pub clock_mhz: Option<u32>,
+}
+
+/// What a result is judged against.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Baseline {
+    /// A sample's `device` when it has no work.
+    pub empty_interval: f64,
+    /// A sample's `overhang` when it has no work.
+    pub empty_overhang: f64,
+    pub peak_mhz: Option<u32>,
+    pub has_graphs: bool,
+}
+
+pub(super) struct Sampler<'a> {
+    pub settings: Settings,
+    pub baseline: Baseline,
+    pub can_hold: bool,
+    target: &'a Target<'a>,
+    flusher: Option<Box<dyn Repeatable + 'a>>,
+    clock: Option<Box<dyn ClockProbe + 'a>>,
+    others: Option<Box<dyn OtherQueues + 'a>>,
+}
+
+/// Returns the middle value, or 0 if there is none.
+pub(super) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or_default()
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(target: &'a Target<'a>, settings: Settings) -> Result<Self> {
+        let queue = target.queue();
+        // This comes first, since it refuses a capturing stream without harm to the capture.
+        target.stamp()?.completion().wait()?;
+        let mut sampler = Self {
+            settings,
+            baseline: Baseline::default(),
+            can_hold: true,
+            target,
+            flusher: settings.cold_l2.then(|| queue.cache_flusher()).transpose()?,
+            clock: queue.clock_probe(),
+            others: settings.check_other_streams.then(|| queue.other_queues()).transpose()?,
+        };
+        match queue.hold(SHORTEST_HOLD) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => sampler.can_hold = false,
+            hold => _ = hold?.release()?,
+        }
+        sampler.baseline = sampler.measure_baseline()?;
+        Ok(sampler)
+    }
+
+    fn measure_baseline(&self) -> Result<Baseline> {
+        // Our own kernels are loaded by their first launch, which would wait for a held stream.
+        self.sample(None, || Ok::<(), Error>(()))?;
+        let mut empty = Vec::new();
+        for _ in 0..EMPTY_SAMPLES {
+            empty.extend(self.sample(Some(SHORTEST_HOLD), || Ok::<(), Error>(()))?);
+        }
+        Ok(Baseline {
+            empty_interval: median(empty.iter().map(|sample| sample.device)),
+            empty_overhang: median(empty.iter().map(|sample| sample.overhang)),
+            peak_mhz: self.clock.as_ref().map(|clock| clock.peak_mhz()),
+            has_graphs: self.target.queue().graphs().is_some(),
+        })
+    }
+
+    pub fn begin_capture(&self) -> Result<Box<dyn Capture<'a> + 'a>> {
+        let graphs = self.target.queue().graphs().ok_or_else(|| {
+            let advice = "OpenCL has no graphs; leave graph off";
+            Error::new(ErrorKind::Unsupported, "Benchmark::graph", advice)
+        })?;
+        graphs.begin_capture()
+    }
+
+    /// Returns `None` if the hold expired.
+    pub fn sample<E: From<Error>>(
+        &self,
+        hold_limit: Option<Duration>,
+        queue_work: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Option<Sample>, E> {
+        let hold_limit = hold_limit.filter(|_| self.can_hold);
+        let hold = hold_limit.map(|limit| self.target.queue().hold(limit)).transpose()?;
+        if let Some(flusher) = &self.flusher {
+            flusher.queue()?;
+        }
+        if let Some(others) = &self.others {
+            // Or their work could finish unseen, while the timed stream is still held.
+            others.follow()?;
+        }
+        let (host, timing) = self.target.time(|| {
+            let began = Instant::now();
+            queue_work().map(|()| began.elapsed())
+        })?;
+        let host = host?.as_secs_f64();
+        if let Some(others) = &self.others {
+            others.record_ends()?;
+        }
+        let probed =
+            self.clock.as_ref().map(|clock| clock.queue().and_then(|()| self.target.stamp()));
+        let held = hold.map_or(Ok(true), |hold| hold.release())?;
+
+        if let Some(probed) = probed {
+            probed?.completion().wait()?;
+        }
+        let sample = Sample {
+            device: timing.wait_elapsed()?.as_secs_f64(),
+            host,
+            overhang: self.others.as_ref().map_or(Ok(0.0), |others| others.wait_overhang())?,
+            clock_mhz: self.clock.as_ref().map(|clock| clock.latest_mhz()),
+        };
+        Ok(held.then_some(sample))
+    }
+}

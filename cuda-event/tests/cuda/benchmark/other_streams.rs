@@ -1,0 +1,47 @@
+//! The check for work that a closure leaves on another stream.
+
+use super::{KERNEL, quick};
+use crate::*;
+use cuda_event::benchmarking::Warning;
+
+fn overhang(result: &Measurement) -> Option<Duration> {
+    result.warnings().into_iter().find_map(|warning| match warning {
+        Warning::OtherStream { overhang, .. } => Some(overhang),
+        _ => None,
+    })
+}
+
+#[test]
+fn work_left_on_another_stream_is_warned_of_until_that_stream_is_joined() -> Outcome {
+    let gpu = gpu();
+    let side = Stream::non_blocking(&gpu.ctx)?;
+    if sys::resolve("cuCtxRecordEvent").is_err() {
+        let checked = quick().check_other_streams(true).run(&gpu.a, || Ok(()));
+        assert_fails(checked, ErrorKind::DriverTooOld, "install a newer");
+        return Ok(());
+    }
+    let on_both = || {
+        // A slow host must not give the other stream time to finish unseen.
+        std::thread::sleep(5 * KERNEL);
+        gpu.kernels.spin(&side, 3 * KERNEL).and(gpu.kernels.spin(&gpu.a, KERNEL / 10))
+    };
+    for graph in [false, true] {
+        let checked = quick().graph(graph).check_other_streams(true);
+        let left = checked.run(&gpu.a, on_both)?;
+        assert!(overhang(&left).is_some_and(|overhang| overhang > 2 * KERNEL), "{left}");
+        assert!(!left.looks_empty() && left.to_string().contains("on another stream"), "{left}");
+
+        let joined = checked.run(&gpu.a, || {
+            side.wait_stream(&gpu.a)?;
+            on_both()?;
+            gpu.a.wait_stream(&side)
+        })?;
+        assert!(overhang(&joined).is_none() && joined.median() >= 3 * KERNEL, "{joined}");
+
+        // Work from before the benchmark is not the closure's.
+        gpu.kernels.spin(&side, 4 * SHORT)?;
+        let honest = checked.run(&gpu.a, || gpu.kernels.spin(&gpu.a, KERNEL))?;
+        assert_eq!(overhang(&honest), None, "{honest}");
+    }
+    Ok(())
+}
