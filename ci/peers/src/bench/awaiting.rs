@@ -1,130 +1,13 @@
-//! Awaiting under tokio, each library in its own way.
+//! How late an await is, and what it costs the tasks beside it.
 
-use crate::measure::{median, micros, note, percentile, process_cpu, verdict};
+use crate::libraries::{Lane, NAMES, runtime};
+use crate::measure::{micros, note, percentile, verdict};
 use crate::observer::{Observer, Tally};
 use crate::{Gpu, Result};
-use cuda_async::device_future::DeviceFuture;
-use cuda_async::device_operation::{ExecutionContext, value, with_context};
-use cuda_event::{AsStream, BorrowedStream, Stream, StreamExt, Timeline};
-use cudarc::driver::sys::CUevent_flags;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use tokio::runtime::{Builder, Runtime};
-
-const NAMES: [&str; 4] =
-    ["cuda-event await", "cuda-async", "cudarc + spawn_blocking", "cust callback"];
-
-/// One library's stream, with the lock that keeps a request's calls together.
-enum Lane {
-    Ours(Mutex<Stream>),
-    CudaAsync(Arc<cuda_core::Stream>, Mutex<()>),
-    Cudarc(Mutex<Arc<cudarc::driver::CudaStream>>),
-    Cust(Mutex<cust::stream::Stream>),
-}
-
-impl Lane {
-    fn new(gpu: &Gpu, library: usize) -> Arc<Self> {
-        Arc::new(match library {
-            0 => Self::Ours(Stream::non_blocking(&gpu.ctx).unwrap().into()),
-            1 => Self::CudaAsync(gpu.cuda_core.new_stream().unwrap(), Mutex::default()),
-            2 => Self::Cudarc(gpu.cudarc.new_stream().unwrap().into()),
-            _ => Self::Cust(
-                cust::stream::Stream::new(cust::stream::StreamFlags::NON_BLOCKING, None)
-                    .unwrap()
-                    .into(),
-            ),
-        })
-    }
-
-    /// Launches and awaits. If `timed`, the launch is between two events whose interval is read.
-    async fn request<T: Send>(
-        &self,
-        gpu: &Gpu,
-        timed: bool,
-        launch: impl FnOnce(BorrowedStream<'_>) -> T + Send,
-    ) -> T {
-        match self {
-            Self::Ours(stream) if timed => {
-                let (output, timing) = stream
-                    .lock()
-                    .map(|stream| stream.time(|| launch(stream.as_stream())))
-                    .unwrap()
-                    .unwrap();
-                timing.await.map(|_| output).unwrap()
-            }
-            Self::Ours(stream) => {
-                let (output, marker) = stream
-                    .lock()
-                    .map(|stream| (launch(stream.as_stream()), stream.mark()))
-                    .unwrap();
-                marker.unwrap().await.map(|()| output).unwrap()
-            }
-            Self::CudaAsync(stream, lock) => {
-                let operation = with_context(|_| {
-                    let (_together, stamp) =
-                        (lock.lock(), || timed.then(|| stream.record_event(Some(0)).unwrap()));
-                    value((stamp(), launch(stream.as_stream()), stamp()))
-                });
-                let (start, output, end) =
-                    DeviceFuture::scheduled(operation, ExecutionContext::new(stream.clone()))
-                        .await
-                        .unwrap();
-                start.zip(end).map(|(start, end)| start.elapsed_ms(&end).unwrap());
-                output
-            }
-            Self::Cudarc(stream) => {
-                let (start, output, end) = {
-                    let stream = stream.lock().unwrap();
-                    let start = timed.then(|| {
-                        stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT)).unwrap()
-                    });
-                    (
-                        start,
-                        launch(stream.as_stream()),
-                        stream.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC)).unwrap(),
-                    )
-                };
-                let wait = move || {
-                    end.synchronize().map(|()| start.map(|start| start.elapsed_ms(&end).unwrap()))
-                };
-                tokio::task::spawn_blocking(wait).await.unwrap().map(|_| output).unwrap()
-            }
-            Self::Cust(stream) => {
-                let (sender, called) = tokio::sync::oneshot::channel();
-                let (start, output, end) = {
-                    let stream = stream.lock().unwrap();
-                    let event =
-                        || cust::event::Event::new(cust::event::EventFlags::DEFAULT).unwrap();
-                    let stamp =
-                        || timed.then(event).inspect(|event| event.record(&stream).unwrap());
-                    // SAFETY: the stream is in that context, and is locked while it is borrowed.
-                    let queued = (
-                        stamp(),
-                        launch(unsafe {
-                            BorrowedStream::from_raw(&gpu.ctx, stream.as_inner().cast())
-                        }),
-                        stamp(),
-                    );
-                    stream.add_callback(Box::new(|| _ = sender.send(()))).unwrap();
-                    queued
-                };
-                called.await.unwrap();
-                start.zip(end).map(|(start, end)| end.elapsed(&start).unwrap());
-                output
-            }
-        }
-    }
-}
-
-fn runtime(gpu: &'static Gpu, workers: usize) -> Result<Runtime> {
-    let mut builder = Builder::new_multi_thread();
-    Ok(builder
-        .worker_threads(workers)
-        .enable_time()
-        .on_thread_start(|| support::make_current(&gpu.ctx).unwrap())
-        .build()?)
-}
+use tokio::runtime::Runtime;
 
 pub fn lateness(gpu: &'static Gpu) -> Result {
     let (runtime, observer) = (runtime(gpu, 4)?, Arc::new(Observer::start(gpu)?));
@@ -201,49 +84,4 @@ async fn turns(stop: Arc<AtomicBool>) -> Vec<f64> {
         gaps.push(micros(yielded.elapsed()));
     }
     gaps
-}
-
-/// Returns requests a second, and CPU in percent of a core.
-fn serve(gpu: &'static Gpu, runtime: &Runtime, library: usize, requests_each: u32) -> [f64; 2] {
-    let lanes = [(); 4].map(|()| Lane::new(gpu, library));
-    let (began, cpu) = (Instant::now(), process_cpu());
-    let client = |lane: Arc<Lane>| async move {
-        for _ in 0..requests_each {
-            let request = lane
-                .request(gpu, true, |stream| gpu.kernels.spin(stream, Duration::from_micros(200)));
-            tokio::time::timeout(Duration::from_secs(5), request).await.unwrap().unwrap();
-        }
-    };
-    let clients: Vec<_> =
-        lanes.iter().cycle().take(64).map(|lane| runtime.spawn(client(lane.clone()))).collect();
-    runtime.block_on(async {
-        for client in clients {
-            client.await.unwrap();
-        }
-    });
-    let wall = began.elapsed();
-    [
-        f64::from(64 * requests_each) / wall.as_secs_f64(),
-        100.0 * (process_cpu() - cpu).div_duration_f64(wall),
-    ]
-}
-
-pub fn server(gpu: &'static Gpu) -> Result {
-    let runtime = runtime(gpu, 4)?;
-    let rounds = [20, 150, 150, 150]
-        .map(|requests| [0, 1, 2, 3].map(|library| serve(gpu, &runtime, library, requests)));
-    let figure = |library: usize, which: usize| {
-        median(&rounds[1..].iter().map(|round| round[library][which]).collect::<Vec<_>>())
-    };
-    let describe = |library: usize| {
-        format!("{} {:.0}/s, {:.0}% CPU", NAMES[library], figure(library, 0), figure(library, 1))
-    };
-    let best = (1..4).max_by(|a, b| figure(*a, 0).total_cmp(&figure(*b, 0))).unwrap();
-    verdict(
-        figure(0, 0) >= 0.99 * figure(best, 0) && figure(0, 1) <= 0.6 * figure(best, 1),
-        "server: 0.99 of the best peer's rate, at most 0.6 of its CPU",
-        describe(0),
-        [1, 2, 3].map(describe).join("; "),
-    );
-    Ok(())
 }

@@ -6,11 +6,13 @@ mod accuracy;
 mod awaiting;
 mod blocking;
 mod calls;
+mod libraries;
 mod measure;
 mod observer;
 mod opencl;
 mod profiler;
 mod scale;
+mod server;
 
 use cuda_event::Context;
 use std::sync::Arc;
@@ -31,7 +33,7 @@ const SECTIONS: [(&str, Section); 9] = [
     ("calls", calls::run),
     ("blocking", blocking::run),
     ("await", awaiting::lateness),
-    ("server", awaiting::server),
+    ("server", server::run),
     ("scale", scale::run),
     ("accuracy", accuracy::run),
     ("profiler", profiler::cost),

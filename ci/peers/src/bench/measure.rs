@@ -71,3 +71,27 @@ pub fn cpu_time(clock: libc::clockid_t) -> Duration {
 pub fn process_cpu() -> Duration {
     cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
+
+/// Returns the wake-ups and the CPU of this crate's threads so far.
+fn our_threads() -> (u64, Duration) {
+    let mut totals = (0, Duration::ZERO);
+    for task in std::fs::read_dir("/proc/self/task").unwrap().flatten() {
+        let status = std::fs::read_to_string(task.path().join("status")).unwrap_or_default();
+        if status.starts_with("Name:\tcuda-event-") {
+            let switches = status.lines().filter_map(|line| line.split_once("ctxt_switches:"));
+            totals.0 +=
+                switches.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum::<u64>();
+            // Linux's encoding of a thread's CPU clock.
+            totals.1 +=
+                cpu_time(!task.file_name().to_string_lossy().parse::<i32>().unwrap() << 3 | 6);
+        }
+    }
+    totals
+}
+
+pub fn watch_our_threads(time: Duration) -> (u64, Duration) {
+    let before = our_threads();
+    std::thread::sleep(time);
+    let after = our_threads();
+    (after.0 - before.0, after.1 - before.1)
+}
