@@ -85,6 +85,7 @@ fn a_protected_value_is_leaked_after_an_error_or_a_panic() -> Outcome {
     assert_eq!(failed.unwrap_err().to_string(), "no launch");
     let panics = || gpu.a.protect(Buffer, |_| -> Outcome { panic!("on purpose") });
     assert!(std::panic::catch_unwind(panics).is_err());
+    support::make_current(&gpu.ctx)?;
     Graph::capture(&gpu.a, || {
         let refused = gpu.a.protect(Buffer, |_| -> Result<(), Error> { unreachable!() });
         assert_fails(refused, ErrorKind::Capturing, "end the capture");
