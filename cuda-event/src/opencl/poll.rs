@@ -3,13 +3,16 @@
 use super::drivers::{Driver, oclgrind};
 use super::{Event, Queue, Status, codes};
 use crate::error::{Error, ErrorCode, Result};
-use crate::wait::{Completion, Source, awaitable, completes_as_source};
+use crate::wait::{Completion, Sealed, Source, awaitable};
 use opencl_sys::CL_INVALID_COMMAND_QUEUE;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The driver calls of one poll. It is a trait so that a test can check their order.
 trait Polled {
     fn status(&self) -> Result<Status>;
-    fn flush_queue(&self) -> Result<()>;
+    /// Returns whether the command will now run without another flush.
+    fn flush_queue(&self) -> Result<bool>;
     fn make_visible(&self) -> Result<()>;
 }
 
@@ -34,11 +37,11 @@ impl Polled for Event {
 
     /// A queue that we do not hold may be dead. It was flushed when we let go of it, or when we
     /// took this event.
-    fn flush_queue(&self) -> Result<()> {
+    fn flush_queue(&self) -> Result<bool> {
         if self.driver() == Driver::Oclgrind {
-            return oclgrind::schedule::run_towards(self);
+            return oclgrind::schedule::run_towards(self).map(|()| false);
         }
-        Queue::flush_if_held(self.raw_queue()?)
+        Queue::flush_if_held(self.raw_queue()?).map(|()| true)
     }
 
     /// Reading a status does not make a command's results visible to the host. Waiting does.
@@ -71,7 +74,7 @@ impl Event {
         &self,
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<(), Error> {
-        Milestone(self.clone(), &[Status::Submitted, Status::Running]).on_complete(callback)
+        Watched::new(self.clone(), &[Status::Submitted, Status::Running]).on_complete(callback)
     }
 
     /// Like [`on_complete`](Completion::on_complete), once the command is running or further.
@@ -80,13 +83,41 @@ impl Event {
         &self,
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<(), Error> {
-        Milestone(self.clone(), &[Status::Running]).on_complete(callback)
+        Watched::new(self.clone(), &[Status::Running]).on_complete(callback)
     }
 }
 
-/// An event that also counts as done at the listed stages.
-#[derive(Clone)]
-struct Milestone(Event, &'static [Status]);
+/// An event that is polled again and again, by a future or for a callback.
+struct Watched<E> {
+    event: E,
+    /// The stages at which it also counts as done.
+    also_done: &'static [Status],
+    /// One flush is enough, and costs far more than reading the status does.
+    flushed: AtomicBool,
+}
+
+impl<E> Watched<E> {
+    fn new(event: E, also_done: &'static [Status]) -> Self {
+        Self { event, also_done, flushed: AtomicBool::new(false) }
+    }
+}
+
+impl<E: Polled> Polled for Watched<E> {
+    fn status(&self) -> Result<Status> {
+        self.event.status()
+    }
+
+    fn flush_queue(&self) -> Result<bool> {
+        if !self.flushed.load(Relaxed) && self.event.flush_queue()? {
+            self.flushed.store(true, Relaxed);
+        }
+        Ok(self.flushed.load(Relaxed))
+    }
+
+    fn make_visible(&self) -> Result<()> {
+        self.event.make_visible()
+    }
+}
 
 impl Source for Event {
     fn query(&self) -> Result<bool> {
@@ -94,14 +125,35 @@ impl Source for Event {
     }
 }
 
-impl Source for Milestone {
+impl Source for Watched<Event> {
     fn query(&self) -> Result<bool> {
-        poll(&self.0, self.1)
+        poll(self, self.also_done)
     }
 }
 
-completes_as_source!(Event);
-completes_as_source!(Milestone);
+impl Sealed for Event {
+    #[inline]
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        Arc::new(Watched::new(self.clone(), &[]))
+    }
+}
+
+impl Sealed for Watched<Event> {
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        Arc::new(Self::new(self.event.clone(), self.also_done))
+    }
+}
+
+impl Completion for Event {}
+impl Completion for Watched<Event> {}
 awaitable!(Event);
 
 #[cfg(test)]
@@ -113,17 +165,19 @@ mod tests {
     #[derive(Default)]
     struct Lazy {
         flushed: Cell<bool>,
+        blocked: Cell<bool>,
         visible: Cell<bool>,
     }
 
     impl Polled for Lazy {
         fn status(&self) -> Result<Status> {
-            Ok(if self.flushed.get() { Status::Complete } else { Status::Queued })
+            let ran = self.flushed.get() && !self.blocked.get();
+            Ok(if ran { Status::Complete } else { Status::Queued })
         }
 
-        fn flush_queue(&self) -> Result<()> {
-            self.flushed.set(true);
-            Ok(())
+        fn flush_queue(&self) -> Result<bool> {
+            assert!(!self.flushed.replace(true), "it was flushed twice");
+            Ok(true)
         }
 
         fn make_visible(&self) -> Result<()> {
@@ -138,5 +192,13 @@ mod tests {
         let event = Lazy::default();
         assert!(poll(&event, &[]).unwrap(), "the queue was never flushed");
         assert!(event.visible.get());
+    }
+
+    #[test]
+    fn a_watched_event_flushes_once_however_long_it_is_blocked() {
+        let watched = Watched::new(Lazy { blocked: true.into(), ..Lazy::default() }, &[]);
+        assert!((0..3).all(|_| !poll(&watched, &[]).unwrap()));
+        watched.event.blocked.set(false);
+        assert!(poll(&watched, &[]).unwrap());
     }
 }
