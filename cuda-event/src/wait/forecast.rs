@@ -55,6 +55,12 @@ impl Forecast {
         self.windows().count() == 1 && self.irregular_from.is_none()
     }
 
+    /// Also looks for an end outside its windows wherever `other` would.
+    pub fn as_watchful_as(self, other: &Self) -> Self {
+        let irregular_from = self.irregular_from.into_iter().chain(other.irregular_from).min();
+        Self { irregular_from, ..self }
+    }
+
     /// Whether it comes from any samples at all.
     pub fn is_known(&self) -> bool {
         self.windows[0].is_some() || self.irregular_from != Some(Duration::ZERO)
@@ -89,7 +95,9 @@ impl Lengths {
             match recurs.then(|| predict(&in_order)).flatten() {
                 Some(Prediction { window, covers_nearly_all }) => {
                     windows.push(window);
-                    irregular.extend(if covers_nearly_all { &[] } else { group });
+                    // A length that was seen once among others may never come again.
+                    let regular = covers_nearly_all && (group.len() > 1 || samples.len() == 1);
+                    irregular.extend(if regular { &[] } else { group });
                 }
                 None => irregular.extend(group),
             }

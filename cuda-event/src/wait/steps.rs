@@ -78,9 +78,10 @@ impl StepHistory {
         drop(guard);
         let forecast = match keyed {
             Some(keyed) if keyed.count() >= TRUSTED_SAMPLES => keyed.forecast(),
-            Some(keyed) => {
-                Some(all.forecast()).filter(Forecast::is_steady).unwrap_or_else(|| keyed.forecast())
-            }
+            Some(keyed) => match all.forecast() {
+                all if all.is_steady() => all,
+                all => keyed.forecast().as_watchful_as(&all),
+            },
             None => all.forecast(),
         };
         Outlook { start, forecast, queues_ahead }
