@@ -24,17 +24,17 @@ const SHORTEST_NAP: Duration = micros(15);
 /// The nap while the work may end at any moment.
 const WATCHFUL_NAP: Duration = micros(35);
 /// The longest nap that keeps a core ready to launch.
-const WARM_NAP: Duration = micros(150);
+const WARM_NAP: Duration = micros(165);
 /// A task is woken before its thread would have idled for longer than this.
-const LONGEST_TASK_IDLE: Duration = micros(165);
+const LONGEST_TASK_IDLE: Duration = micros(180);
 /// After a step this long, a slow launch costs the GPU under half a percent.
 const LONG_STEP: Duration = micros(20_000);
 /// The most that a wrong forecast can add to a wait, unless the work is expected to be very long.
 const LONGEST_SLEEP: Duration = micros(1000);
 /// Naps overshoot, so the spin begins this far ahead of a window.
 const SPIN_LEAD: Duration = micros(30);
-/// A task also has to be woken, so it is handed the work this far ahead.
-const TASK_LEAD: Duration = micros(50);
+/// A task also has to be woken, and launches slowly just after that, so it starts this far ahead.
+const TASK_LEAD: Duration = micros(120);
 /// Deep sleeps overshoot more, so they end, and an idle task is woken, this far ahead.
 const DEEP_LEAD: Duration = micros(300);
 /// How long the spin goes on after a window.
@@ -108,6 +108,11 @@ impl Pacer {
         }
     }
 
+    /// [`pause`](Self::pause) when so many wait that no core can be kept ready for each.
+    pub fn patient_pause(&self, now: Instant) -> Duration {
+        Self { gpu_stays_busy: true, ..*self }.pause(now)
+    }
+
     fn adaptive_pause(&self, now: Instant) -> Duration {
         let (age, forecast) = (now - self.outlook.start, &self.outlook.forecast);
         let to_spin = self.window(now).map(|window| window.start.duration_since(now + SPIN_LEAD));
@@ -119,7 +124,7 @@ impl Pacer {
         let to_irregular = forecast.irregular_from.map(|from| from.saturating_sub(age));
         let quiet = to_spin.into_iter().chain(to_irregular).min().unwrap_or_default();
         let longest = if self.sleeps_deeply(age + quiet) {
-            quiet.saturating_sub(DEEP_LEAD).clamp(WARM_NAP, longest_sleep((age + quiet) / 25))
+            quiet.saturating_sub(DEEP_LEAD).clamp(WARM_NAP, longest_sleep((age + quiet) / 12))
         } else {
             WARM_NAP
         };

@@ -9,7 +9,7 @@ use std::sync::Arc;
 const LEARNING: u64 = 200;
 const MEASURED: u64 = 400;
 /// A longer sleep makes the next launch slow.
-const WARM: Duration = Duration::from_micros(160);
+const WARM: Duration = Duration::from_micros(175);
 
 struct Bench {
     waiter: Blocking<FakeClock>,
@@ -88,7 +88,7 @@ fn noise(random: &mut Rng, deviation: f64) -> f64 {
 #[track_caller]
 fn assert_as_prompt_as_a_spin(costs: Costs, most_cpu: f64) {
     assert!(costs.median_delay <= micros(1) && costs.cpu <= most_cpu, "{costs:?}");
-    assert!(costs.longest_sleep <= WARM && costs.worst_delay <= micros(175), "{costs:?}");
+    assert!(costs.longest_sleep <= WARM && costs.worst_delay <= micros(190), "{costs:?}");
 }
 
 #[test]
@@ -164,11 +164,22 @@ fn keys_that_are_always_new_are_no_worse_than_none() {
 }
 
 #[test]
+fn a_key_whose_steps_vary_is_watched_for_from_its_second_step() {
+    let mut bench = Bench::new(WaitPolicy::Adaptive);
+    let mut random = Rng::with_seed(1);
+    for length in [8000, 15_000, 12_000, 9500, 13_500, 10_700] {
+        (0..20).for_each(|_| _ = bench.delay(bench.queue(Some(1), micros(2000))));
+        let delay = bench.delay(bench.queue(Some(0), micros(length + random.u64(..100))));
+        assert!(delay <= micros(90), "{delay:?} after {length} µs");
+    }
+}
+
+#[test]
 fn steps_with_no_pattern_are_seen_within_a_short_nap() {
     for (shortest, longest) in [(200.0, 2000.0), (2000.0, 10_000.0), (4500.0, 5500.0)] {
         let costs = unkeyed(|random, _| shortest + (longest - shortest) * random.f64());
         assert!(costs.median_delay <= micros(26) && costs.cpu <= 0.17, "{costs:?}");
-        assert!(costs.longest_sleep <= WARM && costs.worst_delay <= micros(175), "{costs:?}");
+        assert!(costs.longest_sleep <= WARM && costs.worst_delay <= micros(190), "{costs:?}");
     }
 }
 
@@ -233,7 +244,7 @@ fn a_wrong_forecast_costs_at_most_one_sleep_and_is_unlearned() {
         (0..20).for_each(|_| _ = bench.delay(bench.queue(None, micros(10 * length))));
         let delays: Vec<_> =
             (0..8).map(|_| bench.delay(bench.queue(None, micros(length)))).collect();
-        let one_sleep = micros(90 + 1000.max(10 * length / 25));
+        let one_sleep = micros(90 + 1000.max(10 * length / 12));
         assert!(delays[0] <= one_sleep && delays[1] <= micros(50), "{delays:?}");
         assert!(delays[7] <= micros(1), "{delays:?}");
     }

@@ -145,12 +145,13 @@ impl Entry {
         let now = clock.now();
         let new = || Box::new(Pacer::new(&*waiting.source, self.policy, self.waiter, now));
         let pacer = waiting.pacer.get_or_insert_with(new);
-        let pause = pacer.pause(now);
         let (mailbox, index) = match (attention, &waiting.recipient) {
             (Attention::Spaced(least), _) => {
-                return Plan { pause: pause.max(least), ..Plan::default() };
+                return Plan { pause: pacer.patient_pause(now).max(least), ..Plan::default() };
             }
-            (_, Recipient::Callback { .. }) => return Plan { pause, ..Plan::default() },
+            (_, Recipient::Callback { .. }) => {
+                return Plan { pause: pacer.pause(now), ..Plan::default() };
+            }
             (_, Recipient::Task { mailbox, index }) => (mailbox, *index),
         };
         match pacer.hand_over(now) {
@@ -164,6 +165,7 @@ impl Entry {
                 })),
             },
             due => {
+                let pause = pacer.pause(now);
                 let pause = due.map_or(pause, |due| pause.min(due.start - now));
                 let wake = pacer.keeps_task_warm(now, pause).then(|| mailbox.clone());
                 Plan { pause, wake, hand_over: None }

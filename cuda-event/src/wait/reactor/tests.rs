@@ -129,10 +129,20 @@ fn a_task_is_kept_warm_unless_its_step_is_long() {
     let steady = World::new().learned(|world| world.work(micros(5000)));
     let irregular = World::new().learned(|world| world.work(micros(random.u64(2000..10_000))));
     for awaited in [steady, irregular] {
-        assert!(awaited.woken.len() > 10 && longest_idle(awaited) < Some(micros(185)));
+        assert!(awaited.woken.len() > 10 && longest_idle(awaited) < Some(micros(200)));
     }
     let long = World::new().learned(|world| world.work(micros(50_000)));
     assert!(long.saw_it_itself && long.end - long.woken[0] < micros(500));
+}
+
+#[test]
+fn a_backlog_of_steady_steps_is_slept_through() {
+    let mut world = World::new();
+    let _tasks: Vec<_> =
+        (1..60).map(|step| world.pend(world.work(micros(5000 * step)), None)).collect();
+    world.run_for(micros(20 * 5000));
+    world.run_for(micros(20 * 5000));
+    assert!(world.clock.read().polls < 20 * 14, "{}", world.clock.read().polls);
 }
 
 #[test]
