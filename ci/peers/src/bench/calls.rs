@@ -13,10 +13,12 @@ use support::cuda;
 
 const ROUNDS: usize = 101;
 const CALLS: u32 = 500;
+const LIBRARIES: [usize; 6] = [0, 1, 2, 3, 4, 5];
 
 /// One stream of each library.
 struct Streams {
     ours: Stream,
+    event: Event,
     cudarc: std::sync::Arc<cudarc::driver::CudaStream>,
     cust: cust::stream::Stream,
     cuda_core: std::sync::Arc<cuda_core::Stream>,
@@ -27,13 +29,15 @@ impl Streams {
         support::make_current(&gpu.ctx)?;
         Ok(Self {
             ours: Stream::non_blocking(&gpu.ctx)?,
+            event: Event::with_flags(&gpu.ctx, EventFlags::DISABLE_TIMING)?,
             cudarc: gpu.cudarc.new_stream()?,
             cust: cust::stream::Stream::new(cust::stream::StreamFlags::NON_BLOCKING, None)?,
             cuda_core: gpu.cuda_core.new_stream()?,
         })
     }
 
-    /// One point in a stream, made and dropped in each library's cheapest way.
+    /// One point in a stream, made and dropped in each library's cheapest way. After the four
+    /// come ours on cudarc's stream, and a bare record, which no way can beat.
     fn point(&self, library: usize, calls: u32) -> f64 {
         match library {
             0 => each(calls, || self.ours.mark().unwrap()),
@@ -44,7 +48,9 @@ impl Streams {
                     .record(&self.cust)
                     .unwrap()
             }),
-            _ => each(calls, || self.cuda_core.record_event(None).unwrap()),
+            3 => each(calls, || self.cuda_core.record_event(None).unwrap()),
+            4 => each(calls, || self.cudarc.mark().unwrap()),
+            _ => each(calls, || self.event.record(&self.ours).unwrap()),
         }
     }
 }
@@ -59,25 +65,39 @@ pub fn run(gpu: &Gpu) -> Result {
     for flags in [EventFlags::DISABLE_TIMING, EventFlags::DEFAULT] {
         event_operations(gpu, &streams, flags)?;
     }
-    let against_peers = |what: &str, limit: f64, [ours, cudarc, cust, core]: [f64; 4]| {
-        let ratio = ours / cudarc.min(cust).min(core);
-        verdict(
-            ratio <= limit,
-            format!("{what}: at most {limit} of the fastest peer"),
-            format!("{ours:.0} ns ({ratio:.2})"),
-            format!("cudarc {cudarc:.0}, cust {cust:.0}, cuda-core {core:.0}"),
-        );
-    };
-    let alone = [0, 1, 2, 3].map(|library| {
+    let alone = LIBRARIES.map(|library| {
         let streams = &streams;
         move || streams.point(library, CALLS)
     });
     let alone = interleaved(ROUNDS, drain, alone.each_ref().map(|run| run as _));
-    against_peers("mark + drop", 0.6, alone);
-    against_peers("mark + drop, on 8 threads", 0.2, on_eight_threads(gpu));
-    let [foreign] =
-        interleaved(ROUNDS, drain, [&|| each(CALLS, || streams.cudarc.mark().unwrap())]);
-    note("mark + drop on a cudarc stream", format!("{foreign:.0} ns"));
+    for (threads, [own_limit, foreign_limit], [ours, cudarc, cust, core, foreign, record]) in
+        [("1 thread", [0.6, 0.7], alone), ("8 threads", [0.2, 0.3], on_eight_threads(gpu))]
+    {
+        let ratio = ours / cudarc.min(cust).min(core);
+        verdict(
+            ratio <= own_limit,
+            format!("mark + drop, on {threads}: at most {own_limit} of the fastest peer"),
+            format!("{ours:.0} ns ({ratio:.2})"),
+            format!(
+                "cudarc {cudarc:.0}, cust {cust:.0}, cuda-core {core:.0}; a bare record {record:.0}"
+            ),
+        );
+        verdict(
+            foreign <= foreign_limit * cudarc,
+            format!("the same on cudarc's streams: at most {foreign_limit} of cudarc"),
+            format!("{foreign:.0} ns ({:.2})", foreign / cudarc),
+            format!("cudarc {cudarc:.0}"),
+        );
+    }
+    let per_thread = gpu.cudarc.per_thread_stream();
+    let [ours, cudarc] = interleaved(
+        ROUNDS,
+        drain,
+        [&|| each(CALLS, || per_thread.mark().unwrap()), &|| {
+            each(CALLS, || per_thread.record_event(None).unwrap())
+        }],
+    );
+    note("mark + drop on cudarc's per-thread handle", format!("{ours:.0} ns; cudarc {cudarc:.0}"));
 
     let (stream, context) = (streams.cudarc.cu_stream().cast(), gpu.ctx.as_raw());
     // SAFETY: the handles are alive, and the pointers are to temporaries.
@@ -111,11 +131,11 @@ pub fn run(gpu: &Gpu) -> Result {
     Ok(())
 }
 
-fn on_eight_threads(gpu: &Gpu) -> [f64; 4] {
+fn on_eight_threads(gpu: &Gpu) -> [f64; 6] {
     let barrier = Barrier::new(8);
     let worker = || {
         let streams = Streams::new(gpu).unwrap();
-        let runs = [0, 1, 2, 3].map(|library| {
+        let runs = LIBRARIES.map(|library| {
             let streams = &streams;
             move || streams.point(library, 2 * CALLS)
         });
@@ -124,7 +144,14 @@ fn on_eight_threads(gpu: &Gpu) -> [f64; 4] {
     let results = std::thread::scope(|scope| {
         [(); 8].map(|()| scope.spawn(worker)).map(|thread| thread.join().unwrap())
     });
-    [0, 1, 2, 3].map(|library| median(&results.map(|result| result[library])))
+    LIBRARIES.map(|library| median(&results.map(|result| result[library])))
+}
+
+/// An event also counts a reference to its context, which keeps that alive.
+fn counted(what: &str, ours: f64, raw: f64, peers: String) {
+    let (target, baseline) =
+        (format!("{what}: within 25 ns of raw"), format!("raw {raw:.1}; {peers}"));
+    verdict(ours <= raw + 25.0, target, format!("{ours:.1} ns"), baseline);
 }
 
 fn event_operations(gpu: &Gpu, streams: &Streams, flags: EventFlags) -> Result {
@@ -142,36 +169,36 @@ fn event_operations(gpu: &Gpu, streams: &Streams, flags: EventFlags) -> Result {
     let (event, stream, waiter) = (ours.as_raw(), streams.ours.as_raw(), Streams::new(gpu)?);
 
     macro_rules! compare {
-        ($what:literal, $ours:expr, $raw:expr $(, $peer:literal: $theirs:expr)*) => {
+        ($judge:ident, $what:literal, $ours:expr, $raw:expr $(, $peer:literal: $theirs:expr)*) => {
             // SAFETY: the raw calls use only the live handles above, and locals.
             let raw = || assert_eq!(unsafe { $raw }.0, 0);
             let times = interleaved(ROUNDS, drain, [&|| each(CALLS, || $ours), &|| each(CALLS, raw) $(, &|| each(CALLS, || $theirs))*]);
             let peers: Vec<String> = [$($peer),*].iter().zip(&times[2..]).map(|(peer, time)| format!("{peer} {time:.0}")).collect();
-            near_raw(&format!("{}, {}", $what, if timed { "timed" } else { "untimed" }), times[0], times[1], peers.join(", "));
+            $judge(&format!("{}, {}", $what, if timed { "timed" } else { "untimed" }), times[0], times[1], peers.join(", "));
         };
     }
     // The job includes making sure that the context is the current one.
-    compare!("create + drop", new_ours(), {
+    compare!(counted, "create + drop", new_ours(), {
         let (mut current, mut created) = (null_mut(), null_mut());
         sys::cuCtxGetCurrent(&mut current);
         sys::cuEventCreate(&mut created, flags.bits());
         sys::cuEventDestroy(created)
     }, "cudarc": new_cudarc(), "cust": new_cust(), "cuda-core": new_core());
-    compare!("record", ours.record(&streams.ours).unwrap(), sys::cuEventRecord(event, stream),
+    compare!(near_raw, "record", ours.record(&streams.ours).unwrap(), sys::cuEventRecord(event, stream),
         "cudarc": cudarc.record(&streams.cudarc).unwrap(), "cust": cust.record(&streams.cust).unwrap(),
         "cuda-core": core.record(&streams.cuda_core).unwrap());
     if timed {
-        compare!("elapsed", ours.elapsed_since(&ours).unwrap(), sys::cuEventElapsedTime(&mut 0.0, event, event),
+        compare!(near_raw, "elapsed", ours.elapsed_since(&ours).unwrap(), sys::cuEventElapsedTime(&mut 0.0, event, event),
             "cudarc": cudarc.elapsed_ms(&cudarc).unwrap(), "cust": cust.elapsed(&cust).unwrap(),
             "cuda-core": core.elapsed_ms(&core).unwrap());
         return Ok(());
     }
-    compare!("query", ours.is_complete().unwrap(), sys::cuEventQuery(event),
+    compare!(near_raw, "query", ours.is_complete().unwrap(), sys::cuEventQuery(event),
         "cudarc": cudarc.is_complete(), "cust": cust.query().unwrap(), "cuda-core": core.query().unwrap());
-    compare!("synchronize", ours.synchronize().unwrap(), sys::cuEventSynchronize(event),
+    compare!(near_raw, "synchronize", ours.synchronize().unwrap(), sys::cuEventSynchronize(event),
         "cudarc": cudarc.synchronize().unwrap(), "cust": cust.synchronize().unwrap(),
         "cuda-core": core.synchronize().unwrap());
-    compare!("stream wait", waiter.ours.wait_event(&ours).unwrap(), sys::cuStreamWaitEvent(waiter.ours.as_raw(), event, 0),
+    compare!(near_raw, "stream wait", waiter.ours.wait_event(&ours).unwrap(), sys::cuStreamWaitEvent(waiter.ours.as_raw(), event, 0),
         "cudarc": waiter.cudarc.wait(&cudarc).unwrap(), "cuda-core": cuda_core::Stream::wait_event(&waiter.cuda_core, &core).unwrap());
     Ok(())
 }
