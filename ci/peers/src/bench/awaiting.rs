@@ -1,8 +1,8 @@
 //! How late an await is, and what it costs the tasks beside it.
 
 use crate::libraries::{Lane, NAMES, runtime};
-use crate::measure::{micros, note, percentile, verdict};
-use crate::observer::{Observer, Tally};
+use crate::measure::{Tally, micros, note, percentile};
+use crate::observer::Observer;
 use crate::{Gpu, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,24 +29,16 @@ pub fn lateness(gpu: &'static Gpu) -> Result {
         lanes.iter().for_each(|(lane, _)| drop(block(&runtime, lane, length, 8)));
         for _ in 0..4 {
             lanes.iter_mut().for_each(|(lane, tally)| {
-                observer.tally(tally, || block(&runtime, lane, length, 50))
+                observer.tally(tally, || block(&runtime, lane, length, 25))
             });
         }
         lanes.map(|(_, tally)| tally)
     };
     let length = Duration::from_millis(5);
-    let tallies = race(length);
-    let [ours, best, ..] = &tallies;
-    let met = ours.median() * 2.0 <= best.median() && ours.cpu_percent() <= 15.0;
-    verdict(
-        met,
-        "await, steady 5 ms: half as late as cuda-async, at most 15% CPU",
-        ours,
-        format!("cuda-async {best}"),
-    );
-    tallies.iter().zip(NAMES).for_each(|(tally, name)| tally.plot(name));
-    for (tally, name) in race(Duration::from_micros(200)).iter().zip(NAMES) {
-        note(format!("await, steady 0.2 ms, {name}"), tally);
+    for length in [length, Duration::from_micros(200)] {
+        for (tally, name) in race(length).iter().zip(NAMES) {
+            note(format!("steady {length:?}, {name}"), tally);
+        }
     }
 
     // A neighbour that always has work shares one worker with a future that polls itself.

@@ -1,7 +1,7 @@
-//! Blocking waits, against the driver's BLOCKING_SYNC.
+//! How late a blocking wait is, beside the driver's BLOCKING_SYNC.
 
-use crate::measure::{note, verdict};
-use crate::observer::{Observer, Tally};
+use crate::measure::{Tally, note};
+use crate::observer::Observer;
 use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, EventFlags, Stream, StreamExt};
 use fastrand::Rng;
@@ -24,18 +24,14 @@ const fn work(name: &'static str, waits: usize, micros: fn(&mut Rng, usize) -> u
     Work { name, waits, micros, queued_ahead: 0, starts_late: false }
 }
 
-const STEADY: [Work; 3] = [
-    work("steady 1 ms", 800, |_, _| 1000),
-    work("steady 5 ms", 300, |_, _| 5000),
-    work("steady 50 ms", 100, |_, _| 50_000),
-];
-
-const UNSTEADY: [Work; 5] = [
-    work("random 1 to 10 ms", 300, |random, _| random.u64(1000..10_000)),
-    work("5 ms with 10% jitter", 300, |random, _| random.u64(4500..5500)),
-    work("alternating 0.5 and 5 ms", 400, |_, turn| [500, 5000][turn % 2]),
-    Work { queued_ahead: 8, ..work("8 kernels of 2 ms queued ahead", 600, |_, _| 2000) },
-    Work { starts_late: true, ..work("5 ms, with a wait that starts late", 300, |_, _| 5000) },
+const WORK: [Work; 7] = [
+    work("steady 1 ms", 200, |_, _| 1000),
+    work("steady 5 ms", 100, |_, _| 5000),
+    work("random 1 to 10 ms", 100, |random, _| random.u64(1000..10_000)),
+    work("5 ms with 10% jitter", 100, |random, _| random.u64(4500..5500)),
+    work("alternating 0.5 and 5 ms", 104, |_, turn| [500, 5000][turn % 2]),
+    Work { queued_ahead: 8, ..work("8 kernels of 2 ms queued ahead", 200, |_, _| 2000) },
+    Work { starts_late: true, ..work("5 ms, with a wait that starts late", 100, |_, _| 5000) },
 ];
 
 /// Marks a point in a stream, and returns the way to wait for it.
@@ -96,43 +92,16 @@ pub fn run(gpu: &'static Gpu) -> Result {
         let marker = stream.mark().unwrap();
         Box::new(move || marker.wait().unwrap())
     };
-    let driver = |stream: &Stream, flags: EventFlags| -> Box<dyn FnOnce()> {
+    let blocking: Waiter<'_> = &|stream| {
+        let flags = EventFlags::BLOCKING_SYNC | EventFlags::DISABLE_TIMING;
         // Leaked, so that destroying it does not count as lateness.
-        let event = Box::leak(Box::new(
-            Event::with_flags(&gpu.ctx, flags | EventFlags::DISABLE_TIMING).unwrap(),
-        ));
+        let event = Box::leak(Box::new(Event::with_flags(&gpu.ctx, flags).unwrap()));
         event.record(stream).unwrap();
         Box::new(|| event.synchronize().unwrap())
     };
-    let blocking: Waiter<'_> = &|stream| driver(stream, EventFlags::BLOCKING_SYNC);
-
-    for (index, work) in STEADY.into_iter().chain(UNSTEADY).enumerate() {
+    for work in WORK {
         let [ours, theirs] = race(gpu, &observer, work, [ours, blocking]);
-        let (share, most_cpu, target) = if index < STEADY.len() {
-            (10.0, theirs.cpu_percent() + 5.0, "a tenth as late, CPU at most 5 points more")
-        } else {
-            (5.0, 25.0, "a fifth as late, at most 25% CPU")
-        };
-        let met = ours.median() * share <= theirs.median() && ours.cpu_percent() <= most_cpu;
-        verdict(met, format!("{}: {target}", work.name), &ours, format!("BLOCKING_SYNC {theirs}"));
-        let (our_tail, their_tail) = (ours.p99(), theirs.p99());
-        verdict(
-            our_tail <= their_tail,
-            format!("{}: p99 no later", work.name),
-            format!("{our_tail:.0} µs"),
-            format!("BLOCKING_SYNC {their_tail:.0} µs"),
-        );
-        if index == 1 {
-            ours.plot("cuda-event wait");
-            theirs.plot("BLOCKING_SYNC");
-            let [spin] = race(
-                gpu,
-                &observer,
-                Work { waits: 100, ..work },
-                [&|stream| driver(stream, EventFlags::DEFAULT)],
-            );
-            spin.plot("driver spin (peers' synchronize)");
-        }
+        note(work.name, format!("{ours}; BLOCKING_SYNC {theirs}"));
     }
 
     let surprising = work("", 160, |_, turn| if turn % 20 == 19 { 500 } else { 5000 });

@@ -6,16 +6,21 @@ mod accuracy;
 mod awaiting;
 mod blocking;
 mod calls;
+mod decode;
+mod idle;
 mod libraries;
+mod load;
 mod measure;
 mod observer;
 mod opencl;
 mod profiler;
 mod scale;
 mod server;
+mod ways;
 
 use cuda_event::Context;
 use std::sync::Arc;
+use std::time::Instant;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -29,12 +34,17 @@ struct Gpu {
 
 type Section = fn(&'static Gpu) -> Result;
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: &[(&str, Section)] = &[
     ("calls", calls::run),
+    ("idle", idle::run),
+    ("decode", decode::run),
     ("blocking", blocking::run),
     ("await", awaiting::lateness),
     ("server", server::run),
     ("scale", scale::run),
+    ("crowds", load::crowds::run),
+    ("neighbours", load::neighbours::run),
+    ("threads", load::threads::run),
     ("accuracy", accuracy::run),
     ("profiler", profiler::cost),
     ("opencl", opencl::run),
@@ -44,7 +54,7 @@ const SECTIONS: [(&str, Section); 9] = [
 
 fn main() -> Result {
     let chosen: Vec<String> = std::env::args().skip(1).collect();
-    let names = SECTIONS.map(|(name, _)| name);
+    let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         return Err(
             format!("there is no section {unknown}; choose from {}", names.join(" ")).into()
@@ -66,7 +76,9 @@ fn main() -> Result {
     for (name, section) in SECTIONS {
         if chosen.is_empty() || chosen.iter().any(|choice| choice == name) {
             println!("\n[{name}]");
+            let began = Instant::now();
             section(gpu)?;
+            println!("({:.0?})", began.elapsed());
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Interleaved timing, statistics and the lines that are printed.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::time::{Duration, Instant};
 
 /// Prints a target's line.
@@ -59,6 +59,42 @@ pub fn near_raw(what: &str, ours: f64, raw: f64, peers: impl Display) {
         format!("{ours:.1} ns"),
         format!("raw {raw:.1}; {peers}"),
     );
+}
+
+/// Delays in µs, and the CPU that was spent while they were taken.
+#[derive(Default)]
+pub struct Tally {
+    delays: Vec<f64>,
+    cpu: f64,
+    wall: f64,
+}
+
+impl Tally {
+    /// Adds the delays that `block` returns. `cpu` reads a clock in seconds.
+    pub fn add(&mut self, cpu: impl Fn() -> f64, block: impl FnOnce() -> Vec<f64>) {
+        let (began, before) = (Instant::now(), cpu());
+        self.delays.extend(block());
+        self.cpu += cpu() - before;
+        self.wall += began.elapsed().as_secs_f64();
+    }
+
+    pub fn median(&self) -> f64 {
+        median(&self.delays)
+    }
+
+    pub fn p99(&self) -> f64 {
+        percentile(&self.delays, 99)
+    }
+
+    pub fn cpu_percent(&self) -> f64 {
+        100.0 * self.cpu / self.wall
+    }
+}
+
+impl Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1} µs (p99 {:.0}), {:.1}% CPU", self.median(), self.p99(), self.cpu_percent())
+    }
 }
 
 pub fn cpu_time(clock: libc::clockid_t) -> Duration {

@@ -1,9 +1,8 @@
 //! Measures lateness: a spinning thread sees each kernel's last store, and waiters are timed from it.
 
-use crate::measure::{cpu_time, median, micros, percentile, process_cpu};
+use crate::measure::{Tally, cpu_time, micros, process_cpu};
 use crate::{Gpu, Result};
 use cuda_event::AsStream;
-use std::fmt;
 use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -66,11 +65,7 @@ impl Observer {
 
     /// Adds the waits that `block` makes, and the CPU that the process spends on them, to `tally`.
     pub fn tally(&self, tally: &mut Tally, block: impl FnOnce() -> Vec<f64>) {
-        let cpu = || process_cpu().as_secs_f64() - cpu_time(self.clock).as_secs_f64();
-        let (began, before) = (Instant::now(), cpu());
-        tally.lateness.extend(block());
-        tally.cpu += cpu() - before;
-        tally.wall += began.elapsed().as_secs_f64();
+        tally.add(|| process_cpu().as_secs_f64() - cpu_time(self.clock).as_secs_f64(), block);
     }
 }
 
@@ -78,37 +73,5 @@ impl Drop for Observer {
     fn drop(&mut self) {
         self.shared.stop.store(true, Relaxed);
         self.thread.take().map(JoinHandle::join);
-    }
-}
-
-#[derive(Default)]
-pub struct Tally {
-    lateness: Vec<f64>,
-    cpu: f64,
-    wall: f64,
-}
-
-impl Tally {
-    pub fn median(&self) -> f64 {
-        median(&self.lateness)
-    }
-
-    pub fn p99(&self) -> f64 {
-        percentile(&self.lateness, 99)
-    }
-
-    pub fn cpu_percent(&self) -> f64 {
-        100.0 * self.cpu / self.wall
-    }
-
-    /// Prints a point for the plot.
-    pub fn plot(&self, name: &str) {
-        println!("plot | {name} | {:.1} | {:.1}", self.median(), self.cpu_percent());
-    }
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.1} µs late, {:.1}% CPU", self.median(), self.cpu_percent())
     }
 }

@@ -8,8 +8,12 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 
 /// Returns requests a second, and CPU in percent of a core.
-fn serve(gpu: &'static Gpu, runtime: &Runtime, library: usize, requests_each: u32) -> [f64; 2] {
-    let lanes = [(); 4].map(|()| Lane::new(gpu, library));
+pub fn serve(
+    gpu: &'static Gpu,
+    runtime: &Runtime,
+    lanes: &[Arc<Lane>; 4],
+    requests_each: u32,
+) -> [f64; 2] {
     let (began, cpu) = (Instant::now(), process_cpu());
     let client = |lane: Arc<Lane>| async move {
         for _ in 0..requests_each {
@@ -34,8 +38,9 @@ fn serve(gpu: &'static Gpu, runtime: &Runtime, library: usize, requests_each: u3
 
 pub fn run(gpu: &'static Gpu) -> Result {
     let runtime = runtime(gpu, 4)?;
+    let lanes = [0, 1, 2, 3].map(|library| [(); 4].map(|()| Lane::new(gpu, library)));
     let rounds = [20, 150, 150, 150]
-        .map(|requests| [0, 1, 2, 3].map(|library| serve(gpu, &runtime, library, requests)));
+        .map(|requests| lanes.each_ref().map(|lanes| serve(gpu, &runtime, lanes, requests)));
     let figure = |library: usize, which: usize| {
         median(&rounds[1..].iter().map(|round| round[library][which]).collect::<Vec<_>>())
     };
