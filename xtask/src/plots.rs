@@ -14,7 +14,7 @@ const THEIRS: RGBColor = RGBColor(110, 110, 110);
 pub fn run(sh: &Shell, bench: Option<&Path>, trace: Option<&Path>) -> Result<()> {
     type Draw = fn(&str) -> Result<String>;
     for (input, draw, output) in
-        [(bench, lateness as Draw, "docs/lateness.svg"), (trace, timeline, "docs/timeline.svg")]
+        [(bench, idle as Draw, "docs/idle.svg"), (trace, timeline, "docs/timeline.svg")]
     {
         if let Some(input) = input {
             let picture = draw(&sh.read_file(std::path::absolute(input)?)?);
@@ -28,11 +28,11 @@ pub fn run(sh: &Shell, bench: Option<&Path>, trace: Option<&Path>) -> Result<()>
     Ok(())
 }
 
-fn lateness(bench: &str) -> Result<String> {
+fn idle(bench: &str) -> Result<String> {
     let mut points = Vec::new();
     for line in bench.lines() {
-        if let ["plot", name, late, cpu] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] {
-            points.push((name, cpu.parse::<f64>()?, late.parse::<f64>()?));
+        if let ["plot", name, idle, cpu] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] {
+            points.push((name, cpu.parse::<f64>()?, idle.parse::<f64>()?));
         }
     }
     ensure!(!points.is_empty(), "it has no `plot` lines; save the output of `cargo xtask bench`");
@@ -40,22 +40,22 @@ fn lateness(bench: &str) -> Result<String> {
     let area = SVGBackend::with_string(&mut svg, (760, 460)).into_drawing_area();
     area.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&area)
-        .caption("Waiting for a 5 ms kernel (lower left is better)", FONT)
+        .caption("Launching and waiting for 5 ms steps (lower left is better)", FONT)
         .margin(16)
         .x_label_area_size(44)
         .y_label_area_size(60)
-        .build_cartesian_2d(0.0..110.0, (0.5..1000.0).log_scale())?;
+        .build_cartesian_2d(0.0..110.0, (8.0..1000.0).log_scale())?;
     chart
         .configure_mesh()
         .max_light_lines(0)
         .label_style(FONT)
         .x_desc("CPU, % of one core")
-        .y_desc("median lateness, µs")
+        .y_desc("median GPU idle time a step, µs")
         .draw()?;
     points.sort_by(|a, b| a.2.total_cmp(&b.2));
     let mut labels: Vec<(i32, i32)> = Vec::new();
-    for (name, cpu, late) in points {
-        let (x, y) = chart.backend_coord(&(cpu, late));
+    for (name, cpu, idle) in points {
+        let (x, y) = chart.backend_coord(&(cpu, idle));
         let colour = if name.starts_with("cuda-event") { OURS } else { THEIRS };
         // Each label goes above any earlier one that it would cover.
         let label_y = labels
@@ -133,12 +133,12 @@ fn timeline(trace: &str) -> Result<String> {
 
 #[test]
 fn names_stay_text_and_the_wrong_file_is_explained() {
-    assert!(lateness("ok | x\r\nplot | a<b | 3.0 | 5.0\r\n").unwrap().contains("a&lt;b"));
+    assert!(idle("ok | x\r\nplot | a<b | 3.0 | 5.0\r\n").unwrap().contains("a&lt;b"));
     assert!(
         timeline(r#"{"traceEvents":[{"cat":"device","name":"<i>","ts":1,"dur":2}]}"#)
             .unwrap()
             .contains("&lt;i&gt;")
     );
-    assert!(lateness("{}").unwrap_err().to_string().contains("cargo xtask bench"));
+    assert!(idle("{}").unwrap_err().to_string().contains("cargo xtask bench"));
     assert!(timeline("{}").unwrap_err().to_string().contains("cargo xtask demo"));
 }
