@@ -86,6 +86,7 @@ entry_points! {
         }
         sim.primary_retains -= 1;
     }
+    fn cuDevicePrimaryCtxReset_v2(sim, _device: i32) { sim.destroy(PRIMARY)? }
     fn cuDevicePrimaryCtxGetState(sim, _device: i32, flags: Out<u32>, active: Out<i32>) {
         flags.write(0);
         active.write(sim.contexts.contains_key(&PRIMARY).into());

@@ -121,6 +121,11 @@ entry_points! {
         }
         id.write(stream as u64);
     }
+    fn cuStreamGetCtx(sim, stream: Handle, context: Out<Handle>) {
+        let stream = sim.stream(stream)?;
+        let id = sim.streams[&stream].context;
+        context.write(*sim.contexts.iter().find(|(_, known)| known.id == id).unwrap().0);
+    }
     fn cuStreamGetFlags(sim, stream: Handle, flags: Out<u32>) {
         let stream = sim.stream(stream)?;
         flags.write((sim.streams[&stream].kind == Kind::NonBlocking).into());
