@@ -1,0 +1,65 @@
+"""Order, wait for and time GPU work, whichever library queued it.
+
+    marker = cuda_event.mark(stream)
+    marker.wait(timeout=5.0)  # or `await marker`
+
+Times are in seconds. The CUDA driver is loaded on first use.
+"""
+
+from ._errors import Error
+from ._flags import EventFlags
+from ._native import (
+    Comparison,
+    Completion,
+    Event,
+    Marker,
+    Measurement,
+    Profile,
+    Profiler,
+    Ratio,
+    Running,
+    Scope,
+    Span,
+    Stall,
+    Subscription,
+    Summary,
+    Timer,
+    Track,
+    benchmark,
+    compare,
+    mark,
+    stream_wait,
+    wait_all,
+    wait_any,
+)
+from ._native import __version__ as __version__
+from ._streams import StreamLike, unchecked_stream
+
+__all__ = [
+    "Comparison",
+    "Completion",
+    "Error",
+    "Event",
+    "EventFlags",
+    "Marker",
+    "Measurement",
+    "Profile",
+    "Profiler",
+    "Ratio",
+    "Running",
+    "Scope",
+    "Span",
+    "Stall",
+    "StreamLike",
+    "Subscription",
+    "Summary",
+    "Timer",
+    "Track",
+    "benchmark",
+    "compare",
+    "mark",
+    "stream_wait",
+    "unchecked_stream",
+    "wait_all",
+    "wait_any",
+]

@@ -1,0 +1,111 @@
+//! `benchmark` and `compare`.
+//!
+//! The crate's own capture is left out. Python's allocators cannot see it, so they would reuse
+//! memory that its replays still write to.
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::seconds::Seconds;
+use crate::stream::Stream;
+use cuda_event::Benchmark;
+use pyo3::exceptions::{PyRuntimeWarning, PyTypeError};
+use pyo3::prelude::*;
+use results::{Comparison, Measurement};
+use std::ffi::CString;
+
+pub mod results;
+
+/// Measure the device time of the work that `fn` queues in `stream`. It is called many times.
+///
+/// `fn` may also be a graph with a `replay` method, such as PyTorch's `CUDAGraph`. That is the
+/// most exact way: capture 32 calls or more, and give their number as `repeats`.
+///
+/// Sampling ends when the noise has settled, or after `time_limit` seconds (5 by default).
+/// `cold_l2` empties the L2 cache before each call. `check_other_streams` warns of work that is
+/// left in another stream, and needs the context to itself.
+#[pyfunction]
+#[pyo3(signature = (
+    r#fn, stream, *, repeats=1, time_limit=None, cold_l2=false, check_other_streams=false, device=None
+))]
+pub fn benchmark(
+    r#fn: &Bound<'_, PyAny>,
+    stream: &Bound<'_, PyAny>,
+    repeats: u32,
+    time_limit: Option<Seconds>,
+    cold_l2: bool,
+    check_other_streams: bool,
+    device: Option<Device>,
+) -> Result<Measurement> {
+    let (py, stream) = (stream.py(), Stream::of(stream, device)?);
+    let settings = settings(repeats, time_limit, cold_l2, check_other_streams);
+    let queue_work = closure(r#fn, &stream)?;
+    let measurement = py.detach(|| settings.run(&stream, queue_work))?;
+    warn(py, &measurement)?;
+    Ok(Measurement(measurement))
+}
+
+/// Measure two or more functions or graphs in turn, and compare each with the first.
+///
+/// The options are those of `benchmark`.
+#[pyfunction]
+#[pyo3(signature = (
+    fns, stream, *, repeats=1, time_limit=None, cold_l2=false, check_other_streams=false, device=None
+))]
+pub fn compare(
+    fns: Vec<Bound<'_, PyAny>>,
+    stream: &Bound<'_, PyAny>,
+    repeats: u32,
+    time_limit: Option<Seconds>,
+    cold_l2: bool,
+    check_other_streams: bool,
+    device: Option<Device>,
+) -> Result<Comparison> {
+    let (py, stream) = (stream.py(), Stream::of(stream, device)?);
+    let settings = settings(repeats, time_limit, cold_l2, check_other_streams);
+    let mut closures = fns.iter().map(|work| closure(work, &stream)).collect::<Result<Vec<_>>>()?;
+    let comparison = py.detach(|| {
+        let mut list: Vec<_> =
+            closures.iter_mut().map(|closure| closure as &mut dyn FnMut() -> Result<()>).collect();
+        settings.compare(&stream, &mut list)
+    })?;
+    comparison.measurements().iter().try_for_each(|measurement| warn(py, measurement))?;
+    Ok(Comparison(comparison))
+}
+
+fn settings(
+    repeats: u32,
+    time_limit: Option<Seconds>,
+    cold_l2: bool,
+    check_other_streams: bool,
+) -> Benchmark {
+    let settings =
+        Benchmark::new().repeats(repeats).cold_l2(cold_l2).check_other_streams(check_other_streams);
+    time_limit.map_or(settings, |limit| settings.time_limit(limit.0))
+}
+
+fn closure<'a>(
+    work: &Bound<'_, PyAny>,
+    stream: &'a Stream,
+) -> Result<impl FnMut() -> Result<()> + Send + use<'a>> {
+    let function =
+        if work.is_callable() { Some(work.clone()) } else { work.getattr_opt("replay")? };
+    let function = function.map(Bound::unbind).ok_or_else(|| {
+        let name = work.get_type();
+        PyTypeError::new_err(format!("expected a function, or a graph with replay(), not {name}"))
+    })?;
+    Ok(move || {
+        Python::attach(|py| {
+            // A function that is not written in Python would never notice Ctrl-C.
+            py.check_signals()?;
+            function.call0(py)?;
+            stream.check_still_open(py, "benchmark")
+        })
+    })
+}
+
+/// Someone who reads only the median should still learn that it is in doubt.
+fn warn(py: Python<'_>, measurement: &cuda_event::Measurement) -> PyResult<()> {
+    measurement.warnings().iter().try_for_each(|warning| {
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(warning.to_string())?, 1)
+    })
+}

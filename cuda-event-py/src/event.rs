@@ -1,0 +1,83 @@
+//! The driver's reusable event.
+
+use crate::completion::{Completion, Work};
+use crate::device::{Device, context_for_event};
+use crate::error::Result;
+use crate::stream::Stream;
+use cuda_event::{EventFlags, IpcHandle};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use std::sync::Arc;
+
+/// A reusable CUDA event, which stands for the work before its latest `record`.
+///
+/// `flags` are `EventFlags`. It belongs to `device`, or else to the current context, or else to
+/// device 0. Until it is first recorded, it is complete.
+#[pyclass(frozen, extends = Completion, module = "cuda_event")]
+pub struct Event(Arc<cuda_event::Event>);
+
+impl Event {
+    fn initializer(event: cuda_event::Event) -> PyClassInitializer<Self> {
+        let event = Arc::new(event);
+        PyClassInitializer::from(Completion(Work::Event(event.clone()))).add_subclass(Self(event))
+    }
+}
+
+#[pymethods]
+impl Event {
+    #[new]
+    #[pyo3(signature = (flags=0, *, device=None))]
+    fn new(py: Python<'_>, flags: u32, device: Option<Device>) -> Result<PyClassInitializer<Self>> {
+        let (context, flags) =
+            (context_for_event(py, device)?, EventFlags::from_bits_retain(flags));
+        Ok(Self::initializer(cuda_event::Event::with_flags(&context, flags)?))
+    }
+
+    /// Make the event stand for the work so far in `stream`, replacing any earlier record.
+    #[pyo3(signature = (stream, *, device=None))]
+    fn record(&self, stream: &Bound<'_, PyAny>, device: Option<Device>) -> Result<()> {
+        let (py, stream) = (stream.py(), Stream::of(stream, device)?);
+        Ok(py.detach(|| self.0.record(&stream))?)
+    }
+
+    /// Return the device's seconds from `start` to this event. Both must have finished.
+    fn elapsed_since(&self, start: &Self) -> Result<f64> {
+        Ok(self.0.elapsed_since(&start.0)?.as_secs_f64())
+    }
+
+    /// Return the driver's milliseconds from `start` to this event, negative if this came first.
+    fn elapsed_ms_since(&self, start: &Self) -> Result<f32> {
+        Ok(self.0.elapsed_ms_since(&start.0)?)
+    }
+
+    /// Return the 64 bytes with which another process opens this event, in PyTorch too.
+    ///
+    /// The event needs the flags `INTERPROCESS | DISABLE_TIMING`.
+    fn ipc_handle<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, self.0.ipc_handle()?.as_bytes()))
+    }
+
+    /// Open an event that another process exported.
+    ///
+    /// That process must keep its event for as long as this one is used. Nothing can check that,
+    /// and CUDA leaves any later use undefined.
+    #[staticmethod]
+    #[pyo3(signature = (handle, *, device=None))]
+    fn open_ipc_unchecked(
+        py: Python<'_>,
+        handle: Vec<u8>,
+        device: Option<Device>,
+    ) -> Result<Bound<'_, Self>> {
+        let handle = IpcHandle::try_from(handle.as_slice())?;
+        let context = context_for_event(py, device)?;
+        // SAFETY: the caller vouches for the exporter, as this call's name says.
+        let event = py.detach(|| unsafe { cuda_event::Event::open_ipc(&context, &handle) })?;
+        Ok(Bound::new(py, Self::initializer(event))?)
+    }
+
+    /// The `CUevent`, which is valid while this object is.
+    #[getter]
+    fn handle(&self) -> usize {
+        self.0.as_raw() as usize
+    }
+}

@@ -1,0 +1,47 @@
+//! The extension module `cuda_event._native`. Doc comments on exported items are their docstrings.
+//!
+//! No thread that Rust starts ever takes the GIL. Such threads reach an event loop through a file
+//! descriptor (`wakeups`), and Python threads through a channel (`keep_alive`, `profiler::stall`).
+
+#![expect(missing_debug_implementations, reason = "no Rust code uses these types")]
+
+mod benchmark;
+mod completion;
+mod context;
+mod device;
+mod error;
+mod event;
+mod keep_alive;
+mod marker;
+mod profiler;
+mod seconds;
+mod stream;
+mod timer;
+mod wakeups;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        benchmark::{
+            benchmark, compare,
+            results::{Comparison, Measurement, Ratio},
+        },
+        completion::{Completion, stream_wait, wait_all, wait_any},
+        event::Event,
+        keep_alive::next_released,
+        marker::{Marker, mark},
+        profiler::{
+            Profiler, Track,
+            profile::{Profile, Running, Span, Summary},
+            scope::Scope,
+            stall::{Stall, Subscription},
+        },
+        timer::Timer,
+        wakeups::{PendingWait, Wakeups},
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,116 @@
+//! The profiler and its tracks.
+
+use crate::completion::wait_interruptibly;
+use crate::device::Device;
+use crate::error::Result;
+use crate::seconds::Seconds;
+use crate::stream::Stream;
+use profile::{Profile, Running};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use scope::{Place, Scope};
+use stall::Subscription;
+
+pub mod profile;
+pub mod scope;
+pub mod stall;
+
+/// Collects named scopes from streams, graphs and threads, and keeps the latest `capacity` spans.
+///
+/// It is cheap enough to leave on.
+#[pyclass(frozen, module = "cuda_event")]
+pub struct Profiler(cuda_event::Profiler);
+
+#[pymethods]
+impl Profiler {
+    #[new]
+    #[pyo3(signature = (capacity=100_000))]
+    fn new(capacity: usize) -> Self {
+        Self(cuda_event::Profiler::with_capacity(capacity))
+    }
+
+    /// Give `stream` a row in the profile. The same name and stream give the same row again.
+    #[pyo3(signature = (name, stream, *, device=None))]
+    fn track(
+        &self,
+        name: &str,
+        stream: &Bound<'_, PyAny>,
+        device: Option<Device>,
+    ) -> Result<Track> {
+        let (py, stream) = (stream.py(), Stream::of(stream, device)?);
+        Ok(Track { track: py.detach(|| self.0.track(name, stream))?, profiler: self.0.clone() })
+    }
+
+    /// Return a context manager for a span of host time. Keyword arguments are attached as text.
+    #[pyo3(signature = (name, /, **args))]
+    fn host_scope(&self, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Scope> {
+        Scope::new(Place::Host(self.0.clone()), name, args)
+    }
+
+    /// Whether scopes give spans. Switching it off changes nothing else.
+    #[getter]
+    fn enabled(&self) -> bool {
+        self.0.is_enabled()
+    }
+
+    #[setter]
+    fn set_enabled(&self, py: Python<'_>, enabled: bool) {
+        py.detach(|| self.0.set_enabled(enabled));
+    }
+
+    /// Block until the work of every ended scope has finished or `timeout` seconds have passed,
+    /// and return whether it has finished. For a graph's replays, wait for their stream instead.
+    #[pyo3(signature = (timeout=None))]
+    fn wait(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<bool> {
+        wait_interruptibly(py, timeout, |limit| self.0.wait_timeout(limit))
+    }
+
+    /// Return a copy of the profile so far, without waiting for unfinished work.
+    fn snapshot(&self, py: Python<'_>) -> Result<Profile> {
+        Ok(Profile(py.detach(|| self.0.snapshot())?))
+    }
+
+    /// Take the profile so far, which gives each finished span once.
+    fn drain(&self, py: Python<'_>) -> Result<Profile> {
+        Ok(Profile(py.detach(|| self.0.drain())?))
+    }
+
+    /// Return the scopes that have started on the device and not ended.
+    fn running(&self, py: Python<'_>) -> Result<Vec<Running>> {
+        Ok(py.detach(|| self.0.running())?.into_iter().map(Running).collect())
+    }
+
+    /// Report once for each scope that runs for over `limit` seconds, each track that does not
+    /// move for that long, and each device fault, until the result is closed or the profiler is gone.
+    ///
+    /// `handler` gets a `Stall`, on a thread of its own. Without one, the report is written to
+    /// standard error, even while another thread holds the GIL.
+    #[pyo3(signature = (limit, handler=None))]
+    fn on_stall<'py>(
+        &self,
+        py: Python<'py>,
+        limit: Seconds,
+        handler: Option<&Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, Subscription>> {
+        Subscription::start(py, &self.0, limit.0, handler)
+    }
+}
+
+/// A stream's row in a `Profiler`.
+#[pyclass(frozen, module = "cuda_event")]
+pub struct Track {
+    track: cuda_event::Track<Stream>,
+    profiler: cuda_event::Profiler,
+}
+
+#[pymethods]
+impl Track {
+    /// Return a context manager for the work that its block queues in this track's stream.
+    ///
+    /// Keyword arguments are attached as text. While the stream is being captured, the scope
+    /// becomes part of the graph, and each replay gives a span.
+    #[pyo3(signature = (name, /, **args))]
+    fn scope(this: Py<Self>, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Scope> {
+        Scope::new(Place::Track(this), name, args)
+    }
+}

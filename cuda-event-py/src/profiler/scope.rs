@@ -1,0 +1,134 @@
+//! Scopes as context managers.
+
+use super::Track;
+use crate::error::{Result, refusal};
+use cuda_event::{Error, ErrorKind};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use std::collections::BTreeSet;
+use std::mem::ManuallyDrop;
+use std::sync::Mutex;
+
+/// The crate wants keys that live for ever, so each is leaked once, up to this many.
+const MOST_KEYS: usize = 4096;
+
+pub enum Place {
+    Track(Py<Track>),
+    Host(cuda_event::Profiler),
+}
+
+enum Guard<'a> {
+    Track(cuda_event::Scope<'a>),
+    Host(#[expect(dead_code, reason = "dropping it ends the scope")] cuda_event::HostScope<'a>),
+}
+
+self_cell::self_cell! {
+    struct Open {
+        owner: Place,
+        #[covariant]
+        dependent: OptionalGuard,
+    }
+}
+
+type OptionalGuard<'a> = Option<Guard<'a>>;
+
+/// A named stretch of a track's work or of a thread's time, for one `with` block.
+#[pyclass(module = "cuda_event")]
+pub struct Scope {
+    name: String,
+    arguments: Vec<(&'static str, String)>,
+    /// Taken when the block is entered.
+    place: Option<Place>,
+    /// Ending a scope uses its stream, so that happens only after checking that it is still open.
+    open: Option<ManuallyDrop<Open>>,
+}
+
+impl Scope {
+    pub fn new(place: Place, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Self> {
+        let mut arguments = Vec::new();
+        for (key, value) in args.into_iter().flatten() {
+            arguments.push((static_key(key.str()?.to_str()?)?, value.str()?.to_string()));
+        }
+        Ok(Self { name, arguments, place: Some(place), open: None })
+    }
+
+    fn start<'a>(&mut self, place: &'a Place) -> Result<Guard<'a>, Error> {
+        let name = std::mem::take(&mut self.name);
+        Ok(match place {
+            Place::Track(track) => {
+                let mut scope = track.get().track.scope(name)?;
+                self.arguments.iter().for_each(|(key, value)| _ = scope.arg(key, value));
+                Guard::Track(scope)
+            }
+            Place::Host(profiler) => {
+                let mut scope = profiler.host_scope(name);
+                self.arguments.iter().for_each(|(key, value)| _ = scope.arg(key, value));
+                Guard::Host(scope)
+            }
+        })
+    }
+
+    fn end(&mut self, py: Python<'_>) -> Result<()> {
+        let Some(open) = self.open.take() else { return Ok(()) };
+        open.borrow_owner().check_still_open(py)?;
+        ManuallyDrop::into_inner(open).with_dependent_mut(|place, guard| {
+            match (place, guard.take()) {
+                // Unlike a drop, `end` reports failures, but records even if the profiler is off.
+                (Place::Track(track), Some(Guard::Track(scope))) => py.detach(|| {
+                    if track.get().profiler.is_enabled() {
+                        scope.end().map(drop)
+                    } else {
+                        drop(scope);
+                        Ok(())
+                    }
+                }),
+                _ => Ok(()),
+            }
+        })?;
+        Ok(())
+    }
+}
+
+#[pymethods]
+impl Scope {
+    fn __enter__(&mut self, py: Python<'_>) -> Result<()> {
+        let place = self.place.take().ok_or_else(|| {
+            refusal(ErrorKind::InvalidArgument, "Scope", "it covers one block; make a new scope")
+        })?;
+        place.check_still_open(py)?;
+        let open = Open::try_new(place, |place| py.detach(|| self.start(place).map(Some)))?;
+        self.open = Some(ManuallyDrop::new(open));
+        Ok(())
+    }
+
+    #[pyo3(signature = (kind, /, *_details))]
+    fn __exit__(&mut self, kind: &Bound<'_, PyAny>, _details: &Bound<'_, PyTuple>) -> Result<()> {
+        let ended = self.end(kind.py());
+        // The block's own exception says more than a failure that follows from it.
+        if kind.is_none() { ended } else { Ok(()) }
+    }
+}
+
+impl Place {
+    fn check_still_open(&self, py: Python<'_>) -> Result<()> {
+        match self {
+            Self::Track(track) => track.get().track.timeline().check_still_open(py, "Scope"),
+            Self::Host(_) => Ok(()),
+        }
+    }
+}
+
+fn static_key(key: &str) -> Result<&'static str> {
+    static KEYS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut keys = KEYS.lock().unwrap();
+    if let Some(known) = keys.get(key) {
+        return Ok(known);
+    }
+    if keys.len() >= MOST_KEYS {
+        let advice = format!("scopes have used {MOST_KEYS} keywords; put what varies in the value");
+        return Err(refusal(ErrorKind::LimitReached, "scope", &advice));
+    }
+    let key = &*String::from(key).leak();
+    keys.insert(key);
+    Ok(key)
+}

@@ -1,0 +1,27 @@
+//! Lengths of time as arguments.
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use std::time::Duration;
+
+/// A number of seconds or a `timedelta`. A negative one is zero, as a deadline's remainder can be.
+#[derive(Clone, Copy)]
+pub struct Seconds(pub Duration);
+
+impl FromPyObject<'_, '_> for Seconds {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let seconds: f64 = given
+            .extract()
+            .or_else(|_| given.call_method0(intern!(given.py(), "total_seconds"))?.extract())
+            .map_err(|_| {
+                PyTypeError::new_err(format!("expected seconds or a timedelta, not {:?}", *given))
+            })?;
+        if seconds.is_nan() {
+            return Err(PyValueError::new_err("a number of seconds cannot be NaN"));
+        }
+        Ok(Self(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)))
+    }
+}

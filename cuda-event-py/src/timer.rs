@@ -1,0 +1,78 @@
+//! Times the work of a `with` block.
+
+use crate::completion::wait_interruptibly;
+use crate::device::Device;
+use crate::error::{Result, refusal};
+use crate::marker::Marker;
+use crate::seconds::Seconds;
+use crate::stream::Stream;
+use cuda_event::{Completion, ErrorKind, StreamExt, TimedMarker};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use std::sync::OnceLock;
+
+/// Times the work that one `with` block queues in `stream`. Leaving the block does not wait.
+///
+/// Awaiting the timer gives the seconds. For short kernels, use `benchmark`.
+#[pyclass(frozen, module = "cuda_event")]
+pub struct Timer {
+    stream: Stream,
+    start: OnceLock<TimedMarker>,
+    end: OnceLock<TimedMarker>,
+}
+
+impl Timer {
+    fn stamp(&self, py: Python<'_>, slot: &OnceLock<TimedMarker>) -> Result<()> {
+        self.stream.check_still_open(py, "Timer")?;
+        slot.set(py.detach(|| self.stream.mark_timed())?).map_err(|_| {
+            refusal(ErrorKind::InvalidArgument, "Timer", "it times one block; make a new timer")
+        })
+    }
+
+    fn interval(&self) -> Result<(&TimedMarker, &TimedMarker)> {
+        self.start.get().zip(self.end.get()).ok_or_else(|| {
+            refusal(ErrorKind::Unrecorded, "Timer", "ask for the time after its `with` block")
+        })
+    }
+}
+
+#[pymethods]
+impl Timer {
+    #[new]
+    #[pyo3(signature = (stream, *, device=None))]
+    fn new(stream: &Bound<'_, PyAny>, device: Option<Device>) -> Result<Self> {
+        let (start, end) = Default::default();
+        Ok(Self { stream: Stream::of(stream, device)?, start, end })
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> Result<Bound<'_, Self>> {
+        this.get().stamp(this.py(), &this.get().start).map(|()| this)
+    }
+
+    #[pyo3(signature = (kind, /, *_details))]
+    fn __exit__(&self, kind: &Bound<'_, PyAny>, _details: &Bound<'_, PyTuple>) -> Result<()> {
+        let stamped = self.stamp(kind.py(), &self.end);
+        // The block's own exception says more than a failure that follows from it.
+        if kind.is_none() { stamped } else { Ok(()) }
+    }
+
+    /// Return the seconds, or `None` if the work has not finished. It never blocks.
+    fn elapsed(&self) -> Result<Option<f64>> {
+        let (start, end) = self.interval()?;
+        let time = end.is_complete()?.then(|| end.elapsed_since(start)).transpose()?;
+        Ok(time.map(|time| time.as_secs_f64()))
+    }
+
+    /// Block until the work has finished and return the seconds, or `None` after `timeout`.
+    #[pyo3(signature = (timeout=None))]
+    fn wait_elapsed(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<Option<f64>> {
+        let (_, end) = self.interval()?;
+        wait_interruptibly(py, timeout, |limit| end.wait_timeout(limit))?;
+        self.elapsed()
+    }
+
+    fn __await__<'py>(this: &Bound<'py, Self>) -> Result<Bound<'py, PyAny>> {
+        let end = Marker::wrap(this.py(), this.get().interval()?.1.clone().into())?;
+        Ok(this.py().import("cuda_event._asyncio")?.call_method1("wait_elapsed", (this, end))?)
+    }
+}

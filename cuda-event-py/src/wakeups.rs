@@ -1,0 +1,95 @@
+//! Lets an event loop drive the crate's futures. `_asyncio.py` is the other half.
+//!
+//! A future's waker adds its ticket to a list and makes a file descriptor readable. The loop then
+//! polls that future on its own thread. Every wake is passed on, early ones too: that is how the
+//! crate keeps the thread ready, and hands it the last polls.
+
+use crate::completion::Completion;
+use crate::error::Result;
+use cuda_event::WaitFuture;
+use pyo3::prelude::*;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+
+/// Wakers share this, so the descriptor stays open for them even after its loop has closed.
+struct Woken {
+    tickets: Mutex<Vec<u64>>,
+    eventfd: File,
+}
+
+struct TicketWaker {
+    ticket: u64,
+    woken: Arc<Woken>,
+}
+
+impl Wake for TicketWaker {
+    fn wake(self: Arc<Self>) {
+        let mut tickets = self.woken.tickets.lock().unwrap();
+        tickets.push(self.ticket);
+        let is_first = tickets.len() == 1;
+        drop(tickets);
+        if is_first {
+            // This fails only if the counter is full, and then the descriptor is readable.
+            let _ = (&self.woken.eventfd).write(&1u64.to_ne_bytes());
+        }
+    }
+}
+
+/// The wake-ups for one event loop.
+#[pyclass(frozen, module = "cuda_event._native")]
+pub struct Wakeups(Arc<Woken>);
+
+#[pymethods]
+impl Wakeups {
+    #[new]
+    fn new() -> io::Result<Self> {
+        // SAFETY: the call takes no pointer.
+        let descriptor = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let eventfd = unsafe { File::from_raw_fd(descriptor) };
+        Ok(Self(Arc::new(Woken { tickets: Mutex::default(), eventfd })))
+    }
+
+    /// Return the descriptor that is readable when there are tickets to take.
+    fn fileno(&self) -> RawFd {
+        self.0.eventfd.as_raw_fd()
+    }
+
+    /// Return the tickets of the waits that should be polled again.
+    fn take(&self) -> Vec<u64> {
+        // Reading comes first, so that a ticket added after the list is taken still signals.
+        let _ = (&self.0.eventfd).read(&mut [0; 8]);
+        std::mem::take(&mut self.0.tickets.lock().unwrap())
+    }
+
+    /// Start a wait for `work`, whose wake-ups carry `ticket`.
+    fn start(&self, work: &Completion, ticket: u64) -> PendingWait {
+        let waker = Arc::new(TicketWaker { ticket, woken: self.0.clone() }).into();
+        PendingWait { future: work.future(), waker }
+    }
+}
+
+/// One wait. Dropping it cancels the wait.
+#[pyclass(module = "cuda_event._native")]
+pub struct PendingWait {
+    future: WaitFuture<bool>,
+    waker: Waker,
+}
+
+#[pymethods]
+impl PendingWait {
+    /// Return whether the work has finished. If not, the ticket will be woken.
+    fn poll(&mut self) -> Result<bool> {
+        match Pin::new(&mut self.future).poll(&mut Context::from_waker(&self.waker)) {
+            Poll::Ready(finished) => Ok(finished?),
+            Poll::Pending => Ok(false),
+        }
+    }
+}

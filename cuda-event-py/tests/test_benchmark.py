@@ -1,0 +1,65 @@
+"""Measuring and comparing."""
+
+import itertools
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+
+from cuda_event import benchmark, compare, mark
+from driver import PATIENCE, Stream
+from helpers import raises
+
+
+def test_a_function_is_measured(stream: Stream) -> None:
+    result = benchmark(lambda: stream.spin(200e-6), stream, time_limit=0.2)
+    assert result.median == pytest.approx(200e-6, rel=0.05)
+    assert result.device_times[0] <= result.median <= result.device_times[-1]
+    assert (result.method, result.warnings) == ("Held", [])
+    assert "µs" in str(result)
+
+
+def test_a_graph_is_replayed_and_its_figures_are_for_one_call(stream: Stream) -> None:
+    with stream.capturing() as replay:
+        for _ in range(8):
+            stream.spin(100e-6)
+    result = benchmark(SimpleNamespace(replay=replay), stream, repeats=8, time_limit=0.2)
+    assert result.median == pytest.approx(100e-6, rel=0.05)
+
+
+def test_work_that_went_elsewhere_is_warned_of(stream: Stream) -> None:
+    with pytest.warns(RuntimeWarning, match="another stream"):
+        assert benchmark(lambda: None, stream, time_limit=0.05).warnings
+
+
+def test_functions_are_compared_with_the_first(stream: Stream) -> None:
+    functions = [lambda length=length: stream.spin(length) for length in [200e-6, 400e-6, 100e-6]]
+    comparison = compare(functions, stream, time_limit=0.3)
+    assert [ratio.verdict for ratio in comparison.ratios] == ["Slower", "Faster"]
+    slower = comparison.ratios[0]
+    assert slower.interval[0] <= slower.estimate <= slower.interval[1]
+    assert slower.estimate == pytest.approx(2, rel=0.05)
+    assert len(comparison.measurements) == 3
+
+
+def test_the_functions_exception_passes_through_and_the_stream_runs_on(stream: Stream) -> None:
+    calls = itertools.count()
+
+    def fail_later() -> None:
+        stream.spin(0.004)
+        if next(calls) == 12:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        benchmark(fail_later, stream)
+    assert mark(stream).wait(PATIENCE)
+
+
+def test_bad_arguments_are_named(stream: Stream) -> None:
+    result_of_a_call: Any = 5
+    with pytest.raises(TypeError, match="expected a function"):
+        benchmark(result_of_a_call, stream)
+    with raises("InvalidArgument", "two"):
+        compare([print], stream)
+    with raises("InvalidArgument", "repeats"):
+        benchmark(print, stream, repeats=0)

@@ -1,0 +1,157 @@
+"""No driver, faults, forks and exits, each in a process of its own."""
+
+import inspect
+import pickle
+from pathlib import Path
+
+import pytest
+
+import cuda_event
+from helpers import WITH_A_STREAM, run_script
+
+
+def test_importing_needs_no_driver_and_using_it_says_so(tmp_path: Path) -> None:
+    # A file that is no library stands for a missing one, even on a machine that has a driver.
+    (tmp_path / "libcuda.so.1").touch()
+    script = """
+        import cuda_event
+        for handle in [0, 0x1000]:
+            try:
+                cuda_event.mark(cuda_event.unchecked_stream(handle))
+            except cuda_event.Error as error:
+                print(error.kind, "libcuda.so.1" in str(error))
+    """
+    printed = run_script(script, LD_LIBRARY_PATH=str(tmp_path))
+    assert printed.splitlines() == ["NoDriver True"] * 2
+
+
+def test_an_error_keeps_its_details_when_pickled() -> None:
+    with pytest.raises(RuntimeError) as caught:
+        cuda_event.Event.open_ipc_unchecked(bytes(64))
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.kind, copy.call, copy.code) == ("MalformedHandle", "cuIpcOpenEventHandle", 205)
+    assert str(copy).startswith("cuIpcOpenEventHandle failed with CUDA_ERROR_MAP_FAILED (205): ")
+
+
+def test_every_public_class_and_function_has_a_docstring() -> None:
+    public = [getattr(cuda_event, name) for name in cuda_event.__all__ if name != "StreamLike"]
+    for item in filter(inspect.isclass, list(public)):
+        public += [member for name, member in vars(item).items() if not name.startswith("_")]
+    assert [item for item in public if not item.__doc__] == []
+
+
+def test_a_fault_reaches_every_kind_of_wait_and_frees_kept_objects() -> None:
+    script = """
+        import weakref
+        stream.fault(after=0.5)
+        marker, freed, kept = cuda_event.mark(stream), threading.Event(), set()
+        weakref.finalize(kept, freed.set)
+        marker.keep_alive(kept)
+        del kept
+
+        async def main():
+            await marker
+
+        for wait in [
+            lambda: asyncio.run(main()),
+            marker.wait,
+            marker.is_complete,
+            lambda: cuda_event.wait_all([marker]),
+            lambda: cuda_event.wait_any([marker]),
+        ]:
+            try:
+                wait()
+            except cuda_event.Error as error:
+                print(error.kind, error.code)
+        print(freed.wait(driver.PATIENCE))
+    """
+    assert run_script(WITH_A_STREAM, script).splitlines() == ["DeviceFault 719"] * 5 + ["True"]
+
+
+# Leaves every kind of wait and every thread of ours busy.
+IN_FLIGHT = """
+    profiler = cuda_event.Profiler()
+    track = profiler.track("compute", stream)
+    profiler.on_stall(0.002, lambda stall: time.sleep(0.001))
+    for _ in range(200):
+        with track.scope("step"):
+            stream.spin(0.003)
+        cuda_event.mark(stream).keep_alive(bytearray(8))
+    marker = cuda_event.mark(stream)
+
+    def wait_again_and_again():
+        while True:
+            marker.wait(0.001)
+
+    async def wait():
+        await marker
+
+    threading.Thread(target=wait_again_and_again, daemon=True).start()
+    threading.Thread(target=lambda: asyncio.run(wait()), daemon=True).start()
+    time.sleep(0.02)
+"""
+
+
+def test_leaving_with_work_in_flight() -> None:
+    script = """
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        # Our threads then try to take the GIL while the interpreter shuts down.
+        sys.slow = SlowToGo()
+    """
+    assert run_script(WITH_A_STREAM, IN_FLIGHT, script) == ""
+
+
+def test_awaiting_in_an_exit_handler() -> None:
+    script = """
+        import atexit
+
+        async def main():
+            done = stream.work(0.02)
+            await cuda_event.mark(stream)
+            print(done.value)
+
+        atexit.register(lambda: asyncio.run(main()))
+    """
+    assert run_script(WITH_A_STREAM, script) == "1"
+
+
+def test_the_child_of_a_fork_gets_errors_and_the_parent_goes_on() -> None:
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        marker = cuda_event.mark(stream)
+        if os.fork() == 0:
+            for use in [
+                lambda: cuda_event.mark(stream),
+                lambda: cuda_event.mark(cuda_event.unchecked_stream(0), device=0),
+                cuda_event.Event,
+                marker.wait,
+                lambda: asyncio.run(wait()),
+                lambda: marker.keep_alive([]),
+                track.scope("child").__enter__,
+                profiler.snapshot,
+            ]:
+                try:
+                    use()
+                except cuda_event.Error as error:
+                    print(error.kind)
+            sys.exit()
+        print(os.wait()[1], marker.wait(driver.PATIENCE))
+    """
+    printed = run_script(WITH_A_STREAM, IN_FLIGHT, script)
+    assert printed.splitlines() == ["Forked"] * 8 + ["0 True"]
+
+
+def test_a_child_forked_after_the_import_alone_works() -> None:
+    script = """
+        import os, cuda_event, driver
+        if os.fork() == 0:
+            driver.start()
+            print(cuda_event.mark(driver.Stream()).wait())
+        else:
+            os.wait()
+    """
+    assert run_script(script) == "True"

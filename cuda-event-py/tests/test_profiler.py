@@ -1,0 +1,147 @@
+"""Scopes, profiles and stall reports."""
+
+import json
+import queue
+import threading
+from pathlib import Path
+
+import pytest
+
+from cuda_event import Profiler, Stall, mark
+from driver import PATIENCE, Stream
+from helpers import WITH_A_STREAM, eventually, raises, run_script
+
+
+def test_scopes_give_nested_spans_a_summary_and_a_trace(stream: Stream, tmp_path: Path) -> None:
+    profiler, awkward = Profiler(), 'say "hi"\n<b>'
+    track = profiler.track("compute", stream)
+    with stream.held(), profiler.host_scope("request"), track.scope("step", name=awkward, batch=8):
+        stream.spin(0.004)
+        with track.scope(awkward):
+            stream.spin(0.01)
+    assert profiler.wait(PATIENCE)
+
+    profile = profiler.snapshot()
+    spans = {span.name: span for span in profile.spans}
+    step, inner = spans["step"], spans[awkward]
+    assert (step.track, step.args) == ("compute", {"name": awkward, "batch": "8"})
+    assert (inner.parent, spans["request"].track) == (step.id, None)
+    assert (step.duration, inner.duration) == pytest.approx((0.014, 0.01), rel=0.1)
+    assert inner.start > step.start
+    longest = profile.summary[0]
+    assert (longest.name, longest.count, longest.on_device) == ("step", 1, True)
+    assert longest.total == longest.mean == longest.percentile(99) == step.duration
+    assert (profile.dropped, profile.pending) == (0, 0)
+    assert "step" in str(profile)
+
+    profile.write_chrome_trace(tmp_path / "trace.json", process_name="rank 3")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {event["name"] for event in events} >= set(spans)
+    with pytest.raises(FileNotFoundError, match="missing"):
+        profile.write_chrome_trace(tmp_path / "missing" / "trace.json")
+    assert (len(profiler.drain().spans), len(profiler.drain().spans)) == (3, 0)
+
+
+def test_an_exception_ends_the_scope_and_passes_through(stream: Stream) -> None:
+    profiler = Profiler()
+    with pytest.raises(KeyError), profiler.track("compute", stream).scope("step"):
+        raise KeyError
+    assert profiler.wait(PATIENCE)
+    assert [span.name for span in profiler.drain().spans] == ["step"]
+
+
+def test_a_scope_captured_while_off_gives_a_span_for_each_later_replay(stream: Stream) -> None:
+    profiler = Profiler()
+    track = profiler.track("compute", stream)
+    profiler.enabled = False
+    with track.scope("unseen"):
+        pass
+    with stream.capturing() as replay, track.scope("layer"):
+        stream.spin(0.002)
+    profiler.enabled = True
+    for _ in range(3):
+        replay()
+    mark(stream).wait()
+    spans = profiler.drain().spans
+    assert [(span.name, span.is_replayed) for span in spans] == [("layer", True)] * 3
+    assert [span.duration for span in spans] == pytest.approx([0.002] * 3, rel=0.1)
+
+
+def test_misused_scopes_are_refused(stream: Stream) -> None:
+    track = Profiler().track("compute", stream)
+    with (scope := track.scope("once")):
+        pass
+    with raises("InvalidArgument", "new scope"), scope:
+        pass
+    with raises("InvalidArgument", "closed"), track.scope("closed inside"):
+        stream.close()
+    with raises("InvalidArgument", "closed"), track.scope("closed before"):
+        pass
+
+
+def test_keywords_cannot_leak_without_bound() -> None:
+    script = """
+        import cuda_event
+        try:
+            for number in range(5000):
+                cuda_event.Profiler().host_scope("scope", **{f"key{number}": 1})
+        except cuda_event.Error as error:
+            print(number, error.kind)
+    """
+    assert run_script(script) == "4096 LimitReached"
+
+
+def stall_threads() -> list[threading.Thread]:
+    return [thread for thread in threading.enumerate() if thread.name == "cuda-event-stall"]
+
+
+def test_a_handler_hears_of_each_stall_even_after_it_raised(
+    stream: Stream, capsys: pytest.CaptureFixture[str]
+) -> None:
+    profiler, stalls = Profiler(), queue.Queue[Stall]()
+    track = profiler.track("compute", stream)
+
+    def handler(stall: Stall) -> None:
+        stalls.put(stall)
+        raise KeyError("in the handler")
+
+    profiler.on_stall(0.05, handler)  # The result need not be kept.
+    for name in ["attention", "sampling"]:
+        with track.scope(name), stream.held():
+            while (stall := stalls.get(timeout=PATIENCE)).scope is None:
+                pass
+            assert (stall.track, stall.scope.name, stall.error) == ("compute", name, None)
+            assert stall.scope.age >= 0.05
+            assert name in str(stall)
+            assert [scope.name for scope in profiler.running()] == [name]
+        assert profiler.wait(PATIENCE)
+    del profiler, track
+    eventually(lambda: not stall_threads())
+    assert "in the handler" in capsys.readouterr().err
+
+
+def test_without_a_handler_stalls_are_printed_until_closed(
+    stream: Stream, capfd: pytest.CaptureFixture[str]
+) -> None:
+    profiler = Profiler()
+    track = profiler.track("compute", stream)
+    with profiler.on_stall(0.02), track.scope("attention"), stream.held():
+        eventually(lambda: "attention" in capfd.readouterr().err)
+    eventually(lambda: not stall_threads())
+    with raises("InvalidArgument", "above zero"):
+        profiler.on_stall(0)
+
+
+def test_a_fault_is_reported_with_its_scope() -> None:
+    script = """
+        import queue
+        profiler, stalls = cuda_event.Profiler(), queue.Queue()
+        track = profiler.track("compute", stream)
+        profiler.on_stall(1, stalls.put)
+        with track.scope("attention"):
+            stream.fault(after=0.5)
+        while (stall := stalls.get(timeout=driver.PATIENCE)).error is None:
+            pass
+        print(stall.error.kind, "attention" in str(stall))
+    """
+    assert run_script(WITH_A_STREAM, script) == "DeviceFault True"

@@ -1,0 +1,155 @@
+"""What counts as a stream, and which context it leads to."""
+
+import weakref
+from collections.abc import Callable
+from ctypes import byref, c_void_p
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+
+import cuda_event
+import driver
+from driver import PATIENCE, Stream
+from helpers import WITH_A_STREAM, on_new_thread, raises, run_script
+
+PER_THREAD = 2
+
+
+def stream_object(**attributes: object) -> Any:  # noqa: ANN401
+    return SimpleNamespace(**attributes)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda handle: stream_object(__cuda_stream__=lambda: (0, handle)),
+        lambda handle: stream_object(__cuda_stream__=(0, handle)),
+        lambda handle: stream_object(cuda_stream=handle),
+        lambda handle: stream_object(ptr=handle),
+        cuda_event.unchecked_stream,
+    ],
+)
+def test_each_form_of_stream_is_marked(
+    stream: Stream, wrap: Callable[[int | None], cuda_event.StreamLike]
+) -> None:
+    with stream.held():
+        marker = on_new_thread(lambda: cuda_event.mark(wrap(stream.raw.value)))
+        assert not marker.is_complete()
+    assert marker.wait(PATIENCE)
+
+
+class MemoryPointer:
+    ptr = 0xDEAD0
+
+
+@pytest.mark.parametrize(
+    "given", [0, 0xDEAD0, None, "stream", object(), MemoryPointer(), stream_object(ptr="1")]
+)
+def test_anything_else_is_a_type_error_that_lists_what_works(given: Any) -> None:  # noqa: ANN401
+    with pytest.raises(TypeError, match=r"__cuda_stream__.*cuda_stream.*ptr.*unchecked_stream"):
+        cuda_event.mark(given)
+
+
+@pytest.mark.parametrize("answer", [None, 0, (1, 0), (0, None), (0, -1), (0, 0, 0)])
+def test_a_broken_protocol_is_named(answer: object) -> None:
+    with pytest.raises(TypeError, match="version 0 and a handle"):
+        cuda_event.mark(stream_object(__cuda_stream__=lambda: answer))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "device"),
+    [
+        ({}, 0),
+        ({}, " CUDA:0 "),
+        ({}, SimpleNamespace(id=0)),
+        ({}, SimpleNamespace(device_id=0)),
+        ({"device_index": 0}, None),
+        ({"device_index": 0}, "cuda"),
+        ({"device_id": 0}, None),
+        ({"device": "cuda:0"}, None),
+        ({"device_index": 99}, 0),
+    ],
+)
+def test_a_default_stream_needs_no_context_if_its_device_is_named(
+    attributes: dict[str, object], device: object
+) -> None:
+    default = stream_object(cuda_stream=0, **attributes)
+    with Stream(0).held():
+        marker, left_current = on_new_thread(
+            lambda: (cuda_event.mark(default, device=device), driver.current_context())
+        )
+        assert (marker.is_complete(), left_current) == (False, None)
+    assert marker.wait(PATIENCE)
+
+
+def test_a_default_stream_of_no_device_uses_the_current_context_or_raises() -> None:
+    default = stream_object(ptr=0, device_id=-1)
+    with Stream(0).held():
+        assert not cuda_event.mark(default).is_complete()
+    with raises("InvalidArgument", "pass device="):
+        on_new_thread(lambda: cuda_event.mark(default))
+
+
+def test_the_objects_device_comes_before_the_current_context() -> None:
+    with raises("NoSuchDevice", "no device 99"):
+        cuda_event.mark(stream_object(cuda_stream=0, device_index=99))
+
+
+@pytest.mark.parametrize(
+    ("device", "error"), [(-1, ValueError), ("cpu", ValueError), (0.5, TypeError), ([], TypeError)]
+)
+def test_a_bad_device_is_named(device: object, error: type[Exception]) -> None:
+    with pytest.raises(error, match="cuda:0"):
+        cuda_event.mark(Stream(0), device=device)
+
+
+def test_a_context_that_is_neither_primary_nor_current() -> None:
+    primary, other = driver.current_context(), driver.create("cuCtxCreate_v2", 0, 0)
+    stream, default = Stream(), Stream(0)
+    on_default = default.work(0.05)
+    # As cuda.core's default stream does, this reports the current context's device.
+    assert cuda_event.mark(stream_object(ptr=0, device=0)).wait(PATIENCE)
+    assert on_default.value == 1
+    done = stream.work(0.05)
+    driver.call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+    marker, owner = cuda_event.mark(stream), weakref.ref(stream)
+    del stream
+    assert marker.wait(PATIENCE)
+    assert (done.value, driver.current_context()) == (1, primary)
+    assert owner() is not None, "only the stream's object can keep such a context alive"
+    del marker
+    assert owner() is None
+    driver.call("cuCtxDestroy_v2", other)
+
+
+def test_the_per_thread_handle_covers_other_threads_work() -> None:
+    per_thread = Stream(PER_THREAD)
+    with per_thread.held():
+        marker = on_new_thread(lambda: cuda_event.mark(per_thread, device=0))
+        assert not marker.wait(0.01)
+    assert marker.wait(PATIENCE)
+
+
+def test_a_capturing_stream_is_refused_and_its_capture_is_unharmed(stream: Stream) -> None:
+    done = driver.new_word()
+    with stream.capturing() as replay:
+        with raises("Capturing"):
+            cuda_event.mark(stream)
+        stream.spin(0, done)
+    replay()
+    assert cuda_event.mark(stream).wait(PATIENCE)
+    assert done.value == 1
+
+
+def test_marking_works_again_after_a_device_reset() -> None:
+    script = """
+        default = cuda_event.unchecked_stream(0)
+        cuda_event.mark(default, device=0).wait()
+        driver.call("cuDevicePrimaryCtxReset_v2", 0)
+        print(cuda_event.mark(default, device=0).wait())
+        new = cuda_event.unchecked_stream(driver.create("cuStreamCreate", 0).value)
+        print(cuda_event.mark(new).wait())
+    """
+    assert run_script(WITH_A_STREAM, script).split() == ["True", "True"]

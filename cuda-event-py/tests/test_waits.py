@@ -1,0 +1,137 @@
+"""Blocking waits, order between streams, and kept objects."""
+
+import math
+import os
+import signal
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Any
+
+import pytest
+
+import cuda_event
+from cuda_event import mark
+from driver import PATIENCE, Stream
+from helpers import eventually, raises
+
+
+@pytest.mark.parametrize("timeout", [None, PATIENCE, math.inf, 1e300, timedelta(minutes=1)])
+def test_a_wait_ends_after_the_work(stream: Stream, timeout: float | timedelta | None) -> None:
+    done = stream.work(0.06)
+    assert mark(stream).wait(timeout) is True
+    assert done.value == 1
+
+
+def test_learning_the_length_of_steps_never_ends_a_wait_early(stream: Stream) -> None:
+    for step, milliseconds in enumerate([1] * 20 + [10, 0, 3]):
+        done = stream.work(milliseconds / 1000)
+        assert mark(stream, key=("decode", step % 2)).wait()
+        assert done.value == 1
+
+
+@pytest.mark.parametrize("timeout", [0, -1.0, 0.01, 0.1])
+def test_a_timeout_gives_false_and_not_before_its_time(stream: Stream, timeout: float) -> None:
+    with stream.held():
+        marker, began = mark(stream), time.monotonic()
+        assert marker.wait(timeout=timeout) is False
+        assert time.monotonic() - began >= timeout
+
+
+def test_bad_arguments_are_named(stream: Stream) -> None:
+    marker = mark(stream)
+    wrong: Any = ["5"]
+    with pytest.raises(ValueError, match="NaN"):
+        marker.wait(math.nan)
+    with pytest.raises(TypeError, match="seconds"):
+        marker.wait(wrong)
+    with pytest.raises(TypeError, match="unhashable"):
+        mark(stream, key=wrong)
+    with pytest.raises(TypeError, match="markers or events"):
+        cuda_event.wait_all(wrong)
+
+
+def test_markers_are_hashable(stream: Stream) -> None:
+    first, second = mark(stream), mark(stream)
+    assert {first: 1, second: 2}[first] == 1
+
+
+def test_lists(stream: Stream) -> None:
+    with stream.held() as release:
+        markers = [mark(stream), mark(Stream())]
+        assert cuda_event.wait_any(markers) == 1
+        assert cuda_event.wait_any(markers[:1], timeout=0.05) is None
+        assert cuda_event.wait_all(reversed(markers), timeout=0.05) is False
+        threading.Timer(0.06, release).start()
+        assert cuda_event.wait_all(marker for marker in markers) is True
+        assert all(marker.is_complete() for marker in markers)
+    assert cuda_event.wait_all([]) is True
+    with raises("EmptyList"):
+        cuda_event.wait_any([])
+
+
+def test_a_stream_waits_for_a_marker_on_the_device(stream: Stream) -> None:
+    later = Stream()
+    with stream.held():
+        cuda_event.stream_wait(later, mark(stream))
+        marker = mark(later)
+        assert not marker.wait(0.01)
+    assert marker.wait(PATIENCE)
+
+
+def test_waiting_threads_let_this_one_run(stream: Stream) -> None:
+    with ThreadPoolExecutor(12) as pool, stream.held() as release:
+        waits = [pool.submit(mark(stream).wait) for _ in range(12)]
+        time.sleep(0.05)
+        assert not any(wait.done() for wait in waits)
+        release()
+        assert all(wait.result(PATIENCE) for wait in waits)
+
+
+def wait_for_event(stream: Stream) -> None:
+    event = cuda_event.Event(cuda_event.EventFlags.BLOCKING_SYNC)
+    event.record(stream)
+    event.wait()
+
+
+def wait_for_timer(stream: Stream) -> None:
+    with cuda_event.Timer(stream) as timer:
+        pass
+    timer.wait_elapsed()
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda stream: mark(stream).wait(),
+        lambda stream: cuda_event.wait_all([mark(stream)]),
+        lambda stream: cuda_event.wait_any([mark(stream)], timeout=2 * PATIENCE),
+        wait_for_event,
+        wait_for_timer,
+    ],
+)
+def test_ctrl_c_ends_a_wait(stream: Stream, wait: Callable[[Stream], object]) -> None:
+    with stream.held():
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+            wait(stream)
+        assert not mark(stream).is_complete()
+
+
+class Buffer:
+    pass
+
+
+def test_a_kept_object_lives_until_its_work_ends_and_no_longer(stream: Stream) -> None:
+    buffer = Buffer()
+    kept = weakref.ref(buffer)
+    with stream.held():
+        mark(stream).keep_alive(buffer)
+        del buffer
+        time.sleep(0.05)
+        assert kept() is not None
+    # No further call of ours is needed to release it.
+    eventually(lambda: kept() is None)
