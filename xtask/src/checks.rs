@@ -3,6 +3,7 @@
 mod linked;
 mod lint;
 mod loaded;
+mod python;
 mod released;
 mod targets;
 mod valgrind;
@@ -37,7 +38,9 @@ pub enum Stage {
     Peers,
     /// The CUDA suite under valgrind
     Valgrind,
-    /// The packages' examples, and consumers of the packages and of a git URL
+    /// The Python package: its types, its stubs and its tests
+    Python,
+    /// The packages' examples, and consumers of the packages and of a git URL, in Rust and Python
     Packages,
 }
 
@@ -67,6 +70,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Released => released::run(sh, &sim),
             Stage::Peers => with_peers(sh, &sim).and_then(|()| released::with_peers(sh, &sim)),
             Stage::Valgrind => valgrind::run(sh, &sim),
+            Stage::Python => python::run(sh, &sim),
             Stage::Packages => packages::check(sh, &sim),
         }?;
     }

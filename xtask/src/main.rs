@@ -18,6 +18,7 @@ mod opencl;
 mod packages;
 mod peers;
 mod plots;
+mod python;
 mod release;
 
 use anyhow::Result;

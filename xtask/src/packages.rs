@@ -2,6 +2,7 @@
 
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
+use crate::python::{self, PACKAGE};
 use crate::{features, release, root, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
@@ -45,13 +46,39 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     }
     cmd!(sh, "git -C {clone} add -A").run()?;
     cmd!(sh, "git -C {clone} -c user.name=xtask -c user.email=xtask@localhost commit -q --no-gpg-sign -m snapshot").run()?;
-    let url = Value::from(format!("file://{}", clone.display()));
-    consume(
-        sh,
-        &outside.join("from git"),
-        &format!("cuda-event = {{ git = {url}, default-features = false }}"),
-        sim,
-    )
+    let url = format!("file://{}", clone.display());
+    let from_git =
+        format!("cuda-event = {{ git = {}, default-features = false }}", Value::from(&url));
+    consume(sh, &outside.join("from git"), &from_git, sim)?;
+    consume_in_python(sh, outside, &url, sim)
+}
+
+/// Installs the wheel, the source distribution and the git URL, and waits for a marker with each.
+fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Result<()> {
+    let program = "import cuda_event as ce; \
+                   print(ce.mark(ce.unchecked_stream(0), device=0).wait(), ce.__version__)";
+    let expected = format!("True {}", release::version(sh)?);
+    let from_git = format!("git+{}#subdirectory={PACKAGE}", url.replace(' ', "%20"));
+    let sources = [python::wheel(sh, "release")?, python::sdist(sh)?, from_git.into()];
+    let (_there, site) = (sh.push_dir(outside), outside.join("site"));
+    for source in sources {
+        // Unoptimised, since only the wheel is shipped as a binary.
+        python::pip_install(sh, &source, &site)?
+            .env("MATURIN_PEP517_ARGS", "--profile dev")
+            .env("CARGO_TARGET_DIR", outside.join("target"))
+            .run()?;
+        let python = cmd!(sh, "python3 -c {program}").env("PYTHONPATH", &site);
+        let printed = with_libraries(python, &[sim])?.read()?;
+        ensure!(printed == expected, "{} printed {printed:?}", source.display());
+        for file in ["py.typed", "_native.pyi"] {
+            ensure!(
+                site.join("cuda_event").join(file).exists(),
+                "{} lacks {file}",
+                source.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Every example must be in the package, and build from what the package holds.

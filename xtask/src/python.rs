@@ -1,0 +1,40 @@
+//! Builds and installs the Python package.
+
+use crate::{install, target_dir};
+use anyhow::{Context, Result, ensure};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use xshell::{Cmd, Shell, cmd};
+
+pub const PACKAGE: &str = "cuda-event-py";
+
+/// Builds a wheel with one of Cargo's profiles, and returns its path.
+pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
+    let dir = if profile == "release" { "dist/wheel" } else { "python/wheel" };
+    maturin(sh, &["build", "--quiet", "--locked", "--profile", profile], dir)
+}
+
+/// Builds the source distribution, and returns its path.
+pub fn sdist(sh: &Shell) -> Result<PathBuf> {
+    maturin(sh, &["sdist"], "dist/source")
+}
+
+fn maturin(sh: &Shell, arguments: &[&str], output: &str) -> Result<PathBuf> {
+    let is_new_enough = "import sys; sys.exit(sys.version_info < (3, 10))";
+    let tools = install::wheels(sh, "maturin", &["maturin==1.17.0"])?;
+    ensure!(
+        install::succeeds(cmd!(sh, "python3 -c {is_new_enough}")),
+        "the Python package needs python3 to be 3.10 or later"
+    );
+    let output = target_dir().join(output);
+    sh.remove_path(&output)?;
+    cmd!(sh, "{tools}/bin/maturin {arguments...} -m {PACKAGE}/Cargo.toml -o {output}").run()?;
+    sh.read_dir(output)?.pop().context("maturin wrote nothing")
+}
+
+/// The command that installs `source` into `site`, which is emptied first.
+pub fn pip_install<'a>(sh: &'a Shell, source: impl AsRef<OsStr>, site: &Path) -> Result<Cmd<'a>> {
+    sh.remove_path(site)?;
+    let pip = cmd!(sh, "python3 -m pip install --quiet --no-cache-dir --target {site} {source}");
+    Ok(pip.envs([("PIP_ROOT_USER_ACTION", "ignore"), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")]))
+}
