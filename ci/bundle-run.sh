@@ -3,8 +3,9 @@
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 export LD_LIBRARY_PATH="$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+scratch=$(mktemp -d)
+log=$scratch/log
+trap 'rm -rf "$scratch"' EXIT
 failed=()
 
 # Runs one program with a time limit, and notes a failure.
@@ -13,9 +14,16 @@ attempt() {
     timeout 600 "$@" 2>&1 | tee -a "$log" || failed+=("${*//"$here/"/}")
 }
 
+install_wheel() {
+    python3 -m pip install --quiet --no-index --target "$scratch/site" "$here"/python/*.whl
+    export PYTHONPATH="$scratch/site${PYTHONPATH:+:$PYTHONPATH}"
+    export PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
+}
+
 summarise() {
     local passed
-    passed=$(awk '/^test result:/ { sum += $4 } END { print sum + 0 }' "$log")
+    passed=$(awk '/^test result:/ { sum += $4 } /^[0-9]+ passed.* in / { sum += $1 }
+        END { print sum + 0 }' "$log")
     echo "$passed tests passed; programs that failed: ${failed[*]:-none}"
     [[ $passed -gt 0 && ${#failed[@]} -eq 0 ]]
 }
@@ -28,6 +36,10 @@ test)
     for suite in "$here"/tests/*; do
         attempt "$suite" --include-ignored --test-threads=1 --show-output "$@"
     done
+    if [[ $# -eq 0 || " $* " == *" python "* ]]; then
+        install_wheel
+        attempt python3 -m pytest -q -p no:cacheprovider "$here/python/tests"
+    fi
     if [[ $# -eq 0 ]]; then
         for example in "$here"/examples/*; do attempt "$example"; done
     fi
@@ -43,7 +55,15 @@ sanitize)
     summarise
     ;;
 demo) "$here/demo" ;;
-bench) "$here/bench" "$@" ;;
+bench)
+    in_rust=()
+    for section; do [[ $section == python ]] || in_rust+=("$section"); done
+    if [[ $# -eq 0 || ${#in_rust[@]} -gt 0 ]]; then "$here/bench" "${in_rust[@]}"; fi
+    if [[ $# -eq 0 || ${#in_rust[@]} -lt $# ]]; then
+        install_wheel
+        python3 "$here/python/bench.py"
+    fi
+    ;;
 *)
     echo "usage: $0 test [FILTER...] | sanitize [FILTER...] | demo | bench [SECTION...]" >&2
     exit 2

@@ -3,13 +3,14 @@
 use crate::cargo::{LINKED, LOADED, cargo, executables, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::peers::peers;
+use crate::python::{self, PACKAGE};
 use crate::target_dir;
 use anyhow::{Context, Result, ensure};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 const LARGEST: u64 = 40 << 20;
-const CONTENTS: [&str; 5] = ["tests", "examples", "lib", "demo", "bench"];
+const CONTENTS: [&str; 6] = ["tests", "examples", "lib", "python", "demo", "bench"];
 
 pub fn run_here(sh: &Shell, command: &str, arguments: &[String]) -> Result<()> {
     // This is quick, and the bundle is not.
@@ -69,15 +70,15 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
         };
         files.push((place, path));
     }
+    files.extend(python_files(sh)?);
 
     CONTENTS.iter().try_for_each(|old| sh.remove_path(dir.join(old)))?;
-    ["tests", "examples", "lib"]
-        .iter()
-        .try_for_each(|new| sh.create_dir(dir.join(new)).map(drop))?;
     let mut size = 0;
     for (place, source) in files {
-        sh.copy_file(source, dir.join(&place))?;
-        size += dir.join(place).metadata()?.len();
+        let place = dir.join(place);
+        sh.create_dir(place.parent().unwrap_or(&dir))?;
+        sh.copy_file(source, &place)?;
+        size += place.metadata()?.len();
     }
     ensure!(size < LARGEST, "the bundle has grown to {} MiB, and must stay under 40", size >> 20);
     eprintln!(
@@ -86,4 +87,16 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
         dir.display()
     );
     Ok(())
+}
+
+/// Returns the places and sources of the wheel, its tests, its benchmark and its manual.
+fn python_files(sh: &Shell) -> Result<Vec<(String, PathBuf)>> {
+    let wheel = python::wheel(sh, "release")?;
+    let name = wheel.file_name().unwrap_or_default().to_string_lossy();
+    let mut files = vec![(format!("python/{name}"), wheel.clone())];
+    let sources = cmd!(sh, "git -C {PACKAGE} ls-files tests bench.py README.md").read()?;
+    files.extend(
+        sources.lines().map(|file| (format!("python/{file}"), Path::new(PACKAGE).join(file))),
+    );
+    Ok(files)
 }
