@@ -60,7 +60,7 @@ enum Task {
     /// Draw the pictures in docs/
     #[command(arg_required_else_help = true)]
     Plot {
-        /// The benchmark's output, for the plot of lateness against CPU
+        /// The benchmark's output, for the plot of idle time against CPU
         #[arg(long, value_name = "FILE")]
         bench: Option<PathBuf>,
         /// The demo's trace.json, for the timeline
