@@ -11,6 +11,7 @@ use xshell::{Cmd, Shell, cmd};
 pub fn quick(sh: &Shell) -> Result<()> {
     cargo(sh, "fmt --all --check").run()?;
     cargo(sh, "fmt --manifest-path ci/peers/Cargo.toml --check").run()?;
+    cargo(sh, "fmt --manifest-path ci/candle/Cargo.toml --check").run()?;
     let packages = "--workspace --exclude bindings --exclude cuda-event-py";
     let features = features::pure_rust(sh)?;
     Ok(clippy(sh, &format!("{packages} --all-targets --no-default-features {features}")).run()?)
