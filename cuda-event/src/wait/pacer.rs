@@ -115,14 +115,18 @@ impl Pacer {
 
     fn adaptive_pause(&self, now: Instant) -> Duration {
         let (age, forecast) = (now - self.outlook.start, &self.outlook.forecast);
-        let to_spin = self.window(now).map(|window| window.start.duration_since(now + SPIN_LEAD));
+        let window = self.window(now);
+        let to_spin = window.as_ref().map(|window| window.start.duration_since(now + SPIN_LEAD));
         if to_spin.is_some_and(|left| left < SHORTEST_NAP)
             || !forecast.is_known() && now < self.began + FIRST_SPIN
         {
             return Duration::ZERO;
         }
         let to_irregular = forecast.irregular_from.map(|from| from.saturating_sub(age));
-        let quiet = to_spin.into_iter().chain(to_irregular).min().unwrap_or_default();
+        // A window leaves out the rarest lengths, which lie within about its own width of it.
+        let width = window.map_or(Duration::ZERO, |window| window.end - TAIL - window.start);
+        let to_rare = to_spin.map(|left| left.saturating_sub(width));
+        let quiet = to_rare.into_iter().chain(to_irregular).min().unwrap_or_default();
         let longest = if self.sleeps_deeply(age + quiet) {
             quiet.saturating_sub(DEEP_LEAD).clamp(WARM_NAP, longest_sleep((age + quiet) / 12))
         } else {

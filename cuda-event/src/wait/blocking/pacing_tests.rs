@@ -104,7 +104,9 @@ fn steady_steps_are_met_on_time_with_few_polls() {
 #[test]
 fn noise_is_followed() {
     for length in [2000.0, 5000.0, 10_000.0] {
-        assert_as_prompt_as_a_spin(unkeyed(|random, _| length * noise(random, 0.01)), 0.085);
+        let costs = unkeyed(|random, _| length * noise(random, 0.01));
+        assert!(costs.worst_delay <= micros(80), "{costs:?}");
+        assert_as_prompt_as_a_spin(costs, 0.085);
     }
 }
 
