@@ -5,6 +5,7 @@
 
 use crate::device::Device;
 use crate::error::Result;
+use crate::python_call::call;
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Benchmark;
@@ -97,7 +98,7 @@ fn closure<'a>(
         Python::attach(|py| {
             // A function that is not written in Python would never notice Ctrl-C.
             py.check_signals()?;
-            function.call0(py)?;
+            call(function.bind(py), ())?;
             stream.check_still_open(py, "benchmark")
         })
     })

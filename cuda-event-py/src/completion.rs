@@ -2,6 +2,7 @@
 
 use crate::device::Device;
 use crate::error::Result;
+use crate::python_call::call;
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::{Error, EventFlags, StreamExt, Wait, WaitFuture, WaitPolicy};
@@ -66,7 +67,7 @@ impl Completion {
 
     fn __await__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        WAIT.import(this.py(), "cuda_event._asyncio", "wait")?.call1((this,))
+        call(WAIT.import(this.py(), "cuda_event._asyncio", "wait")?, (this,))
     }
 }
 

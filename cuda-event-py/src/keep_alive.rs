@@ -1,6 +1,7 @@
 //! Holds Python objects for the device, and passes them to a Python thread to be released.
 
 use crate::error::Result;
+use crate::python_call::call;
 use cuda_event::{Completion, Marker};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -30,7 +31,7 @@ pub fn keep_alive(py: Python<'_>, marker: &Marker, object: Py<PyAny>) -> Result<
     static THREAD: PyOnceLock<()> = PyOnceLock::new();
     marker.keep_alive(Kept(Some(object)))?;
     THREAD.get_or_try_init(py, || {
-        py.import("cuda_event._threads")?.call_method0("start_releasing").map(drop)
+        call(&py.import("cuda_event._threads")?.getattr("start_releasing")?, ()).map(drop)
     })?;
     Ok(())
 }

@@ -14,6 +14,7 @@ mod event;
 mod keep_alive;
 mod marker;
 mod profiler;
+mod python_call;
 mod seconds;
 mod stream;
 mod timer;

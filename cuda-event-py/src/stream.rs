@@ -3,6 +3,7 @@
 use crate::context;
 use crate::device::{Device, context_of_default_stream};
 use crate::error::{Result, refusal};
+use crate::python_call::call;
 use cuda_event::sys::{CU_STREAM_PER_THREAD, CUstream};
 use cuda_event::{AsStream, BorrowedStream, Context, ErrorKind, StreamExt};
 use pyo3::exceptions::PyTypeError;
@@ -66,7 +67,7 @@ fn handle_of(object: &Bound<'_, PyAny>) -> PyResult<usize> {
     let py = object.py();
     if let Some(protocol) = object.getattr_opt(intern!(py, "__cuda_stream__"))? {
         // The protocol's first users made it an attribute.
-        let answer = if protocol.is_callable() { protocol.call0()? } else { protocol };
+        let answer = if protocol.is_callable() { call(&protocol, ())? } else { protocol };
         return match answer.extract::<(usize, usize)>() {
             Ok((0, handle)) => Ok(handle),
             _ => Err(PyTypeError::new_err(format!(

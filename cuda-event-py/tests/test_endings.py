@@ -92,16 +92,39 @@ IN_FLIGHT = """
 """
 
 
-def test_leaving_with_work_in_flight() -> None:
-    script = """
-        class SlowToGo:
-            def __del__(self, sleep=time.sleep):
-                sleep(0.1)
+# Gives other threads time to try for the GIL while the interpreter shuts down.
+SLOW_EXIT = """
+    class SlowToGo:
+        def __del__(self, sleep=time.sleep):
+            sleep(0.1)
 
-        # Our threads then try to take the GIL while the interpreter shuts down.
-        sys.slow = SlowToGo()
+    sys.slow = SlowToGo()
+"""
+
+
+def test_leaving_with_work_in_flight() -> None:
+    assert run_script(WITH_A_STREAM, IN_FLIGHT, SLOW_EXIT) == ""
+
+
+def test_leaving_while_daemon_threads_run_code_that_we_called() -> None:
+    script = """
+        class SlowStream:
+            def __cuda_stream__(self):
+                sleep_for_ever()
+
+        def sleep_for_ever():
+            inside.release()
+            while True:
+                time.sleep(0.001)
+
+        inside = threading.Semaphore(0)
+        threading.Thread(target=cuda_event.mark, args=[SlowStream()], daemon=True).start()
+        threading.Thread(
+            target=cuda_event.benchmark, args=[sleep_for_ever, stream], daemon=True
+        ).start()
+        print(inside.acquire(), inside.acquire())
     """
-    assert run_script(WITH_A_STREAM, IN_FLIGHT, script) == ""
+    assert run_script(WITH_A_STREAM, script, SLOW_EXIT) == "True True"
 
 
 def test_awaiting_in_an_exit_handler() -> None:

@@ -2,6 +2,7 @@
 
 use super::profile::Running;
 use crate::error::{Exception, Result};
+use crate::python_call::call;
 use cuda_event::profiling::{self, StallCause};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -40,7 +41,7 @@ impl Subscription {
         let this = Self { watchdog: Mutex::new(Some(watchdog)), stalls: Mutex::new(stalls) };
         let this = Bound::new(py, this)?;
         // The thread also keeps the subscription, so that the caller need not.
-        py.import("cuda_event._threads")?.call_method1("start_reporting", (&this, handler))?;
+        call(&py.import("cuda_event._threads")?.getattr("start_reporting")?, (&this, handler))?;
         Ok(this)
     }
 }

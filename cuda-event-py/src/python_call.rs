@@ -1,0 +1,37 @@
+//! Calls Python code in a way that survives the interpreter's exit.
+//!
+//! Before 3.14, a daemon thread that wants the GIL during the exit is ended by unwinding its stack.
+//! Our destructors would then use Python without the GIL, and crash. So the thread is parked
+//! instead, as 3.14 does. PyO3 does the same only where it takes the GIL itself.
+
+use pyo3::ffi::PyObject;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+unsafe extern "C-unwind" {
+    // PyO3's declaration says that it never unwinds, so a guard around that one may be left out.
+    fn PyObject_CallObject(callable: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject;
+}
+
+struct ParkForEver;
+
+impl Drop for ParkForEver {
+    fn drop(&mut self) {
+        loop {
+            std::thread::park();
+        }
+    }
+}
+
+pub fn call<'py>(
+    callable: &Bound<'py, PyAny>,
+    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error: Into<PyErr>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let arguments = arguments.into_pyobject(callable.py()).map_err(Into::into)?;
+    let if_unwound = ParkForEver;
+    // SAFETY: both objects are alive, and this thread has the GIL.
+    let result = unsafe { PyObject_CallObject(callable.as_ptr(), arguments.as_ptr()) };
+    std::mem::forget(if_unwound);
+    // SAFETY: the call gives a new reference, or null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(callable.py(), result) }
+}
