@@ -11,6 +11,10 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+/// The reactor runs other people's wakers, and one may be stuck on a lock that this thread holds.
+/// So a parked thread looks for itself this often.
+const LONGEST_PARK: Duration = Duration::from_millis(100);
+
 /// Returns the index of the first source to end, or `None` at the deadline.
 pub(super) fn wait_for_first(
     reactor: &Reactor,
@@ -25,9 +29,14 @@ pub(super) fn wait_for_first(
         if let Poll::Ready(ended) = race.poll(sources, &waker, &mut clock) {
             return ended.map(Some);
         }
-        match deadline.map_or(Duration::MAX, |deadline| deadline - Instant::now()) {
-            Duration::ZERO => return first_finished(sources),
-            left => signal.wait(left),
+        let left = deadline.map_or(Duration::MAX, |deadline| deadline - Instant::now());
+        if left.is_zero() {
+            return first_finished(sources);
+        }
+        if !signal.wait(left.min(LONGEST_PARK)) {
+            if let Some(index) = first_finished(sources)? {
+                return Ok(Some(index));
+            }
         }
     }
 }
@@ -40,9 +49,11 @@ struct Signal {
 }
 
 impl Signal {
-    fn wait(&self, limit: Duration) {
+    /// Returns whether it was raised in time.
+    fn wait(&self, limit: Duration) -> bool {
         let raised = unpoisoned(self.raised.lock());
-        *unpoisoned(self.changed.wait_timeout_while(raised, limit, |raised| !*raised)).0 = false;
+        let waited = self.changed.wait_timeout_while(raised, limit, |raised| !*raised);
+        std::mem::take(&mut unpoisoned(waited).0)
     }
 }
 

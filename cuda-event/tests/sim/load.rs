@@ -1,8 +1,10 @@
 //! Waiting beside crowds, blocked threads and floods.
 
 use crate::*;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, mpsc};
+use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 use support::{Kernels, cuda};
 
@@ -154,4 +156,38 @@ fn many_threads_that_wait_share_their_polls() -> Outcome {
         opened.store(true, SeqCst);
         Ok(gate.open()?)
     })
+}
+
+#[test]
+fn threads_that_wait_do_not_depend_on_another_futures_waker() -> Outcome {
+    struct Stuck(Barrier);
+    impl Wake for Stuck {
+        fn wake(self: Arc<Self>) {
+            // Once to say that it has begun, and once to be let go.
+            self.0.wait();
+            self.0.wait();
+        }
+    }
+    let _sim = sim();
+    let ctx = Context::primary(0)?;
+    let (first, second) = (Stream::non_blocking(&ctx)?, Stream::non_blocking(&ctx)?);
+    let (gate, stuck) = (first.hold(LONG)?, Arc::new(Stuck(Barrier::new(2))));
+    let (mut future, waker) = (first.mark()?.into_future(), Waker::from(stuck.clone()));
+    assert!(Pin::new(&mut future).poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+    gate.open()?;
+    stuck.0.wait();
+
+    let (gate, marker, ended) = (second.hold(LONG)?, second.mark()?, AtomicUsize::new(0));
+    std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                marker.wait_timeout(2 * LONG).map(|done| ended.fetch_add(done.into(), SeqCst))
+            });
+        }
+        std::thread::sleep(10 * SHORT);
+        gate.open().unwrap();
+        eventually(|| ended.load(SeqCst) == 16);
+    });
+    stuck.0.wait();
+    Ok(())
 }
