@@ -5,6 +5,11 @@ use super::reactor::{Poller, Reactor};
 use super::threads::{DriverAccess, LazyThread, Role, set_role, shielded};
 use crate::error::Result;
 use std::sync::LazyLock;
+use std::time::Duration;
+
+/// A task that is woken during the exit would call a driver that is shutting down. But if the exit
+/// takes longer than this, one of its handlers is probably waiting for that task.
+const USUAL_EXIT: Duration = Duration::from_secs(1);
 
 static REACTOR: LazyLock<Reactor> = LazyLock::new(Reactor::default);
 
@@ -21,7 +26,10 @@ fn run() {
         match DriverAccess::begin() {
             Some(_access) => shielded(|| poller.run_round()),
             // The thread stays, since a task may register just as the exit begins.
-            None => poller.abandon_all(),
+            None => {
+                std::thread::sleep(USUAL_EXIT);
+                poller.abandon_all();
+            }
         }
     }
 }
