@@ -263,7 +263,8 @@ impl Event {
         let before = self.captured.load(Ordering::Relaxed);
         if before != captured {
             self.captured.store(captured, Ordering::Relaxed);
-            self.shared.get().inspect(|shared| shared.captured.store(captured, Ordering::Relaxed));
+            // Another thread may be making the share from the old value just now.
+            self.shared.get_or_init(|| self.share()).captured.store(captured, Ordering::Relaxed);
         }
         before
     }
