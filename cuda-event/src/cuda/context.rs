@@ -1,6 +1,6 @@
 //! A context, kept alive by everything that is made in it.
 
-use super::current::{Entered, current_context};
+use super::current::{Entered, current_context, current_device};
 use super::handle::Handle;
 use super::host_memory::MappedPages;
 use super::owner::{Owner, PeerContext};
@@ -76,12 +76,9 @@ impl Context {
         if current.is_null() {
             return Self::primary(0);
         }
-        let (mut device, mut flags, mut started) = (0, 0, 0);
+        let (device, mut flags, mut started) = (current_device()?, 0, 0);
         // SAFETY: the pointers are to locals.
-        unsafe {
-            driver!(cuCtxGetDevice(&mut device))?;
-            driver!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut started))?;
-        }
+        unsafe { driver!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut started)) }?;
         // Retaining would start the primary context, which is slow. If it is stopped and the
         // current context is running, they differ. After a reset, both are stopped.
         // SAFETY: null asks about the current context.

@@ -1,7 +1,7 @@
 //! The calling thread's current context.
 
 use crate::error::Result;
-use crate::sys::CUcontext;
+use crate::sys::{CUcontext, CUdevice};
 use std::marker::PhantomData;
 use std::ptr;
 
@@ -61,4 +61,11 @@ impl Drop for Entered<'_> {
             let _ = unsafe { driver!(cuCtxPopCurrent(&mut ptr::null_mut())) };
         }
     }
+}
+
+/// The device of this thread's current context.
+pub(super) fn current_device() -> Result<CUdevice> {
+    let mut device = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { driver!(cuCtxGetDevice(&mut device)) }.map(|()| device)
 }

@@ -2,10 +2,11 @@
 
 use super::capture::Relaxed;
 use super::codes::is;
+use super::current::current_device;
 use crate::error::Result;
 use crate::fork;
 use crate::sys::{
-    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUdeviceptr, CUresult,
+    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUdevice, CUdeviceptr, CUresult,
 };
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
@@ -23,19 +24,20 @@ struct Page([AtomicU64; 8192]);
 pub(crate) struct MappedPages {
     pages: ManuallyDrop<Box<[Page]>>,
     on_device: CUdeviceptr,
+    device: CUdevice,
 }
 
 impl MappedPages {
     /// The caller has entered the context, and keeps the result while `is_registered`.
     pub(super) fn register(bytes: usize) -> Result<Self> {
-        let _relaxed = Relaxed::enter()?;
+        let (_relaxed, device) = (Relaxed::enter()?, current_device()?);
         let mut pages = Box::<[Page]>::new_uninit_slice(bytes.div_ceil(size_of::<Page>()));
         // SAFETY: the write covers the allocation, and zero is a valid atomic.
         let pages = unsafe {
             pages.as_mut_ptr().write_bytes(0, pages.len());
             pages.assume_init()
         };
-        let mut mapped = Self { pages: ManuallyDrop::new(pages), on_device: 0 };
+        let mut mapped = Self { pages: ManuallyDrop::new(pages), on_device: 0, device };
         // Portable, so that `is_registered` can ask from any context.
         let flags = CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE;
         // SAFETY: the pages are ours, hold only atomics, and outlive their registration.
@@ -48,11 +50,12 @@ impl MappedPages {
         Ok(mapped)
     }
 
-    /// The caller has entered some context. In doubt, this says yes.
+    /// The caller has entered some context. In doubt this says yes, as it does on another device,
+    /// where nothing promises that the pages can be found.
     pub(super) fn is_registered(&self) -> bool {
-        !self
-            .ask_device_address()
-            .is_err_and(|error| is(&error, CUresult::CUDA_ERROR_INVALID_VALUE))
+        let is_unknown = |error| is(&error, CUresult::CUDA_ERROR_INVALID_VALUE);
+        let same_device = current_device().is_ok_and(|device| device == self.device);
+        !(same_device && self.ask_device_address().is_err_and(is_unknown))
     }
 
     fn ask_device_address(&self) -> Result<CUdeviceptr> {
