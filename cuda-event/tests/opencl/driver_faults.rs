@@ -231,3 +231,20 @@ fn failing_just_after_queuing_on_an_idle_queue_does_not_abort() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn failed_commands_are_released_although_some_user_event_is_always_unset() -> Outcome {
+    let device = device();
+    let _unset = UserEvent::new(&device.context)?;
+    let fail_one = || -> Outcome<Event> {
+        let (queue, user) = (Queue::new(&device.context)?, UserEvent::new(&device.context)?);
+        Ok(queue.marker(&[user.event()])?)
+    };
+    let first = fail_one()?;
+    assert_fails(first.wait_timeout(LONG), ErrorKind::CommandFailed, "dropped unset");
+    let while_held = first.reference_count()?;
+    (0..200).try_for_each(|_| fail_one().map(drop))?;
+    let was_held = platform_name(&device.context).contains("Portable");
+    eventually(|| first.reference_count().unwrap() + u32::from(was_held) <= while_held);
+    Ok(())
+}

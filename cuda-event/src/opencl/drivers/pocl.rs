@@ -50,11 +50,12 @@ pub fn enqueue(
         tail => (None, tail),
     };
     let mut contexts = unpoisoned(HELD.lock());
-    let _released_after_unlock = contexts.get_mut(&context).map(|held| {
+    let unneeded = contexts.get_mut(&context).map(|held| {
         let events = wait_list.iter().chain(&waiting_tail).chain(&command);
         (held.hold(events.cloned()), held.hold_ending_tail(ending_tail))
     });
     drop(contexts);
+    unneeded.into_iter().for_each(|(swept, _ended_tails)| release(swept));
     Ok((waiting_tail, command?))
 }
 
@@ -68,7 +69,7 @@ pub fn user_event_set(context: &Context) {
     held.unset_user_events -= 1;
     let unneeded = (held.unset_user_events == 0).then(|| contexts.remove(&context)).flatten();
     drop(contexts);
-    unneeded.into_iter().for_each(HeldEvents::release);
+    unneeded.into_iter().for_each(|held| release(held.events));
 }
 
 /// To be called just before a user event fails.
@@ -101,32 +102,34 @@ impl HeldEvents {
         ended
     }
 
-    /// Now and then, returns the events that are complete.
+    /// Now and then, returns every event for [`release`], and goes on holding the pending ones.
     fn hold(&mut self, events: impl Iterator<Item = Event>) -> Vec<Event> {
         self.events.extend(events);
         if self.events.len() < 64 + 2 * self.left_by_sweep {
             return Vec::new();
         }
-        let is_complete = |event: &Event| matches!(event.status(), Ok(Status::Complete));
-        let (complete, left): (Vec<_>, Vec<_>) = self.events.drain(..).partition(is_complete);
-        (self.left_by_sweep, self.events) = (left.len(), left);
-        complete
+        let has_ended =
+            |event: &&Event| matches!(event.status(), Ok(Status::Complete | Status::Failed(_)));
+        let pending: Vec<_> =
+            self.events.iter().filter(|event| !has_ended(event)).cloned().collect();
+        self.left_by_sweep = pending.len();
+        std::mem::replace(&mut self.events, pending)
     }
+}
 
-    /// Releases the failed events once all the others have ended, and the others at once.
-    fn release(self) {
-        let has_failed = |event: &Event| matches!(event.status(), Ok(Status::Failed(_)));
-        let (failed, others): (Vec<_>, Vec<_>) = self.events.into_iter().partition(has_failed);
-        if failed.is_empty() {
-            return;
-        }
-        let failed = Arc::new(failed);
-        for event in others {
-            let share = failed.clone();
-            if event.on_complete(move |_| drop(share)).is_err() {
-                // With no way to learn when it is safe, a leak is better than an abort.
-                std::mem::forget(failed.clone());
-            }
+/// Releases the failed events once all the others have ended, and the others at once.
+fn release(events: Vec<Event>) {
+    let has_failed = |event: &Event| matches!(event.status(), Ok(Status::Failed(_)));
+    let (failed, others): (Vec<_>, Vec<_>) = events.into_iter().partition(has_failed);
+    if failed.is_empty() {
+        return;
+    }
+    let failed = Arc::new(failed);
+    for event in others {
+        let share = failed.clone();
+        if event.on_complete(move |_| drop(share)).is_err() {
+            // With no way to learn when it is safe, a leak is better than an abort.
+            std::mem::forget(failed.clone());
         }
     }
 }
