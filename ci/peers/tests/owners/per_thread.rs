@@ -63,6 +63,17 @@ fn a_marker_covers_what_another_thread_queued() -> Outcome {
 }
 
 #[test]
+fn a_marker_covers_what_a_thread_queued_before_it_ended() -> Outcome {
+    let gpu = gpu();
+    let launch = || gpu.kernels.store(&gpu.shared, 10 * WORK, &gpu.word, 1);
+    thread::scope(|scope| scope.spawn(launch).join().unwrap())?;
+    println!("measured: still running after its thread ended: {}", gpu.word.get() == 0);
+    gpu.shared.mark()?.wait()?;
+    assert_eq!(gpu.word.get(), 1);
+    Ok(())
+}
+
+#[test]
 fn a_gate_and_a_wait_hold_what_another_thread_queues() -> Outcome {
     let gpu = gpu();
     let apart = Stream::non_blocking(&gpu.ctx)?;
