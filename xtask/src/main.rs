@@ -52,7 +52,7 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         bundle: Option<PathBuf>,
     },
-    /// Measure every speed target on this machine's GPU
+    /// Measure every speed figure on this machine's GPU
     Bench {
         /// Run only these sections
         sections: Vec<String>,
