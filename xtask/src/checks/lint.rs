@@ -4,7 +4,7 @@ use crate::cargo::{LOADED, cargo, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::python::PACKAGE;
 use crate::{features, peers};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 /// rustfmt and clippy, on all that builds with Rust alone.
@@ -24,10 +24,22 @@ pub fn run(sh: &Shell) -> Result<()> {
     with_toolkit(clippy(sh, &linked), &toolkit).run()?;
     clippy(sh, &format!("{LOADED} --lib --profile test")).args(["--cfg", "loom"]).run()?;
     each_feature_alone(sh)?;
-    cargo(sh, &format!("doc -q --no-deps -p cuda-event -p cuda-event-sys {features}"))
-        .envs([("DOCS_RS", "1"), ("CUDA_PATH", "/no/toolkit"), ("RUSTDOCFLAGS", "-D warnings")])
-        .run()?;
+    docs_rs(sh, &features)?;
     scripts(sh)
+}
+
+/// Builds the API documentation as docs.rs does: with no toolkit, and with nightly's feature labels.
+fn docs_rs(sh: &Shell, features: &str) -> Result<()> {
+    // Some build scripts watch `RUSTC_BOOTSTRAP`, so sharing a folder would rebuild them each time.
+    let dir = crate::target_dir().join("docs-rs");
+    cargo(sh, &format!("doc -q --no-deps -p cuda-event -p cuda-event-sys {features}"))
+        .envs([("DOCS_RS", "1"), ("CUDA_PATH", "/no/toolkit"), ("RUSTC_BOOTSTRAP", "cuda_event")])
+        .env("RUSTDOCFLAGS", "--cfg docsrs -D warnings")
+        .env("CARGO_TARGET_DIR", &dir)
+        .run()?;
+    let page = sh.read_file(dir.join("doc/cuda_event/opencl/index.html"))?;
+    ensure!(page.contains("crate feature"), "the docs do not say which feature an item needs");
+    Ok(())
 }
 
 fn clippy<'a>(sh: &'a Shell, arguments: &str) -> Cmd<'a> {
