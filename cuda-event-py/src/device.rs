@@ -25,7 +25,7 @@ impl Device {
         let expected = || {
             format!(
                 "a device is a number from 0, a string such as \"cuda:0\", or a CUDA device of \
-                 PyTorch, CuPy, cuda.core or Warp, not {given:?}"
+                 PyTorch, CuPy or cuda.core, not {given:?}"
             )
         };
         if let Ok(number) = given.extract::<isize>() {
@@ -37,7 +37,7 @@ impl Device {
                 return Ok(Self(Some(number)));
             }
         }
-        // PyTorch's and Warp's devices print as such strings.
+        // PyTorch's devices print as such strings.
         let text = given.str()?.to_string().trim().to_lowercase();
         match text.strip_prefix("cuda:").unwrap_or(&text).parse() {
             Ok(number) => Ok(Self(Some(number))),

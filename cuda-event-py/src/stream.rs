@@ -83,7 +83,7 @@ fn handle_of(object: &Bound<'_, PyAny>) -> PyResult<usize> {
         Some(handle) => Ok(handle),
         None => Err(PyTypeError::new_err(format!(
             "expected a CUDA stream, not {}. A stream has __cuda_stream__(), as those of PyTorch, \
-             CuPy, cuda.core, Numba and Warp do, or an integer .cuda_stream or .ptr. For a bare \
+             CuPy and cuda.core do, or an integer .cuda_stream or .ptr. For a bare \
              handle, use cuda_event.unchecked_stream(handle)",
             object.get_type().fully_qualified_name()?
         ))),
