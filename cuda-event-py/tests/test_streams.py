@@ -91,6 +91,12 @@ def test_a_default_stream_of_no_device_uses_the_current_context_or_raises() -> N
         on_new_thread(lambda: cuda_event.mark(default))
 
 
+@pytest.mark.parametrize("device", [None, 0])
+def test_a_closed_stream_does_not_pass_for_the_default_one(device: int | None) -> None:
+    with raises("InvalidArgument", "closed"):
+        cuda_event.mark(stream_object(ptr=0, is_closed=True), device=device)
+
+
 def test_the_objects_device_comes_before_the_current_context() -> None:
     with raises("NoSuchDevice", "no device 99"):
         cuda_event.mark(stream_object(cuda_stream=0, device_index=99))
