@@ -16,7 +16,7 @@
 //! | --- | --- |
 //! | order streams | [`StreamExt`], [`Marker`], [`Event`], [`Gate`] |
 //! | wait, with a deadline, a callback or `.await` | [`Completion`], [`Wait`] |
-//! | time work | [`Timeline`], [`Benchmark`], [`Profiler`] |
+//! | time work | [`Timeline`], [`Benchmark`], [`Profiler`], with [`benchmarking`] and [`profiling`] |
 //! | use another library's streams | [`AsStream`], [`BorrowedStream`] |
 //! | reach another process | [`IpcHandle`] |
 //!
@@ -34,6 +34,7 @@
 //! | `serde` | serialising an [`IpcHandle`] |
 //! | `cudarc-0_19`, `cuda-core-0_5` | those crates' streams and events |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
 mod backend;
