@@ -1,7 +1,7 @@
 //! What timing needs of a back end. Nothing here knows a driver.
 
 use crate::error::Result;
-use crate::wait::Completion;
+use crate::wait::{Completion, Key};
 use std::any::Any;
 use std::fmt::Debug;
 use std::panic::RefUnwindSafe;
@@ -17,6 +17,11 @@ pub(crate) trait StampQueue: Queue {
 
     /// Records a timestamp after all the work so far, and before all later work.
     fn stamp(&self) -> Result<Self::Stamp>;
+
+    /// Also says what kind of step ends here, if the back end's waits can use that.
+    fn stamp_keyed(&self, _key: Key) -> Result<Self::Stamp> {
+        self.stamp()
+    }
 
     /// Narrows a handle that stands for the queues of several threads to this thread's.
     fn exact(self) -> Self;

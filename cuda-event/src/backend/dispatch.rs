@@ -5,7 +5,7 @@ use crate::cuda::{AsStream, BorrowedStream, TimedMarker};
 use crate::error::{Error, ErrorKind, Result};
 #[cfg(feature = "opencl")]
 use crate::opencl;
-use crate::wait::Completion;
+use crate::wait::{Completion, Key};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 /// Makes an enum of the queues and one of the stamps, since boxing a stamp would slow each scope.
@@ -36,6 +36,13 @@ macro_rules! back_ends {
             pub(crate) fn stamp(self) -> Result<Stamp> {
                 match self {
                     $($(#[$enabled])* Self::$name(queue) => queue.stamp().map(Stamp::$name),)*
+                }
+            }
+
+            pub(crate) fn stamp_keyed(self, key: Key) -> Result<Stamp> {
+                match self {
+                    $($(#[$enabled])*
+                    Self::$name(queue) => queue.stamp_keyed(key).map(Stamp::$name),)*
                 }
             }
 

@@ -165,7 +165,6 @@ impl TimedMarker {
     }
 
     /// Whether both are in one of the driver's streams. One per-thread handle stands for many.
-    #[allow(dead_code)]
     pub(crate) fn same_stream(&self, other: &Self) -> bool {
         std::ptr::eq(state_of(&self.0.0), state_of(&other.0.0))
     }
@@ -192,7 +191,6 @@ impl TimedMarker {
 }
 
 impl BorrowedStream<'_> {
-    #[allow(dead_code)]
     pub(crate) fn mark_timed_keyed(self, key: Key) -> Result<TimedMarker> {
         Marker::record(self, true, Some(key)).map(TimedMarker)
     }

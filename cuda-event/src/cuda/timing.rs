@@ -11,6 +11,7 @@ use crate::backend::contract::{
 };
 use crate::error::{ErrorKind, Result};
 use crate::sys::CU_STREAM_PER_THREAD;
+use crate::wait::Key;
 use cache_flusher::CacheFlusher;
 use clock_probe::KernelProbe;
 use other_streams::OtherStreams;
@@ -32,6 +33,10 @@ impl StampQueue for BorrowedStream<'_> {
     #[inline]
     fn stamp(&self) -> Result<TimedMarker> {
         self.mark_timed()
+    }
+
+    fn stamp_keyed(&self, key: Key) -> Result<TimedMarker> {
+        self.mark_timed_keyed(key)
     }
 
     #[inline]

@@ -3,7 +3,8 @@
 use super::interval::{self, completes_with_end};
 use crate::backend::{AsTarget, Stamp};
 use crate::error::{Error, Result};
-use crate::wait::{Completion, WaitFuture, wait_all_async};
+use crate::wait::{Completion, Key, WaitFuture, wait_all_async};
+use std::hash::Hash;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -31,6 +32,19 @@ pub trait Timeline: AsTarget {
         let start = target.stamp()?;
         let output = queue_work();
         Ok((output, Timing { start, end: target.stamp()? }))
+    }
+
+    /// [`time`](Self::time), saying what kind of step the work is, so that a wait knows when it
+    /// is due: see [`mark_keyed`](crate::StreamExt::mark_keyed). OpenCL ignores the key.
+    fn time_keyed<T>(
+        &self,
+        key: impl Hash,
+        queue_work: impl FnOnce() -> T,
+    ) -> Result<(T, Timing), Error> {
+        let target = self.as_target().exact();
+        let start = target.stamp()?;
+        let output = queue_work();
+        Ok((output, Timing { start, end: target.stamp_keyed(Key::of(&key))? }))
     }
 }
 

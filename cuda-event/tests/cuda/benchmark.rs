@@ -129,3 +129,15 @@ fn limits_of_any_size_are_valid_and_long_runs_report_progress() -> Outcome {
     assert_eq!(reports, 1);
     Ok(())
 }
+
+#[test]
+fn a_timing_whose_key_lies_still_covers_its_work() -> Outcome {
+    let gpu = gpu();
+    for round in 0..24 {
+        let length = if round % 8 == 7 { 2 * SHORT } else { 10 * KERNEL };
+        let (launched, timing) = gpu.a.time_keyed("step", || gpu.kernels.spin(&gpu.a, length))?;
+        launched?;
+        assert!(timing.wait_elapsed()? >= length);
+    }
+    Ok(())
+}
