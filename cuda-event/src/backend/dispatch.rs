@@ -141,20 +141,23 @@ impl<S: AsStream + ?Sized> AsTarget for S {
     }
 }
 
+/// A generic impl would overlap with the one for streams, so each pointer is listed.
 #[cfg(feature = "opencl")]
 macro_rules! queue_targets {
-    ($($holder:ty),*) => {$(
+    (each: $($holder:ty),*) => {$(
         impl AsTarget for $holder {
             fn as_target(&self) -> Target<'_> {
                 Target::OpenCl(self)
             }
         }
     )*};
+    ($($holder:ty),*) => {
+        queue_targets!(each: opencl::Queue $(, $holder, &$holder)*);
+    };
 }
 
 #[cfg(feature = "opencl")]
 queue_targets!(
-    opencl::Queue,
     &opencl::Queue,
     &mut opencl::Queue,
     Box<opencl::Queue>,

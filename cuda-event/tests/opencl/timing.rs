@@ -91,3 +91,37 @@ fn the_profiler_places_scopes_on_the_hosts_clock() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_queue_is_timed_through_any_pointer_and_a_reference_to_one() -> Outcome {
+    fn check(timeline: impl Timeline) -> Outcome {
+        assert!(timeline.time_keyed(1, || ())?.1.wait_elapsed()? < LONG);
+        Ok(())
+    }
+    let device = device();
+    let new = || Queue::with_flags(&device.context, QueueFlags::PROFILING);
+    let (mut owned, boxed) = (new()?, Box::new(new()?));
+    let (counted, shared) = (std::rc::Rc::new(new()?), std::sync::Arc::new(new()?));
+    check(&owned).and(check(&boxed)).and(check(&counted)).and(check(&shared))?;
+    check(&mut owned).and(check(owned)).and(check(boxed)).and(check(counted)).and(check(shared))
+}
+
+#[test]
+fn queues_are_compared_and_what_only_cuda_has_is_refused() -> Outcome {
+    let (device, briefly) = (device(), Benchmark::new().time_limit(Duration::ZERO).batch(1));
+    let fills = |count| {
+        (0..count).for_each(|_| drop(device.fill(&device.queue)));
+        Ok::<(), cuda_event::Error>(())
+    };
+    let comparison = briefly.compare(&device.queue, &mut [&mut || fills(1), &mut || fills(8)])?;
+    assert!(comparison.ratios()[0].estimate() > 1.0, "{comparison}");
+    assert!(!comparison.to_string().contains("graph(true)"), "{comparison}");
+    assert_eq!(comparison.measurements()[0].clock_mhz(), None);
+    for (refused, cure) in [
+        (briefly.graph(true), "leave graph off"),
+        (briefly.check_other_streams(true), "leave check_other_streams off"),
+    ] {
+        assert_fails(refused.run(&device.queue, || fills(1)), ErrorKind::Unsupported, cure);
+    }
+    Ok(())
+}
