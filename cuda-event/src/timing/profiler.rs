@@ -2,7 +2,7 @@
 //!
 //! `state` follows a scope from its start to its span.
 
-use super::Timeline;
+use super::timer::Timeline;
 use crate::error::{Error, Result};
 use crate::fork;
 use crate::wait::Wait;

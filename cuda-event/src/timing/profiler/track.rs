@@ -8,7 +8,7 @@ use super::waits::Waits;
 use crate::error::{Error, Result};
 use crate::fork;
 use crate::lock::unpoisoned;
-use crate::timing::Timeline;
+use crate::timing::timer::Timeline;
 use std::borrow::Cow;
 use std::sync::Arc;
 
