@@ -8,6 +8,8 @@ use std::thread;
 use std::time::Duration;
 use support::{Graph, Kernels, Word};
 
+mod timing;
+
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 const LONG: Duration = Duration::from_secs(60);
