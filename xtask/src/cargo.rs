@@ -9,7 +9,8 @@ use std::process::{Command, Stdio};
 use xshell::{Cmd, Shell, cmd};
 
 /// The safe crate with its optional features, loading the driver at run time.
-pub const LOADED: &str = "-p cuda-event --no-default-features --features opencl,serde,trace";
+pub const LOADED: &str =
+    "-p cuda-event --no-default-features --features metrics,opencl,serde,trace";
 /// The same, with the default `bindgen` and `link`.
 pub const LINKED: &str = "-p cuda-event --features opencl,serde,trace";
 

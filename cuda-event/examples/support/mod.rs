@@ -191,6 +191,9 @@ impl Word {
 /// An executable graph.
 pub struct Graph(sys::CUgraphExec);
 
+// SAFETY: any thread may use a graph, if only one does at a time.
+unsafe impl Send for Graph {}
+
 impl Graph {
     /// Captures, in global mode, what `queue_work` queues on `stream` and the streams it forks.
     pub fn capture(
