@@ -10,8 +10,6 @@ const WARM_UP: Duration = Duration::from_millis(10);
 const BATCH_LENGTH: Duration = Duration::from_millis(5);
 /// A batch shares the cost of its two timestamps among this many calls at most.
 const LARGEST_BATCH: u32 = 32;
-/// A graph's launch is shared too, and its calls take no room in the stream's queue.
-const LARGEST_GRAPH_BATCH: u32 = 64;
 const OTHER_STREAM_TRIALS: usize = 3;
 
 pub(super) type QueueWork<'a, E> = &'a mut dyn FnMut() -> Result<(), E>;
@@ -58,11 +56,8 @@ impl<'a, E: From<Error>> Series<'a, E> {
             }
             calls += 1;
         }
-        let (call, largest) = match method {
-            _ if settings.cold_l2 => (device, 1),
-            Method::Graph => (device, LARGEST_GRAPH_BATCH),
-            _ => (device.max(series.host_per_call), LARGEST_BATCH),
-        };
+        let call = if settings.graph { device } else { device.max(series.host_per_call) };
+        let largest = if settings.cold_l2 { 1 } else { LARGEST_BATCH };
         let fitting = ((BATCH_LENGTH.as_secs_f64() / call) as u32).clamp(1, largest);
         series.restart(settings.batch.unwrap_or(fitting));
         Ok(series)
