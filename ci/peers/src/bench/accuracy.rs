@@ -6,6 +6,15 @@ use cuda_event::{Benchmark, Stream};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+mod against_cupti;
+mod cupti;
+mod libraries;
+mod verdicts;
+mod workloads;
+
+pub use against_cupti::run as against_cupti;
+pub use verdicts::run as verdicts;
+
 const LENGTHS: [u64; 4] = [0, 2, 10, 100];
 
 pub fn run(gpu: &Gpu) -> Result {

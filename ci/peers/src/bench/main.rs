@@ -46,7 +46,10 @@ const SECTIONS: &[(&str, Section)] = &[
     ("neighbours", load::neighbours::run),
     ("threads", load::threads::run),
     ("accuracy", accuracy::run),
+    ("cupti", accuracy::against_cupti),
+    ("verdicts", accuracy::verdicts),
     ("profiler", profiler::cost),
+    ("scopes", profiler::in_a_server),
     ("opencl", opencl::run),
     // Last, so that the others fill its minute.
     ("drift", profiler::drift),

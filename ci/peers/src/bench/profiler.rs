@@ -3,9 +3,13 @@
 use crate::measure::{each, interleaved, median, micros, percentile, verdict};
 use crate::observer::Observer;
 use crate::{Gpu, Result};
-use cuda_event::{Completion, Event, Profiler, Stream, StreamExt, Track, sys};
+use cuda_event::{Completion, Event, Profile, Profiler, Stream, StreamExt, Track, sys};
 use std::sync::OnceLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
+
+mod always_on;
+mod in_graphs;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -18,7 +22,6 @@ pub fn cost(gpu: &Gpu) -> Result {
     // SAFETY: the handles are alive.
     let record = |event: &Event| unsafe { sys::cuEventRecord(event.as_raw(), stream.as_raw()) };
     let raw = |count| each(count, || pair.each_ref().map(record));
-    // A new profiler first collects at 512 scopes.
     let scopes = |count: u32, collect: bool| {
         let profiler = Profiler::with_capacity(count as usize);
         let track = profiler.track("stream", &stream).unwrap();
@@ -58,6 +61,35 @@ pub fn cost(gpu: &Gpu) -> Result {
         "each of 100,000",
     );
     Ok(())
+}
+
+pub fn in_a_server(gpu: &Gpu) -> Result {
+    support::make_current(&gpu.ctx)?;
+    in_graphs::cost(gpu)?;
+    in_graphs::every_span_once(gpu)?;
+    always_on::tail_of_a_scope(gpu)?;
+    always_on::switched_off(gpu)?;
+    always_on::many_threads()?;
+    always_on::stalls(gpu)
+}
+
+/// Runs `work` beside a thread that drains, and gives `each` every profile, the last too.
+fn while_draining<T>(
+    profiler: &Profiler,
+    mut each: impl FnMut(Profile) + Send,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    const PERIOD: Duration = Duration::from_millis(20);
+    std::thread::scope(|threads| {
+        let (_working, ended) = mpsc::channel::<()>();
+        threads.spawn(move || {
+            while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+                each(profiler.drain().unwrap());
+            }
+            each(profiler.drain().unwrap());
+        });
+        work()
+    })
 }
 
 pub fn start_minute(gpu: &Gpu) -> Result {

@@ -1,0 +1,143 @@
+//! The graph method and scopes in graphs, against CUPTI's times for the very same calls.
+
+use super::cupti::Cupti;
+use super::workloads::{Launcher, Workload};
+use crate::measure::{median, micros, note, verdict};
+use crate::{Gpu, Result};
+use cuda_event::benchmarking::Warning;
+use cuda_event::{Benchmark, Completion, Measurement, Profiler, StreamExt};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use support::Graph;
+
+const IS_CHILD: &str = "CUDA_EVENT_BENCH_CUPTI";
+const TIME_EACH: Duration = Duration::from_millis(150);
+const CALLS_IN_OWN_GRAPH: u32 = 32;
+
+const LARGE_GEMM: Workload = Workload::Gemm { size: 4096 };
+const IN_SCOPES: [Workload; 2] = [Workload::SpinMicroseconds(10), Workload::SpinMicroseconds(100)];
+const WORKLOADS: [Workload; 15] = [
+    Workload::SpinMicroseconds(0),
+    Workload::SpinMicroseconds(2),
+    IN_SCOPES[0],
+    IN_SCOPES[1],
+    Workload::Elementwise { words: 1 << 10 },
+    Workload::Elementwise { words: 1 << 20 },
+    Workload::Elementwise { words: 1 << 25 },
+    Workload::Axpy { floats: 1 << 24 },
+    Workload::DotProduct { floats: 1 << 20 },
+    Workload::RowSums { size: 1024 },
+    Workload::RowSums { size: 4096 },
+    Workload::Gemm { size: 256 },
+    Workload::Gemm { size: 512 },
+    Workload::Gemm { size: 1024 },
+    LARGE_GEMM,
+];
+
+/// CUPTI would slow the other sections, so this one has a process of its own.
+pub fn run(gpu: &'static Gpu) -> Result {
+    if std::env::var_os(IS_CHILD).is_some() {
+        return measure_all(gpu);
+    }
+    let mut child = Command::new(std::env::current_exe()?);
+    let output = child.arg("cupti").env(IS_CHILD, "1").stderr(Stdio::inherit()).output()?;
+    let text = String::from_utf8(output.stdout)?;
+    text.lines().filter(|line| line.contains(" | ")).for_each(|line| println!("{line}"));
+    if output.status.success() { Ok(()) } else { Err("the cupti section failed".into()) }
+}
+
+struct Figures {
+    graph: Measurement,
+    held: Measurement,
+    own_graph: Measurement,
+    in_scope: Option<f64>,
+}
+
+fn measure_all(gpu: &'static Gpu) -> Result {
+    let launcher = Launcher::new(gpu)?;
+    let ours = WORKLOADS.iter().map(|workload| measure(&launcher, *workload));
+    let ours = ours.collect::<Result<Vec<_>>>()?;
+    let cupti = Cupti::attach()?;
+    for (workload, ours) in WORKLOADS.into_iter().zip(&ours) {
+        if !report(workload, ours, reference(&cupti, &launcher, workload, ours.graph.batch())?) {
+            // CUPTI adds code to each block of a kernel, so its own figure can be the one that is off.
+            let benchmark = Benchmark::new().time_limit(TIME_EACH).graph(true);
+            let traced = benchmark.run(&launcher.stream, || launcher.launch(workload))?;
+            cupti.take_microseconds()?;
+            let what = format!("{workload}, by the graph method while CUPTI traces it");
+            note(what, format!("{:.2} µs", micros(traced.median())));
+        }
+    }
+    let checked = ours.iter().flat_map(|ours| [&ours.graph, &ours.held]);
+    let is_other_stream = |warning: &Warning| matches!(warning, Warning::OtherStream { .. });
+    let warned = checked.filter(|result| result.warnings().iter().any(is_other_stream)).count();
+    let target = "those kernels, by both methods: never warned of another stream";
+    verdict(warned == 0, target, format!("{warned} warnings"), format!("{} runs", 2 * ours.len()));
+    Ok(())
+}
+
+fn measure(launcher: &Launcher, workload: Workload) -> Result<Figures> {
+    let (stream, launch) = (&launcher.stream, || launcher.launch(workload));
+    let benchmark = Benchmark::new().time_limit(TIME_EACH);
+    let held = benchmark.check_other_streams(true).run(stream, launch)?;
+    let graph = benchmark.check_other_streams(true).graph(true).run(stream, launch)?;
+    let own = Graph::capture(stream, || {
+        (0..CALLS_IN_OWN_GRAPH).for_each(|_| launch().unwrap());
+        Ok(())
+    })?;
+    let own_graph = benchmark.repeats(CALLS_IN_OWN_GRAPH).run(stream, || own.launch(stream))?;
+    let in_scope = IN_SCOPES.contains(&workload).then(|| in_a_scope(launcher, workload));
+    Ok(Figures { graph, held, own_graph, in_scope: in_scope.transpose()? })
+}
+
+fn in_a_scope(launcher: &Launcher, workload: Workload) -> Result<f64> {
+    let (profiler, stream) = (Profiler::new(), &launcher.stream);
+    let track = profiler.track("stream", stream)?;
+    let graph = Graph::capture(stream, || {
+        (0..64).try_for_each(|_| {
+            track.scope("kernel").map(|_scope| launcher.launch(workload).unwrap())
+        })
+    })?;
+    (0..20).try_for_each(|_| graph.launch(stream))?;
+    stream.mark()?.wait()?;
+    let profile = profiler.snapshot()?;
+    Ok(median(&profile.spans().iter().map(|span| micros(span.duration())).collect::<Vec<_>>()))
+}
+
+/// Runs batches of the same size for as long as the benchmark did, so the card is as warm.
+fn reference(cupti: &Cupti, launcher: &Launcher, workload: Workload, batch: u32) -> Result<f64> {
+    let (began, mut means) = (Instant::now(), Vec::new());
+    while means.len() < 10 || began.elapsed() < 2 * TIME_EACH {
+        (0..batch).try_for_each(|_| launcher.launch(workload))?;
+        launcher.stream.mark()?.wait()?;
+        means.push(cupti.take_microseconds()? / f64::from(batch));
+    }
+    Ok(median(&means))
+}
+
+/// Returns whether the graph method met its target.
+fn report(workload: Workload, ours: &Figures, cupti: f64) -> bool {
+    let (allowed, wording) = match workload {
+        LARGE_GEMM => (0.05 * cupti, "5%"),
+        _ => (f64::max(0.3, 0.01 * cupti), "0.3 µs or 1%"),
+    };
+    let [graph, held, own] =
+        [&ours.graph, &ours.held, &ours.own_graph].map(|it| micros(it.median()));
+    let met = (graph - cupti).abs() <= allowed;
+    verdict(
+        met,
+        format!("graph method, {workload}: within {wording} of CUPTI"),
+        format!("{graph:.2} µs"),
+        format!("CUPTI {cupti:.2}, held {held:.2}, own graph of {CALLS_IN_OWN_GRAPH} {own:.2}"),
+    );
+    ours.graph.warnings().iter().for_each(|warning| note(workload, warning));
+    if let Some(in_scope) = ours.in_scope {
+        verdict(
+            (in_scope - cupti).abs() <= 1.0,
+            format!("{workload} in a scope in a graph: within 1 µs of CUPTI"),
+            format!("{in_scope:.2} µs"),
+            format!("CUPTI {cupti:.2}"),
+        );
+    }
+    met
+}
