@@ -105,11 +105,11 @@ pub(crate) trait OtherQueues {
     /// Makes their later work wait for the work so far in the one queue.
     fn follow(&self) -> Result<()>;
 
-    /// Records the end of the work so far in the one queue, and in all of them.
-    fn record_ends(&self) -> Result<()>;
+    /// Records the end of the work so far in every queue.
+    fn record_end(&self) -> Result<()>;
 
-    /// Waits for both ends, and returns the seconds between them.
-    fn wait_overhang(&self) -> Result<f64>;
+    /// Waits for that end, and returns its seconds after the point that the queues followed.
+    fn wait_elapsed(&self) -> Result<f64>;
 }
 
 /// A capture of one queue that we began. Dropping it ends it, and discards its work.

@@ -1,4 +1,4 @@
-//! Finds how long a context's other streams go on after one stream has finished.
+//! Times all the streams of a context, from a point in one of them.
 
 use crate::backend::contract::OtherQueues;
 use crate::cuda::capture::Relaxed;
@@ -9,31 +9,30 @@ use crate::wait::Completion;
 
 pub(super) struct OtherStreams<'a> {
     stream: BorrowedStream<'a>,
-    in_stream: Event,
-    in_context: Event,
+    start: Event,
+    end: Event,
 }
 
 impl<'a> OtherStreams<'a> {
     pub fn new(stream: BorrowedStream<'a>) -> Result<Self> {
         let context = stream.context()?;
-        Ok(Self { stream, in_stream: Event::new(&context)?, in_context: Event::new(&context)? })
+        Ok(Self { stream, start: Event::new(&context)?, end: Event::new(&context)? })
     }
 }
 
 impl OtherQueues for OtherStreams<'_> {
     fn follow(&self) -> Result<()> {
-        self.in_stream.record(self.stream)?;
-        self.in_stream.context().wait_event(&self.in_stream)
+        self.start.record(self.stream)?;
+        self.start.context().wait_event(&self.start)
     }
 
-    fn record_ends(&self) -> Result<()> {
-        self.in_stream.record(self.stream)?;
-        self.in_context.context().record_event(&self.in_context)
+    fn record_end(&self) -> Result<()> {
+        self.end.context().record_event(&self.end)
     }
 
-    fn wait_overhang(&self) -> Result<f64> {
-        self.in_context.wait()?;
+    fn wait_elapsed(&self) -> Result<f64> {
+        self.end.wait()?;
         let _relaxed = Relaxed::enter()?;
-        Ok(f64::from(self.in_context.elapsed_ms_since(&self.in_stream)?) / 1e3)
+        Ok(f64::from(self.end.elapsed_ms_since(&self.start)?) / 1e3)
     }
 }

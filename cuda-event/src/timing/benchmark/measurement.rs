@@ -41,6 +41,8 @@ pub struct Measurement {
     stop: Option<Stop>,
     pub(super) noise: Noise,
     pub(super) graph_is_empty: bool,
+    /// The seconds that other streams went on after a batch, if that was checked.
+    pub(super) overhang: f64,
     settings: Settings,
     baseline: Baseline,
 }
@@ -54,6 +56,7 @@ impl Measurement {
             stop: None,
             noise: Noise::default(),
             graph_is_empty: false,
+            overhang: 0.0,
             settings,
             baseline,
         }
@@ -198,8 +201,7 @@ impl Measurement {
     }
 
     fn work_on_another_stream(&self) -> Option<Warning> {
-        let overhang = median(self.samples.iter().map(|sample| sample.overhang));
-        let excess = overhang - self.baseline.empty_overhang;
+        let excess = self.overhang - self.baseline.empty_overhang;
         (excess > OVERHANG_NOISE)
             .then(|| Warning::OtherStream { overhang: self.duration_per_call(excess) })
     }

@@ -9,14 +9,13 @@ use std::time::{Duration, Instant};
 
 pub(super) const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 const EMPTY_SAMPLES: usize = 9;
+const OVERHANG_TRIALS: usize = 3;
 
 /// Times are in seconds, for all the work in the sample.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sample {
     pub device: f64,
     pub host: f64,
-    /// How long other streams went on after the timed one, or 0 if that was not checked.
-    pub overhang: f64,
     /// The device's clock just after the work.
     pub clock_mhz: Option<u32>,
 }
@@ -26,7 +25,7 @@ pub(super) struct Sample {
 pub(super) struct Baseline {
     /// A sample's `device` when it has no work.
     pub empty_interval: f64,
-    /// A sample's `overhang` when it has no work.
+    /// What `Sampler::overhang` gives for no work.
     pub empty_overhang: f64,
     pub peak_mhz: Option<u32>,
     pub has_graphs: bool,
@@ -78,9 +77,10 @@ impl<'a> Sampler<'a> {
         for _ in 0..EMPTY_SAMPLES {
             empty.extend(self.sample(Some(SHORTEST_HOLD), || Ok::<(), Error>(()))?);
         }
+        let empty_overhang = self.overhang(Some(SHORTEST_HOLD), || Ok::<(), Error>(()))?;
         Ok(Baseline {
             empty_interval: median(empty.iter().map(|sample| sample.device)),
-            empty_overhang: median(empty.iter().map(|sample| sample.overhang)),
+            empty_overhang,
             peak_mhz: self.clock.as_ref().map(|clock| clock.peak_mhz()),
             has_graphs: self.target.queue().graphs().is_some(),
         })
@@ -94,9 +94,39 @@ impl<'a> Sampler<'a> {
         graphs.begin_capture()
     }
 
+    /// Returns the seconds that other streams go on after the timed one, or 0 if the user did not
+    /// ask. Holding them slows each launch, so these trials are apart from the samples.
+    pub fn overhang<E: From<Error>>(
+        &self,
+        hold_limit: Option<Duration>,
+        mut queue_work: impl FnMut() -> Result<(), E>,
+    ) -> Result<f64, E> {
+        let Some(others) = self.others.as_deref() else { return Ok(0.0) };
+        // Work from before the trials must not count.
+        others.follow()?;
+        others.record_end()?;
+        others.wait_elapsed()?;
+        let mut overhangs = Vec::new();
+        for _ in 0..OVERHANG_TRIALS {
+            let sample = self.sample_beside(Some(others), hold_limit, &mut queue_work)?;
+            let all_streams = others.wait_elapsed()?;
+            overhangs.extend(sample.map(|sample| all_streams - sample.device));
+        }
+        Ok(median(overhangs))
+    }
+
     /// Returns `None` if the hold expired.
     pub fn sample<E: From<Error>>(
         &self,
+        hold_limit: Option<Duration>,
+        queue_work: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Option<Sample>, E> {
+        self.sample_beside(None, hold_limit, queue_work)
+    }
+
+    fn sample_beside<E: From<Error>>(
+        &self,
+        others: Option<&dyn OtherQueues>,
         hold_limit: Option<Duration>,
         queue_work: impl FnOnce() -> Result<(), E>,
     ) -> Result<Option<Sample>, E> {
@@ -105,18 +135,14 @@ impl<'a> Sampler<'a> {
         if let Some(flusher) = &self.flusher {
             flusher.queue()?;
         }
-        if let Some(others) = &self.others {
-            // Or their work could finish unseen, while the timed stream is still held.
-            others.follow()?;
-        }
+        // Or their work could finish unseen, while the timed stream is still held.
+        others.map_or(Ok(()), OtherQueues::follow)?;
         let (host, timing) = self.target.time(|| {
             let began = Instant::now();
             queue_work().map(|()| began.elapsed())
         })?;
         let host = host?.as_secs_f64();
-        if let Some(others) = &self.others {
-            others.record_ends()?;
-        }
+        others.map_or(Ok(()), OtherQueues::record_end)?;
         let probed =
             self.clock.as_ref().map(|clock| clock.queue().and_then(|()| self.target.stamp()));
         let held = hold.map_or(Ok(true), |hold| hold.release())?;
@@ -127,7 +153,6 @@ impl<'a> Sampler<'a> {
         let sample = Sample {
             device: timing.wait_elapsed()?.as_secs_f64(),
             host,
-            overhang: self.others.as_ref().map_or(Ok(0.0), |others| others.wait_overhang())?,
             clock_mhz: self.clock.as_ref().map(|clock| clock.latest_mhz()),
         };
         Ok(held.then_some(sample))

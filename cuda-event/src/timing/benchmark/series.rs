@@ -1,7 +1,7 @@
 //! Samples one closure: warms it up, sizes its batch, and falls back to plainer methods.
 
 use super::measurement::{Measurement, Method};
-use super::sampler::{SHORTEST_HOLD, Sample, Sampler, median};
+use super::sampler::{SHORTEST_HOLD, Sample, Sampler};
 use crate::backend::contract::Replay;
 use crate::error::{Error, Result};
 use std::time::{Duration, Instant};
@@ -10,7 +10,6 @@ const WARM_UP: Duration = Duration::from_millis(10);
 const BATCH_LENGTH: Duration = Duration::from_millis(5);
 /// A batch shares the cost of its two timestamps among this many calls at most.
 const LARGEST_BATCH: u32 = 32;
-const OTHER_STREAM_TRIALS: usize = 3;
 
 pub(super) type QueueWork<'a, E> = &'a mut dyn FnMut() -> Result<(), E>;
 
@@ -21,8 +20,6 @@ pub(super) struct Series<'a, E> {
     /// The fewest seconds that the host needed to queue one call.
     host_per_call: f64,
     graph: Option<Graph<'a>>,
-    /// Under the graph method, the closure runs only while capturing, so this is found then.
-    overhang_of_capture: Option<f64>,
 }
 
 struct Graph<'a> {
@@ -46,7 +43,6 @@ impl<'a, E: From<Error>> Series<'a, E> {
             queue_work,
             host_per_call: f64::INFINITY,
             graph: None,
-            overhang_of_capture: None,
         };
         let (began, mut calls, mut device) = (Instant::now(), 0, f64::INFINITY);
         while calls < 2 || began.elapsed() < WARM_UP.min(settings.time_limit) {
@@ -67,7 +63,7 @@ impl<'a, E: From<Error>> Series<'a, E> {
     pub fn restart(&mut self, batch: u32) {
         self.result.batch = batch;
         self.result.clear();
-        (self.graph, self.overhang_of_capture) = (None, None);
+        self.drop_graph();
     }
 
     /// Starts again with a plainer method, after a hold has expired.
@@ -90,39 +86,36 @@ impl<'a, E: From<Error>> Series<'a, E> {
         let sample = match self.result.method {
             Method::Held => self.run_batch(Some(hold_limit))?,
             Method::Unheld => self.run_batch(None)?,
-            Method::Graph => self.sample_graph(hold_limit)?,
+            Method::Graph => self.sample_graph()?,
         };
-        Ok(sample.map(|sample| self.result.add(sample)).is_some())
+        let Some(sample) = sample else { return Ok(false) };
+        if self.result.samples.is_empty() {
+            self.result.overhang = self.find_overhang(hold_limit)?;
+        }
+        self.result.add(sample);
+        Ok(true)
     }
 
-    fn sample_graph(&mut self, hold_limit: Duration) -> Result<Option<Sample>, E> {
-        if self.sampler.settings.check_other_streams && self.overhang_of_capture.is_none() {
-            self.overhang_of_capture = Some(self.find_overhang_of_capture(hold_limit)?);
-        }
+    fn sample_graph(&mut self) -> Result<Option<Sample>, E> {
         if self.graph.is_none() {
             // The first launch also uploads the graph.
             self.run_batch(None)?;
         }
-        // Without the hold, only one launch call is added to the whole batch.
-        let sample = match self.run_batch(Some(SHORTEST_HOLD))? {
-            None => self.run_batch(None)?,
-            held => held,
-        };
-        let overhang = self.overhang_of_capture.unwrap_or_default();
-        Ok(sample.map(|sample| Sample { overhang, ..sample }))
+        match self.run_batch(Some(SHORTEST_HOLD))? {
+            // Without the hold, only one launch call is added to the whole batch.
+            None => self.run_batch(None),
+            held => Ok(held),
+        }
     }
 
-    /// Work that escapes a capture runs at once, and is then all that the device has to do.
-    fn find_overhang_of_capture(&mut self, hold_limit: Duration) -> Result<f64, E> {
-        let (sampler, mut overhangs) = (self.sampler, Vec::new());
-        for _ in 0..OTHER_STREAM_TRIALS {
-            let sample = sampler.sample(Some(hold_limit), || {
-                let _discarded = sampler.begin_capture()?;
-                self.call_closure()
-            })?;
-            overhangs.extend(sample.map(|sample| sample.overhang));
-        }
-        Ok(median(overhangs))
+    fn find_overhang(&mut self, hold_limit: Duration) -> Result<f64, E> {
+        let (sampler, method) = (self.sampler, self.result.method);
+        sampler.overhang((method != Method::Unheld).then_some(hold_limit), || {
+            // Work that escapes a capture runs at once, and is then all that the device has to do.
+            let _discarded =
+                (method == Method::Graph).then(|| sampler.begin_capture()).transpose()?;
+            self.call_closure()
+        })
     }
 
     fn run_batch(&mut self, hold_limit: Option<Duration>) -> Result<Option<Sample>, E> {

@@ -45,3 +45,19 @@ fn work_left_on_another_stream_is_warned_of_until_that_stream_is_joined() -> Out
     }
     Ok(())
 }
+
+/// Streams share a few hardware queues, and one that shares the timed stream's can delay it.
+#[test]
+fn work_on_any_of_many_streams_is_either_counted_or_warned_of() -> Outcome {
+    let gpu = gpu();
+    let sides = (0..20).map(|_| Stream::non_blocking(&gpu.ctx)).collect::<Result<Vec<_>, _>>()?;
+    let checked = Benchmark::new().time_limit(Duration::ZERO).batch(8).check_other_streams(true);
+    for (side, graph) in sides.iter().flat_map(|side| [(side, false), (side, true)]) {
+        let on_both =
+            || gpu.kernels.spin(side, 3 * KERNEL).and(gpu.kernels.spin(&gpu.a, KERNEL / 10));
+        let result = checked.graph(graph).run(&gpu.a, on_both)?;
+        let seen = result.median() + overhang(&result).unwrap_or_default();
+        assert!(seen > 2 * KERNEL, "{result}");
+    }
+    Ok(())
+}
