@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use support::Graph;
 
 const IS_CHILD: &str = "CUDA_EVENT_BENCH_CUPTI";
-const TIME_EACH: Duration = Duration::from_millis(150);
 const CALLS_IN_OWN_GRAPH: u32 = 32;
 
 const LARGE_GEMM: Workload = Workload::Gemm { size: 4096 };
@@ -46,6 +45,15 @@ pub fn run(gpu: &'static Gpu) -> Result {
     if output.status.success() { Ok(()) } else { Err("the cupti section failed".into()) }
 }
 
+/// The large GEMM meets the power limit, and the card's clock takes a while to settle.
+fn time_for(workload: Workload) -> Duration {
+    Duration::from_millis(if workload == LARGE_GEMM { 1000 } else { 60 })
+}
+
+fn benchmark_for(workload: Workload) -> Benchmark {
+    Benchmark::new().time_limit(time_for(workload)).noise_limit(0.0)
+}
+
 struct Figures {
     graph: Measurement,
     held: Measurement,
@@ -61,7 +69,7 @@ fn measure_all(gpu: &'static Gpu) -> Result {
     for (workload, ours) in WORKLOADS.into_iter().zip(&ours) {
         if !report(workload, ours, reference(&cupti, &launcher, workload, ours.graph.batch())?) {
             // CUPTI adds code to each block of a kernel, so its own figure can be the one that is off.
-            let benchmark = Benchmark::new().time_limit(TIME_EACH).graph(true);
+            let benchmark = benchmark_for(workload).graph(true);
             let traced = benchmark.run(&launcher.stream, || launcher.launch(workload))?;
             cupti.take_microseconds()?;
             let what = format!("{workload}, by the graph method while CUPTI traces it");
@@ -78,7 +86,7 @@ fn measure_all(gpu: &'static Gpu) -> Result {
 
 fn measure(launcher: &Launcher, workload: Workload) -> Result<Figures> {
     let (stream, launch) = (&launcher.stream, || launcher.launch(workload));
-    let benchmark = Benchmark::new().time_limit(TIME_EACH);
+    let benchmark = benchmark_for(workload);
     let held = benchmark.check_other_streams(true).run(stream, launch)?;
     let graph = benchmark.check_other_streams(true).graph(true).run(stream, launch)?;
     let own = Graph::capture(stream, || {
@@ -104,15 +112,21 @@ fn in_a_scope(launcher: &Launcher, workload: Workload) -> Result<f64> {
     Ok(median(&profile.spans().iter().map(|span| micros(span.duration())).collect::<Vec<_>>()))
 }
 
-/// Runs batches of the same size for as long as the benchmark did, so the card is as warm.
+/// Runs batches as the benchmark did, so that the card is as warm. The first half is a warm-up.
 fn reference(cupti: &Cupti, launcher: &Launcher, workload: Workload, batch: u32) -> Result<f64> {
-    let (began, mut means) = (Instant::now(), Vec::new());
-    while means.len() < 10 || began.elapsed() < 2 * TIME_EACH {
+    let (began, mut batches) = (Instant::now(), 0);
+    while began.elapsed() < 2 * time_for(workload) {
         (0..batch).try_for_each(|_| launcher.launch(workload))?;
         launcher.stream.mark()?.wait()?;
-        means.push(cupti.take_microseconds()? / f64::from(batch));
+        batches += 1;
     }
-    Ok(median(&means))
+    let activities = cupti.take_microseconds()?;
+    if activities.is_empty() || activities.len() % batches != 0 {
+        return Err(format!("CUPTI lost some records of the {workload}").into());
+    }
+    let measured = activities.chunks(activities.len() / batches).skip(batches / 2);
+    let means = measured.map(|times| times.iter().sum::<f64>() / f64::from(batch));
+    Ok(median(&means.collect::<Vec<_>>()))
 }
 
 /// Returns whether the graph method met its target.

@@ -5,15 +5,15 @@ use crate::Result;
 use libloading::Library;
 use std::ffi::c_void;
 use std::ptr::{null_mut, slice_from_raw_parts_mut};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
 
 /// `CUPTI_ACTIVITY_KIND_` `MEMCPY`, `MEMSET` and `CONCURRENT_KERNEL`.
 const KINDS: [u32; 3] = [1, 2, 10];
 const BUFFER_WORDS: usize = 1 << 17;
 
 static CUPTI: OnceLock<&Library> = OnceLock::new();
-static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
+/// The start and the end of each activity, in nanoseconds.
+static ACTIVITIES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
 
 /// How the records of all three kinds begin.
 #[repr(C)]
@@ -43,7 +43,7 @@ unsafe extern "C" fn take_back(_: *mut c_void, _: u32, buffer: *mut u64, _: usiz
         .is_ok()
         {
             if KINDS.contains(&(*record).kind) {
-                NANOSECONDS.fetch_add((*record).end - (*record).start, SeqCst);
+                ACTIVITIES.lock().unwrap().push(((*record).start, (*record).end));
             }
         }
         drop(Box::from_raw(slice_from_raw_parts_mut(buffer, BUFFER_WORDS)));
@@ -67,10 +67,12 @@ impl Cupti {
         Ok(Self(cupti))
     }
 
-    /// Returns the summed microseconds of all that has finished since the last call.
-    pub fn take_microseconds(&self) -> Result<f64> {
+    /// Returns the microseconds of each activity since the last call, in order.
+    pub fn take_microseconds(&self) -> Result<Vec<f64>> {
         // SAFETY: as in `attach`.
         unsafe { call!(self.0, cuptiActivityFlushAll(0 => u32)) }?;
-        Ok(NANOSECONDS.swap(0, SeqCst) as f64 / 1e3)
+        let mut activities = std::mem::take(&mut *ACTIVITIES.lock().unwrap());
+        activities.sort_unstable();
+        Ok(activities.iter().map(|(start, end)| (end - start) as f64 / 1e3).collect())
     }
 }
