@@ -57,19 +57,17 @@ impl<'a> Scope<'a> {
         if row.per_thread {
             waits.repeat_on_this_thread(target)?;
         }
-        let mut scope = Self { owner, row, target, recording: None };
         // A graph is captured once and may be replayed after the profiler is switched on.
-        if owner.is_enabled() || target.is_capturing()? {
-            scope.record(name.into(), waits)?;
-        }
-        Ok(scope)
+        let is_recorded = owner.is_enabled() || target.is_capturing()?;
+        let scope = Self { owner, row, target, recording: None };
+        if is_recorded { scope.recorded(name.into(), waits) } else { Ok(scope) }
     }
 
-    fn record(&mut self, name: Cow<'static, str>, waits: &Waits) -> Result<()> {
+    fn recorded(mut self, name: Cow<'static, str>, waits: &Waits) -> Result<Self> {
         let state = &self.owner.state;
         if state.unfinished.load(Relaxed) >= MOST_UNFINISHED && !self.target.is_capturing()? {
             state.refused.fetch_add(1, Relaxed);
-            return Ok(());
+            return Ok(self);
         }
         let label = Label::now(name, Some(self.row.clone()));
         // Stamping checks for a capture anyway, so asking first would cost each scope a call.
@@ -92,7 +90,7 @@ impl<'a> Scope<'a> {
             arguments,
             causes,
         });
-        Ok(())
+        Ok(self)
     }
 
     fn device(&self) -> Arc<Device> {
@@ -183,6 +181,13 @@ impl<'a> Scope<'a> {
         }
     }
 
+    fn finish_dropped(&mut self) {
+        if let Some(recording) = self.recording.take() {
+            // A failure is counted as a dropped scope.
+            let _ = self.finish(recording);
+        }
+    }
+
     fn stamp_after(&self, start: &Stamp) -> Result<Stamp> {
         let end = self.target.stamp()?;
         if self.row.per_thread && !end.same_queue(start) {
@@ -213,9 +218,9 @@ fn capture_has_ended() -> Error {
 impl Drop for Scope<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(recording) = self.recording.take() {
-            // A failure is counted as a dropped scope.
-            let _ = self.finish(recording);
+        // Asking first keeps the drop of a scope that records nothing to one comparison.
+        if self.recording.is_some() {
+            self.finish_dropped();
         }
     }
 }
