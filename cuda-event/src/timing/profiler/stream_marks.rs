@@ -6,11 +6,11 @@ use super::label::Label;
 use super::open_scopes::OpenScopes;
 use super::span::{Ending, Span};
 use crate::backend::Stamp;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::timing::interval;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// One end of a scope. The start is sent at once, since the host may hang before it ends the scope.
 pub(super) struct Mark {
@@ -24,6 +24,17 @@ pub(super) enum MarkKind {
     End(Ending),
     /// The end could not be recorded. The stamp is the start's, and says which stream is meant.
     Abandoned,
+}
+
+/// What the driver says of a mark's stamp.
+enum Reading {
+    /// Where the start is on the host's clock, if the driver could say.
+    Start(Option<Moment>),
+    /// The scope's length.
+    End(Result<Duration>),
+    /// The scope has lost its start or its end, so there is nothing to ask.
+    NoSpan,
+    Failed(Error),
 }
 
 pub(super) struct StreamMarks {
@@ -53,62 +64,63 @@ impl StreamMarks {
         ended: &mut usize,
     ) -> Result<()> {
         while let Some(mark) = self.queued.front() {
-            let reached = match mark.kind {
-                MarkKind::Abandoned => Ok(true),
-                _ => mark.stamp.completion().is_complete(),
-            };
-            match reached {
-                Ok(false) => break,
-                Err(fault) if fault.kind() == ErrorKind::DeviceFault => return Err(fault),
-                _ => {}
+            // A query takes a lock that slows launching threads, and reading a time does not. Only
+            // a stamp that has been reached has a time, so the query is for those that give none.
+            let mut reading = self.read(mark, anchor);
+            if !matches!(reading, Reading::Start(Some(_)) | Reading::End(Ok(_)) | Reading::NoSpan) {
+                match mark.stamp.completion().is_complete() {
+                    Ok(false) => break,
+                    Ok(true) => reading = self.read(mark, anchor),
+                    Err(fault) if fault.kind() == ErrorKind::DeviceFault => return Err(fault),
+                    Err(error) => reading = Reading::Failed(error),
+                }
             }
             if let Some(mark) = self.queued.pop_front() {
                 *ended += usize::from(!matches!(mark.kind, MarkKind::Start));
-                self.take(mark, reached.map(drop), anchor, findings);
+                self.take(mark, reading, anchor, findings);
             }
         }
         Ok(())
     }
 
+    fn read(&self, mark: &Mark, anchor: Option<&Anchor>) -> Reading {
+        match (&mark.kind, self.open.0.get(&mark.label.id)) {
+            (MarkKind::Start, _) => {
+                Reading::Start(anchor.and_then(|anchor| anchor.place(&mark.stamp)))
+            }
+            (MarkKind::End(_), Some(scope)) => {
+                Reading::End(interval::length(&scope.start, &mark.stamp, "Profiler::collect"))
+            }
+            (MarkKind::End(_), None) | (MarkKind::Abandoned, _) => Reading::NoSpan,
+        }
+    }
+
     fn take(
         &mut self,
-        Mark { label, stamp, kind }: Mark,
-        outcome: Result<()>,
+        mark: Mark,
+        reading: Reading,
         anchor: Option<&Anchor>,
         findings: &mut Findings,
     ) {
-        let place = |stamp: &Stamp| anchor?.place(stamp);
-        if let MarkKind::Start = kind {
-            if let Err(error) = outcome {
-                findings.drop_scope(error);
-                return findings.finished_stamps.push(stamp);
-            }
-            let started = Moment::between(label.began, Instant::now()).or_surer(place(&stamp));
+        let Mark { label, stamp, kind } = mark;
+        if let Reading::Start(placed) = reading {
+            let started = Moment::between(label.began, Instant::now()).or_surer(placed);
             return self.open.open(label.id, label, started, stamp);
         }
-        // A scope that is not open was counted as dropped when its start failed.
-        if let Some(mut scope) = self.open.0.remove(&label.id) {
-            if let MarkKind::End(ending) = kind {
+        let mut scope = self.open.0.remove(&label.id);
+        match (reading, kind, &mut scope) {
+            (Reading::End(Ok(length)), MarkKind::End(ending), Some(scope)) => {
                 if scope.started.error > STATED_ERROR {
-                    scope.started = scope.started.or_surer(place(&scope.start));
+                    let placed = anchor.and_then(|anchor| anchor.place(&scope.start));
+                    scope.started = scope.started.or_surer(placed);
                 }
-                let length = || interval::length(&scope.start, &stamp, "Profiler::collect");
-                match outcome.and_then(|()| length()) {
-                    Ok(length) => findings.add(Span::on_device(
-                        label.id,
-                        &scope,
-                        length,
-                        ending,
-                        findings.epoch,
-                    )),
-                    Err(error) => findings.drop_scope(error),
-                }
-            } else {
-                findings.dropped += 1;
+                findings.add(Span::on_device(label.id, scope, length, ending, findings.epoch));
             }
-            findings.finished_stamps.push(scope.start);
+            (Reading::End(Err(error)) | Reading::Failed(error), ..) => findings.drop_scope(error),
+            // A scope that is not open was counted as dropped when its start failed.
+            (_, _, scope) => findings.dropped += u64::from(scope.is_some()),
         }
-        findings.finished_stamps.push(stamp);
+        findings.finished_stamps.extend(scope.map(|scope| scope.start).into_iter().chain([stamp]));
     }
 
     /// Counts every unfinished scope as dropped, and returns how many of them the host had ended.
