@@ -65,8 +65,9 @@ const RENEWAL_WAIT: Duration = Duration::from_millis(20);
 
 /// Collects named scopes from many streams, graphs and threads. Clones share one profile.
 ///
-/// It is cheap enough to leave on. A thread of its own collects finished scopes every 10 ms, and
-/// sleeps while there are none to come. It keeps a bounded amount: see [`Profile::dropped`].
+/// It is cheap enough to leave on. A thread of its own collects finished scopes every 10 ms, or
+/// sooner when they are many, and sleeps while there are none to come. It keeps a bounded amount:
+/// see [`Profile::dropped`].
 ///
 /// ```
 /// use cuda_event::{Context, Profiler, Stream};

@@ -9,9 +9,12 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_millis(10);
-/// After a round with this many scopes the next comes sooner, before the pool of events runs dry.
-const BUSY_ROUND: usize = 128;
-const BUSY_PERIOD: Duration = Duration::from_millis(1);
+/// After a round with this many stamps, the next comes sooner. Once the pool of events runs dry,
+/// launching threads create more, and destroying those slows them tenfold.
+const BUSY_ROUND: usize = 256;
+const SHORTEST_PERIOD: Duration = Duration::from_micros(250);
+/// Host scopes hold no events, so they count for less.
+const HOST_SCOPES_PER_STAMP: usize = 8;
 /// Waking the thread costs a launching thread a system call, so it outlasts short gaps.
 const STAY_AWAKE: Duration = Duration::from_millis(50);
 
@@ -25,11 +28,11 @@ pub(super) fn run(state: &State) {
         activity.answer(calls);
         let host_scopes = state.collect().host_scopes;
         let stamps = state.progress().take_finished_stamps();
-        let scopes = host_scopes + stamps.len() / 2;
+        let load = stamps.len() + host_scopes.div_ceil(HOST_SCOPES_PER_STAMP);
         drop((stamps, driver_access));
 
-        period = if scopes >= BUSY_ROUND { BUSY_PERIOD } else { PERIOD.min(2 * period) };
-        if scopes > 0 || state.has_work() {
+        period = next_period(period, load);
+        if load > 0 || state.has_work() {
             last_work = Instant::now();
         }
         if last_work.elapsed() < STAY_AWAKE {
@@ -38,4 +41,9 @@ pub(super) fn run(state: &State) {
             activity.sleep_unless(|| state.has_work());
         }
     }
+}
+
+fn next_period(period: Duration, load: usize) -> Duration {
+    let wanted = period.mul_f64(BUSY_ROUND as f64 / load.max(1) as f64);
+    wanted.min(2 * period).clamp(SHORTEST_PERIOD, PERIOD)
 }

@@ -34,11 +34,18 @@ pub(super) struct Progress {
     pub findings: Findings,
     /// What is unfinished here was unfinished at this moment, or has been queued since.
     pub asked: Instant,
+    /// Empty. It is kept for its capacity.
+    pub spare_marks: Vec<Mark>,
 }
 
 impl Progress {
     pub fn new(epoch: Instant) -> Self {
-        Self { devices: Vec::new(), findings: Findings::new(epoch), asked: epoch }
+        Self {
+            devices: Vec::new(),
+            findings: Findings::new(epoch),
+            asked: epoch,
+            spare_marks: Vec::new(),
+        }
     }
 
     fn make_room(&mut self, devices: usize) {

@@ -21,6 +21,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 const MOST_UNFINISHED: usize = 65_536;
+/// With this many marks uncollected, the collector is called before its time.
+const BURST: usize = 768;
 
 /// A named stretch of a [`Track`](crate::Track)'s work. It ends when dropped.
 #[must_use = "a scope ends when it is dropped"]
@@ -28,8 +30,8 @@ pub struct Scope<'a> {
     owner: &'a Owner,
     row: &'a Arc<Row>,
     target: Target<'a>,
-    /// `None` if the profiler was off or full.
-    recording: Option<Recording>,
+    /// `None` if the profiler was off or full. It is boxed to keep such a scope small.
+    recording: Option<Box<Recording>>,
 }
 
 struct Recording {
@@ -46,7 +48,8 @@ enum Start {
 }
 
 impl<'a> Scope<'a> {
-    #[inline]
+    /// Inlined so that a scope that records nothing is never copied through memory.
+    #[inline(always)]
     pub(super) fn start(
         owner: &'a Owner,
         row: &'a Arc<Row>,
@@ -59,15 +62,16 @@ impl<'a> Scope<'a> {
         }
         // A graph is captured once and may be replayed after the profiler is switched on.
         let is_recorded = owner.is_enabled() || target.is_capturing()?;
-        let scope = Self { owner, row, target, recording: None };
-        if is_recorded { scope.recorded(name.into(), waits) } else { Ok(scope) }
+        let empty = || Self { owner, row, target, recording: None };
+        let recording = if is_recorded { empty().record(name.into(), waits)? } else { None };
+        Ok(Self { owner, row, target, recording })
     }
 
-    fn recorded(mut self, name: Cow<'static, str>, waits: &Waits) -> Result<Self> {
+    fn record(&self, name: Cow<'static, str>, waits: &Waits) -> Result<Option<Box<Recording>>> {
         let state = &self.owner.state;
         if state.unfinished.load(Relaxed) >= MOST_UNFINISHED && !self.target.is_capturing()? {
             state.refused.fetch_add(1, Relaxed);
-            return Ok(self);
+            return Ok(None);
         }
         let label = Label::now(name, Some(self.row.clone()));
         // Stamping checks for a capture anyway, so asking first would cost each scope a call.
@@ -83,14 +87,13 @@ impl<'a> Scope<'a> {
             Err(error) => return Err(error),
         };
         let (arguments, causes) = (Arguments::default(), waits.take_causes());
-        self.recording = Some(Recording {
+        Ok(Some(Box::new(Recording {
             _range: NvtxRange::start(&label.name),
             label,
             start,
             arguments,
             causes,
-        });
-        Ok(self)
+        })))
     }
 
     fn device(&self) -> Arc<Device> {
@@ -114,7 +117,13 @@ impl<'a> Scope<'a> {
     }
 
     fn send(&self, label: Arc<Label>, stamp: Stamp, kind: MarkKind) {
-        self.owner.state.marks.lock(self.row.index).push(Mark { label, stamp, kind });
+        let mut marks = self.owner.state.marks.lock(self.row.index);
+        marks.push(Mark { label, stamp, kind });
+        let is_burst = marks.len() == BURST;
+        drop(marks);
+        if is_burst {
+            self.owner.state.activity.call();
+        }
         self.owner.wake();
     }
 
@@ -140,7 +149,7 @@ impl<'a> Scope<'a> {
     /// is not the one on which the scope started.
     pub fn end(mut self) -> Result<ScopeEnd, Error> {
         let id = self.recording.as_ref().map(|recording| recording.label.id);
-        let end = match self.recording.take().map(|recording| self.finish(recording)) {
+        let end = match self.recording.take().map(|recording| self.finish(*recording)) {
             None => EndPoint::Recorded(self.target.stamp()?),
             Some(end) => match (end?, self.target.queue().graphs()) {
                 (Some(stamp), _) => EndPoint::Recorded(stamp),
@@ -184,7 +193,7 @@ impl<'a> Scope<'a> {
     fn finish_dropped(&mut self) {
         if let Some(recording) = self.recording.take() {
             // A failure is counted as a dropped scope.
-            let _ = self.finish(recording);
+            let _ = self.finish(*recording);
         }
     }
 

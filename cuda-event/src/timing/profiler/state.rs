@@ -19,6 +19,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
+const MOST_SPARE_MARKS: usize = 2048;
+
 pub(super) struct State {
     pub epoch: Instant,
     pub enabled: AtomicBool,
@@ -88,10 +90,13 @@ impl State {
     pub fn advance(&self) -> MutexGuard<'_, Progress> {
         let mut progress = self.progress();
         for mut shard in self.marks.each().filter(|shard| !shard.is_empty()) {
-            let room = Vec::with_capacity(shard.len().min(4096));
-            let marks = std::mem::replace(&mut *shard, room);
+            // The emptied list is the next to be filled, so launching threads seldom grow one.
+            let mut marks =
+                std::mem::replace(&mut *shard, std::mem::take(&mut progress.spare_marks));
             drop(shard);
-            marks.into_iter().for_each(|mark| progress.add(mark));
+            marks.drain(..).for_each(|mark| progress.add(mark));
+            marks.shrink_to(MOST_SPARE_MARKS);
+            progress.spare_marks = marks;
         }
         let ended = progress.advance(&self.devices(), self.enabled.load(Relaxed));
         self.unfinished.fetch_sub(ended, Relaxed);

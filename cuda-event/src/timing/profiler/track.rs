@@ -54,7 +54,7 @@ impl<T: Timeline> Track<T> {
     /// kernel, which can wait for the device.
     ///
     /// A name is cut at 256 bytes.
-    #[inline]
+    #[inline(always)]
     pub fn scope(&self, name: impl Into<Cow<'static, str>>) -> Result<Scope<'_>, Error> {
         fork::check("Track::scope")?;
         let RowLease { owner, row, waits, .. } = &self.lease;
