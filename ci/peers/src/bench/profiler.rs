@@ -22,17 +22,14 @@ pub fn cost(gpu: &Gpu) -> Result {
     // SAFETY: the handles are alive.
     let record = |event: &Event| unsafe { sys::cuEventRecord(event.as_raw(), stream.as_raw()) };
     let raw = |count| each(count, || pair.each_ref().map(record));
+    let lost = std::cell::Cell::new(0);
     let scopes = |count: u32, collect: bool| {
         let profiler = Profiler::with_capacity(count as usize);
         let track = profiler.track("stream", &stream).unwrap();
         let queuing = each(count, || track.scope("scope").unwrap());
         let collecting =
             each(1, || (profiler.wait_timeout(MINUTE).unwrap(), profiler.collect().unwrap()));
-        assert_eq!(
-            profiler.snapshot().unwrap().spans().len(),
-            count as usize,
-            "scopes were dropped"
-        );
+        lost.set(lost.get() + count as usize - profiler.snapshot().unwrap().spans().len());
         queuing + if collect { collecting / f64::from(count) } else { 0.0 }
     };
     let compare = |what: &str, limit: f64, [ours, baseline]: [f64; 2], against: &str| {
@@ -59,6 +56,12 @@ pub fn cost(gpu: &Gpu) -> Result {
         1.1,
         [scopes(1_000_000, true), collected],
         "each of 100,000",
+    );
+    verdict(
+        lost.get() == 0,
+        "those scopes: none dropped",
+        lost.get(),
+        "queued as fast as possible",
     );
     Ok(())
 }
