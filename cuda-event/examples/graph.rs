@@ -26,7 +26,7 @@ fn main() -> Result<(), Error> {
 
     for replay in 1..=3 {
         graph.launch(&main)?;
-        end.wait()?;
+        main.mark()?.wait()?;
         println!("replay {replay}: {:.2?}", end.elapsed_since(&start)?);
     }
     Ok(())

@@ -18,11 +18,13 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    benchmark: "docs/benchmark.md",
     contexts: "docs/contexts.md",
     errors: "docs/errors.md",
     graphs: "docs/graphs.md",
     opencl: "docs/opencl.md",
     processes: "docs/processes.md",
+    profiler: "docs/profiler.md",
     runtime: "docs/runtime.md",
     timing: "docs/timing.md",
     waiting: "docs/waiting.md",
