@@ -27,7 +27,7 @@ pub type Out<'a, T> = &'a mut std::mem::MaybeUninit<T>;
 pub const SPIN: Code = u32::MAX;
 pub const SLEEP: Code = u32::MAX - 1;
 
-fn lock() -> MutexGuard<'static, Sim> {
+pub fn lock() -> MutexGuard<'static, Sim> {
     let mut sim = SIM.lock().unwrap();
     sim.advance();
     sim

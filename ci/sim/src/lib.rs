@@ -17,6 +17,7 @@ mod graph_nodes;
 mod ipc;
 mod launch;
 mod memory;
+mod nvtx;
 mod stream;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

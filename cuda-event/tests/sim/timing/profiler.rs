@@ -154,3 +154,21 @@ fn a_capture_survives_a_driver_that_cannot_make_the_log() -> Outcome {
     assert_eq!(profiler.snapshot()?.spans().len(), 1);
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "nvtx")]
+fn each_scope_is_an_nvtx_range_whose_name_stays_text() -> Outcome {
+    isolated(&[("NVTX_INJECTION64_PATH", "libcuda.so.1")], || {
+        let (sim, profiler) = (sim(), Profiler::new());
+        let track = profiler.track("a", Stream::new(&Context::primary(0)?)?)?;
+        let scopes = (track.scope("100%s µ")?, profiler.host_scope("a\0b"));
+        let counts =
+            || ["range 100%s µ", "range a\\0b", "ended ranges"].map(|what| sim.count(what));
+        assert_eq!(counts(), [1, 1, 0]);
+        drop(scopes);
+        profiler.set_enabled(false);
+        drop(track.scope("100%s µ")?);
+        assert_eq!(counts(), [1, 1, 2]);
+        Ok(())
+    })
+}
