@@ -47,3 +47,15 @@ fn next_period(period: Duration, load: usize) -> Duration {
     let wanted = period.mul_f64(BUSY_ROUND as f64 / load.max(1) as f64);
     wanted.min(2 * period).clamp(SHORTEST_PERIOD, PERIOD)
 }
+
+#[test]
+fn at_any_steady_rate_a_round_soon_fits_the_pool() {
+    for stamps_per_second in [0.0, 1e3, 1e5, 1e6] {
+        let load = |period: Duration| (period.as_secs_f64() * stamps_per_second) as usize;
+        for first in [SHORTEST_PERIOD, PERIOD] {
+            let period = (0..8).fold(first, |period, _| next_period(period, load(period)));
+            assert!(load(period) <= BUSY_ROUND + 2, "{period:?}");
+            assert!(period == PERIOD || load(period) >= BUSY_ROUND - 2, "{period:?}");
+        }
+    }
+}
