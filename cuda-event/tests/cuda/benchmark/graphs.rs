@@ -93,6 +93,13 @@ fn a_closure_that_cannot_be_captured_is_told_why_and_leaves_the_stream_usable() 
     let allocate = || DeviceBuffer::new().map(drop);
     assert_fails(graph.run(&gpu.a, allocate), ErrorKind::Capturing, "allocated");
     assert_fails(graph.run(&gpu.a, || gpu.a.mark()?.wait()), ErrorKind::Capturing, "captured");
+    let mut theirs = null_mut();
+    // SAFETY: the stream is alive, and the graph is the closure's once its capture has ended.
+    let end_capture = || unsafe {
+        cuda!(cuStreamEndCapture(gpu.a.as_raw(), &mut theirs))?;
+        cuda!(cuGraphDestroy(theirs))
+    };
+    assert_fails(graph.run(&gpu.a, end_capture), ErrorKind::Capturing, "ended the capture");
     let legacy = gpu.ctx.default_stream();
     assert_fails(graph.run(&legacy, || Ok(())), ErrorKind::Unsupported, "create a stream");
 
