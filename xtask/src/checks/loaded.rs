@@ -7,8 +7,7 @@ use anyhow::{Result, ensure};
 use std::path::Path;
 use xshell::{Shell, cmd};
 
-pub const EXAMPLES_ON_SIM: [&str; 6] =
-    ["server", "tracing", "graph", "processes", "whole_context", "opencl3"];
+pub const EXAMPLES_ON_SIM: [&str; 5] = ["server", "graph", "processes", "whole_context", "opencl3"];
 
 /// cuda-event's unit, integration and doc tests. `features` is a flag for Cargo.
 pub fn suites(sh: &Shell, sim: &Path, features: &str) -> Result<()> {
@@ -32,7 +31,7 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     with_libraries(on_old_driver, &[&simulated_driver(sh, true)?])?.run()?;
 
     let examples = executables(cargo(sh, &format!("build -q {LOADED} -p demo --bins --examples")))?;
-    for example in EXAMPLES_ON_SIM.map(|name| &examples[name]) {
+    for example in EXAMPLES_ON_SIM.into_iter().chain(["tracing"]).map(|name| &examples[name]) {
         with_libraries(cmd!(sh, "{example}"), &[sim])?.run()?;
     }
     demo_explains_itself(sh, sim, &examples["demo"], &examples["device"])
