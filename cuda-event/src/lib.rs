@@ -16,7 +16,7 @@
 //! | --- | --- |
 //! | order streams | [`StreamExt`], [`Marker`], [`Event`], [`Gate`] |
 //! | wait, with a deadline, a callback or `.await` | [`Completion`], [`Wait`] |
-//! | time work | [`Timeline`], [`Benchmark`], [`Profiler`], with [`benchmarking`] and [`profiling`] |
+//! | time work | [`Timeline`], [`Benchmark`], [`Profiler`], with [`benchmark_types`] and [`profiler_types`] |
 //! | use another library's streams | [`AsStream`], [`BorrowedStream`] |
 //! | reach another process | [`IpcHandle`] |
 //!
@@ -38,7 +38,7 @@
 #![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
 mod backend;
-pub mod benchmarking;
+pub mod benchmark_types;
 mod cuda;
 mod error;
 mod fork;
@@ -46,7 +46,7 @@ mod lock;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 pub mod prelude;
-pub mod profiling;
+pub mod profiler_types;
 mod timing;
 mod wait;
 

@@ -1,6 +1,6 @@
 //! What `benchmark` and `compare` return.
 
-use cuda_event::benchmarking;
+use cuda_event::benchmark_types;
 use pyo3::prelude::*;
 
 /// What `benchmark` found, in seconds for one call. `str` sums it up.
@@ -52,7 +52,7 @@ impl Measurement {
 
 /// What `compare` found. `str` sums it up.
 #[pyclass(frozen, module = "cuda_event")]
-pub struct Comparison(pub benchmarking::Comparison);
+pub struct Comparison(pub benchmark_types::Comparison);
 
 #[pymethods]
 impl Comparison {
@@ -75,7 +75,7 @@ impl Comparison {
 
 /// One function's time over another's.
 #[pyclass(frozen, module = "cuda_event")]
-pub struct Ratio(benchmarking::Ratio);
+pub struct Ratio(benchmark_types::Ratio);
 
 #[pymethods]
 impl Ratio {

@@ -1,6 +1,6 @@
 //! What a profiler has collected.
 
-use cuda_event::profiling;
+use cuda_event::profiler_types;
 use pyo3::prelude::*;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -161,7 +161,7 @@ impl Summary {
 
 /// A scope that has started on the device and not ended.
 #[pyclass(frozen, module = "cuda_event")]
-pub struct Running(pub profiling::Running);
+pub struct Running(pub profiler_types::Running);
 
 #[pymethods]
 impl Running {

@@ -3,7 +3,7 @@
 use super::profile::Running;
 use crate::error::{Exception, Result};
 use crate::python_call::call;
-use cuda_event::profiling::{self, StallCause};
+use cuda_event::profiler_types::{self, StallCause};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -15,8 +15,8 @@ use std::time::Duration;
 /// Watches for stalls until it is closed, or its `with` block ends.
 #[pyclass(frozen, module = "cuda_event")]
 pub struct Subscription {
-    watchdog: Mutex<Option<profiling::Subscription>>,
-    stalls: Mutex<Receiver<profiling::Stall>>,
+    watchdog: Mutex<Option<profiler_types::Subscription>>,
+    stalls: Mutex<Receiver<profiler_types::Stall>>,
 }
 
 impl Subscription {
@@ -71,7 +71,7 @@ impl Subscription {
 
 /// What `Profiler.on_stall` found. `str` gives the whole report.
 #[pyclass(frozen, str = "{0}", module = "cuda_event")]
-pub struct Stall(profiling::Stall);
+pub struct Stall(profiler_types::Stall);
 
 #[pymethods]
 impl Stall {

@@ -1,7 +1,7 @@
 //! Timing on a driver that misbehaves.
 
 use crate::*;
-use cuda_event::benchmarking::Warning;
+use cuda_event::benchmark_types::Warning;
 use std::time::Duration;
 use support::Kernels;
 

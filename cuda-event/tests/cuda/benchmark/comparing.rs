@@ -2,7 +2,7 @@
 
 use super::{KERNEL, quick};
 use crate::*;
-use cuda_event::benchmarking::Verdict;
+use cuda_event::benchmark_types::Verdict;
 
 #[test]
 fn each_closure_is_compared_with_the_first() -> Outcome {

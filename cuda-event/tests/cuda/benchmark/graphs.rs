@@ -2,7 +2,7 @@
 
 use super::{KERNEL, quick};
 use crate::*;
-use cuda_event::benchmarking::Warning;
+use cuda_event::benchmark_types::Warning;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use support::{Pinned, make_current};

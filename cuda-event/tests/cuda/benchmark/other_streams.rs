@@ -2,7 +2,7 @@
 
 use super::{KERNEL, quick};
 use crate::*;
-use cuda_event::benchmarking::Warning;
+use cuda_event::benchmark_types::Warning;
 
 fn overhang(result: &Measurement) -> Option<Duration> {
     result.warnings().into_iter().find_map(|warning| match warning {

@@ -211,7 +211,7 @@ fn the_child_of_a_fork_touches_none_of_the_profilers_threads() -> Outcome {
 
 #[test]
 fn the_profilers_types_keep_their_auto_traits() {
-    use cuda_event::profiling::{Running, Stall, Subscription};
+    use cuda_event::profiler_types::{Running, Stall, Subscription};
     use std::panic::{RefUnwindSafe, UnwindSafe};
 
     fn size_if_shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() -> usize {

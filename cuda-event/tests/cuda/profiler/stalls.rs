@@ -2,7 +2,7 @@
 
 use super::graphs::capturing_gpu;
 use super::*;
-use cuda_event::profiling::{Stall, StallCause, Subscription};
+use cuda_event::profiler_types::{Stall, StallCause, Subscription};
 use std::sync::mpsc::{self, Receiver};
 
 const LIMIT: Duration = Duration::from_millis(100);

@@ -4,7 +4,7 @@ use super::cupti::Cupti;
 use super::workloads::{Launcher, Workload};
 use crate::measure::{median, micros, note, verdict};
 use crate::{Gpu, Result};
-use cuda_event::benchmarking::Warning;
+use cuda_event::benchmark_types::Warning;
 use cuda_event::{Benchmark, Completion, Measurement, Profiler, StreamExt};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};

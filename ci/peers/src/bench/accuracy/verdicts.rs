@@ -2,7 +2,7 @@
 
 use crate::measure::{median, micros, percentile, verdict};
 use crate::{Gpu, Result};
-use cuda_event::benchmarking::{Ratio, Verdict, Warning};
+use cuda_event::benchmark_types::{Ratio, Verdict, Warning};
 use cuda_event::{Benchmark, Stream};
 use std::time::{Duration, Instant};
 
