@@ -58,7 +58,7 @@ impl Waiter {
     pub fn on(stream: Arc<CudaStream>, way: Way) -> Result<Arc<Self>> {
         let mut flags = EventFlags::DISABLE_TIMING;
         if way == Way::BlockingSync {
-            flags = flags | EventFlags::BLOCKING_SYNC;
+            flags |= EventFlags::BLOCKING_SYNC;
         }
         let event = Event::with_flags(&Context::try_from(stream.context())?, flags)?;
         Ok(Arc::new(Self { way, stream, event }))
