@@ -2,13 +2,12 @@
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::python_call::call;
+use crate::python_call::Function;
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::{Error, EventFlags, StreamExt, Wait, WaitFuture, WaitPolicy};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -66,8 +65,8 @@ impl Completion {
     }
 
     fn __await__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        call(WAIT.import(this.py(), "cuda_event._asyncio", "wait")?, (this,))
+        static WAIT: Function = Function::new("cuda_event._asyncio", "wait");
+        WAIT.call(this.py(), (this,))
     }
 }
 

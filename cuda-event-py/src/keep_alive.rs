@@ -1,10 +1,10 @@
 //! Holds Python objects for the device, and passes them to a Python thread to be released.
 
 use crate::error::Result;
-use crate::python_call::call;
+use crate::python_call::Function;
 use cuda_event::{Completion, Marker};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{LazyLock, Mutex};
 
@@ -28,11 +28,13 @@ impl Drop for Kept {
 }
 
 pub fn keep_alive(py: Python<'_>, marker: &Marker, object: Py<PyAny>) -> Result<()> {
-    static THREAD: PyOnceLock<()> = PyOnceLock::new();
+    static START: Function = Function::new("cuda_event._threads", "start_releasing");
+    // Not a lock, since starting can run a `__del__` that comes back here.
+    static STARTED: AtomicBool = AtomicBool::new(false);
     marker.keep_alive(Kept(Some(object)))?;
-    THREAD.get_or_try_init(py, || {
-        call(&py.import("cuda_event._threads")?.getattr("start_releasing")?, ()).map(drop)
-    })?;
+    if !STARTED.swap(true, Relaxed) {
+        START.call(py, ()).inspect_err(|_| STARTED.store(false, Relaxed))?;
+    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use std::sync::OnceLock;
 
 unsafe extern "C-unwind" {
     // PyO3's declaration says that it never unwinds, so a guard around that one may be left out.
@@ -34,4 +35,32 @@ pub fn call<'py>(
     std::mem::forget(if_unwound);
     // SAFETY: the call gives a new reference, or null with an exception set.
     unsafe { Bound::from_owned_ptr_or_err(callable.py(), result) }
+}
+
+/// A module's function, which is imported on first use.
+///
+/// No lock is held meanwhile: an import can run a `__del__` or a signal handler that calls us.
+pub struct Function {
+    module: &'static str,
+    name: &'static str,
+    imported: OnceLock<Py<PyAny>>,
+}
+
+impl Function {
+    pub const fn new(module: &'static str, name: &'static str) -> Self {
+        Self { module, name, imported: OnceLock::new() }
+    }
+
+    pub fn call<'py>(
+        &self,
+        py: Python<'py>,
+        arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error: Into<PyErr>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(function) = self.imported.get() {
+            return call(function.bind(py), arguments);
+        }
+        let function = py.import(self.module)?.getattr(self.name)?;
+        _ = self.imported.set(function.clone().unbind());
+        call(&function, arguments)
+    }
 }

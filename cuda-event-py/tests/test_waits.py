@@ -16,7 +16,7 @@ import pytest
 import cuda_event
 from cuda_event import mark
 from driver import PATIENCE, Stream
-from helpers import eventually, raises
+from helpers import WITH_A_STREAM, eventually, raises, run_script
 
 
 @pytest.mark.parametrize("timeout", [None, PATIENCE, math.inf, 1e300, timedelta(minutes=1)])
@@ -135,3 +135,23 @@ def test_a_kept_object_lives_until_its_work_ends_and_no_longer(stream: Stream) -
         assert kept() is not None
     # No further call of ours is needed to release it.
     eventually(lambda: kept() is None)
+
+
+def test_a_finalizer_may_keep_an_object_during_the_first_keep_alive() -> None:
+    script = """
+        import gc
+
+        class Buffer:
+            def __del__(self):
+                marker.keep_alive([])
+                print("inner")
+
+        marker, buffer = cuda_event.mark(stream), Buffer()
+        buffer.cycle = buffer
+        gc.collect()
+        del buffer
+        sys.addaudithook(lambda event, _: event == "import" and gc.collect())
+        marker.keep_alive([])
+        print("outer")
+    """
+    assert run_script(WITH_A_STREAM, script).split() == ["inner", "outer"]

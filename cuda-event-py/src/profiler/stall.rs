@@ -2,7 +2,7 @@
 
 use super::profile::Running;
 use crate::error::{Exception, Result};
-use crate::python_call::call;
+use crate::python_call::Function;
 use cuda_event::profiler_types::{self, StallCause};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -26,6 +26,7 @@ impl Subscription {
         limit: Duration,
         handler: Option<&Bound<'py, PyAny>>,
     ) -> Result<Bound<'py, Self>> {
+        static START: Function = Function::new("cuda_event._threads", "start_reporting");
         if let Some(handler) = handler.filter(|handler| !handler.is_callable()) {
             let complaint = format!("the handler must be callable, not {handler:?}");
             return Err(PyTypeError::new_err(complaint).into());
@@ -41,7 +42,7 @@ impl Subscription {
         let this = Self { watchdog: Mutex::new(Some(watchdog)), stalls: Mutex::new(stalls) };
         let this = Bound::new(py, this)?;
         // The thread also keeps the subscription, so that the caller need not.
-        call(&py.import("cuda_event._threads")?.getattr("start_reporting")?, (&this, handler))?;
+        START.call(py, (&this, handler))?;
         Ok(this)
     }
 }
