@@ -5,14 +5,14 @@
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::python_call::call;
+use crate::python_call::{Function, attribute, call};
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Benchmark;
 use pyo3::exceptions::{PyRuntimeWarning, PyTypeError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use results::{Comparison, Measurement};
-use std::ffi::CString;
 
 pub mod results;
 
@@ -88,8 +88,11 @@ fn closure<'a>(
     work: &Bound<'_, PyAny>,
     stream: &'a Stream,
 ) -> Result<impl FnMut() -> Result<()> + Send + use<'a>> {
-    let function =
-        if work.is_callable() { Some(work.clone()) } else { work.getattr_opt("replay")? };
+    let function = if work.is_callable() {
+        Some(work.clone())
+    } else {
+        attribute(work, intern!(work.py(), "replay"))?
+    };
     let function = function.map(Bound::unbind).ok_or_else(|| {
         let name = work.get_type();
         PyTypeError::new_err(format!("expected a function, or a graph with replay(), not {name}"))
@@ -106,7 +109,8 @@ fn closure<'a>(
 
 /// Someone who reads only the median should still learn that it is in doubt.
 fn warn(py: Python<'_>, measurement: &cuda_event::Measurement) -> PyResult<()> {
+    static WARN: Function = Function::new("warnings", "warn");
     measurement.warnings().iter().try_for_each(|warning| {
-        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(warning.to_string())?, 1)
+        WARN.call(py, (warning.to_string(), py.get_type::<PyRuntimeWarning>())).map(drop)
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::python_call::Function;
+use crate::python_call::{Function, LIST};
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::{Error, EventFlags, StreamExt, Wait, WaitFuture, WaitPolicy};
@@ -93,7 +93,7 @@ fn completions<'py>(iterable: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, Com
             PyTypeError::new_err(format!("{error}; give markers or events of cuda_event"))
         })
     };
-    iterable.try_iter()?.map(completion).collect()
+    LIST.call(iterable.py(), (iterable,))?.try_iter()?.map(completion).collect()
 }
 
 /// Block until all the markers and events in `work` have finished or `timeout` seconds have

@@ -2,6 +2,7 @@
 
 use crate::context;
 use crate::error::{Result, refusal};
+use crate::python_call::{attribute, text};
 use cuda_event::{Context, ErrorKind};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
@@ -38,7 +39,7 @@ impl Device {
             }
         }
         // PyTorch's devices print as such strings.
-        let text = given.str()?.to_string().trim().to_lowercase();
+        let text = text(given)?.trim().to_lowercase();
         match text.strip_prefix("cuda:").unwrap_or(&text).parse() {
             Ok(number) => Ok(Self(Some(number))),
             Err(_) if text == "cuda" => Ok(Self(None)),
@@ -50,7 +51,7 @@ impl Device {
 
 /// CuPy gives -1 for "the current device", which is `None` here.
 fn number_at(object: &Bound<'_, PyAny>, name: &Bound<'_, PyString>) -> PyResult<Option<usize>> {
-    Ok(object.getattr_opt(name)?.and_then(|number| number.extract().ok()))
+    Ok(attribute(object, name)?.and_then(|number| number.extract().ok()))
 }
 
 /// Returns the context for a new event: the device's, or else the current one, or else device 0's.
@@ -75,8 +76,7 @@ pub fn context_of_default_stream(
     }
     // A closed stream's null handle must not pass for the default stream's. Asking for a missing
     // attribute is slow, so PyTorch's streams, which cannot be closed, have returned by now.
-    if stream
-        .getattr_opt(intern!(py, "is_closed"))?
+    if attribute(stream, intern!(py, "is_closed"))?
         .is_some_and(|it| matches!(it.extract(), Ok(true)))
     {
         let advice = "the stream was closed; keep it open while it is in use";
@@ -88,7 +88,8 @@ pub fn context_of_default_stream(
     let current = context::current(py)?;
     // cuda.core's default streams report the current context's device, and raise if there is none.
     // That context need not be the device's primary one.
-    let reported = stream.getattr(intern!(py, "device")).and_then(|device| Device::parse(&device));
+    let reported = attribute(stream, intern!(py, "device"))
+        .and_then(|device| device.map_or(Ok(Device(None)), |device| Device::parse(&device)));
     match (reported.ok().and_then(|device| device.0), current) {
         (Some(number), Some(current)) if context::current_device()? == number => Ok(current),
         (Some(number), _) => context::primary(py, number),

@@ -4,6 +4,7 @@ use crate::completion::{Completion, Work};
 use crate::device::Device;
 use crate::error::Result;
 use crate::keep_alive::keep_alive;
+use crate::python_call::HASH;
 use crate::stream::Stream;
 use cuda_event::StreamExt;
 use pyo3::prelude::*;
@@ -42,7 +43,7 @@ pub fn mark<'py>(
     key: Option<&Bound<'py, PyAny>>,
     device: Option<Device>,
 ) -> Result<Bound<'py, Marker>> {
-    let key = key.map(|key| key.hash()).transpose()?;
+    let key = key.map(|key| HASH.call(key.py(), (key,))?.extract::<isize>()).transpose()?;
     let (py, stream) = (stream.py(), Stream::of(stream, device)?);
     // A record blocks while the stream's queue is full, and stall handlers must still run then.
     let marker = py.detach(|| {

@@ -2,11 +2,12 @@
 //!
 //! Before 3.14, a daemon thread that wants the GIL during the exit is ended by unwinding its stack.
 //! Our destructors would then use Python without the GIL, and crash. So the thread is parked
-//! instead, as 3.14 does. PyO3 does the same only where it takes the GIL itself.
+//! instead, as 3.14 does. PyO3 does the same only where it takes the GIL itself, so whatever may run
+//! a user's code, such as a property or a generator, goes through `call`.
 
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 use std::sync::OnceLock;
 
 unsafe extern "C-unwind" {
@@ -63,4 +64,23 @@ impl Function {
         _ = self.imported.set(function.clone().unbind());
         call(&function, arguments)
     }
+}
+
+pub static HASH: Function = Function::new("builtins", "hash");
+pub static LIST: Function = Function::new("builtins", "list");
+
+/// Returns an attribute, unless it is missing or `None`.
+pub fn attribute<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    static GETATTR: Function = Function::new("builtins", "getattr");
+    let value = GETATTR.call(object.py(), (object, name, object.py().None()))?;
+    Ok(Some(value).filter(|value| !value.is_none()))
+}
+
+/// Returns `str(object)`.
+pub fn text(object: &Bound<'_, PyAny>) -> PyResult<String> {
+    let text = call(&object.py().get_type::<PyString>(), (object,))?;
+    Ok(text.cast::<PyString>()?.to_string_lossy().into_owned())
 }

@@ -1,5 +1,6 @@
 //! Lengths of time as arguments.
 
+use crate::python_call::call;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -15,7 +16,7 @@ impl FromPyObject<'_, '_> for Seconds {
     fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let seconds: f64 = given
             .extract()
-            .or_else(|_| given.call_method0(intern!(given.py(), "total_seconds"))?.extract())
+            .or_else(|_| call(&given.getattr(intern!(given.py(), "total_seconds"))?, ())?.extract())
             .map_err(|_| {
                 PyTypeError::new_err(format!("expected seconds or a timedelta, not {:?}", *given))
             })?;

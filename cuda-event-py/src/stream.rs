@@ -3,7 +3,7 @@
 use crate::context;
 use crate::device::{Device, context_of_default_stream};
 use crate::error::{Result, refusal};
-use crate::python_call::call;
+use crate::python_call::{attribute, call};
 use cuda_event::sys::{CU_STREAM_PER_THREAD, CUstream};
 use cuda_event::{AsStream, BorrowedStream, Context, ErrorKind, StreamExt};
 use pyo3::exceptions::PyTypeError;
@@ -65,7 +65,7 @@ impl AsStream for Stream {
 
 fn handle_of(object: &Bound<'_, PyAny>) -> PyResult<usize> {
     let py = object.py();
-    if let Some(protocol) = object.getattr_opt(intern!(py, "__cuda_stream__"))? {
+    if let Some(protocol) = attribute(object, intern!(py, "__cuda_stream__"))? {
         // The protocol's first users made it an attribute.
         let answer = if protocol.is_callable() { call(&protocol, ())? } else { protocol };
         return match answer.extract::<(usize, usize)>() {
@@ -75,8 +75,8 @@ fn handle_of(object: &Bound<'_, PyAny>) -> PyResult<usize> {
             ))),
         };
     }
-    let handle = match object.getattr_opt(intern!(py, "cuda_stream"))? {
-        None if may_be_stream(object)? => object.getattr_opt(intern!(py, "ptr"))?,
+    let handle = match attribute(object, intern!(py, "cuda_stream"))? {
+        None if may_be_stream(object)? => attribute(object, intern!(py, "ptr"))?,
         handle => handle,
     };
     match handle.and_then(|handle| handle.extract().ok()) {

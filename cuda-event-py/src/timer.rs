@@ -4,6 +4,7 @@ use crate::completion::wait_interruptibly;
 use crate::device::Device;
 use crate::error::{Result, refusal};
 use crate::marker::Marker;
+use crate::python_call::Function;
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::{Completion, ErrorKind, StreamExt, TimedMarker};
@@ -72,7 +73,8 @@ impl Timer {
     }
 
     fn __await__<'py>(this: &Bound<'py, Self>) -> Result<Bound<'py, PyAny>> {
+        static WAIT: Function = Function::new("cuda_event._asyncio", "wait_elapsed");
         let end = Marker::wrap(this.py(), this.get().interval()?.1.clone().into())?;
-        Ok(this.py().import("cuda_event._asyncio")?.call_method1("wait_elapsed", (this, end))?)
+        Ok(WAIT.call(this.py(), (this, end))?)
     }
 }

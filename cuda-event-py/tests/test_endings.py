@@ -108,23 +108,34 @@ def test_leaving_with_work_in_flight() -> None:
 
 def test_leaving_while_daemon_threads_run_code_that_we_called() -> None:
     script = """
-        class SlowStream:
-            def __cuda_stream__(self):
-                sleep_for_ever()
+        import warnings
 
-        def sleep_for_ever():
+        def stay(*_):
             inside.release()
             while True:
                 time.sleep(0.001)
 
-        inside = threading.Semaphore(0)
-        threading.Thread(target=cuda_event.mark, args=[SlowStream()], daemon=True).start()
-        threading.Thread(
-            target=cuda_event.benchmark, args=[sleep_for_ever, stream], daemon=True
-        ).start()
-        print(inside.acquire(), inside.acquire())
+        def slow(**members):
+            return type("Slow", (), members)()
+
+        uses = [
+            lambda: cuda_event.mark(slow(__cuda_stream__=stay)),
+            lambda: cuda_event.mark(slow(cuda_stream=property(stay))),
+            lambda: cuda_event.mark(slow(ptr=0, device=property(stay))),
+            lambda: cuda_event.mark(stream, key=slow(__hash__=stay)),
+            lambda: cuda_event.Event(device=slow(__str__=stay)),
+            lambda: cuda_event.wait_all(stay() for _ in range(1)),
+            lambda: cuda_event.wait_all([], timeout=slow(total_seconds=stay)),
+            lambda: cuda_event.Profiler().host_scope("scope", value=slow(__str__=stay)),
+            lambda: cuda_event.benchmark(stay, stream),
+            lambda: cuda_event.benchmark(lambda: None, stream, time_limit=0),
+        ]
+        inside, warnings.showwarning = threading.Semaphore(0), stay
+        for use in uses:
+            threading.Thread(target=use, daemon=True).start()
+            inside.acquire()
     """
-    assert run_script(WITH_A_STREAM, script, SLOW_EXIT) == "True True"
+    assert run_script(WITH_A_STREAM, script, SLOW_EXIT) == ""
 
 
 def test_awaiting_in_an_exit_handler() -> None:

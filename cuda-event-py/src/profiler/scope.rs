@@ -2,6 +2,7 @@
 
 use super::Track;
 use crate::error::{Result, refusal};
+use crate::python_call::text;
 use cuda_event::{Error, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -47,7 +48,7 @@ impl Scope {
     pub fn new(place: Place, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Self> {
         let mut arguments = Vec::new();
         for (key, value) in args.into_iter().flatten() {
-            arguments.push((static_key(key.str()?.to_str()?)?, value.str()?.to_string()));
+            arguments.push((static_key(&text(&key)?)?, text(&value)?));
         }
         Ok(Self { name, arguments, place: Some(place), open: None })
     }
