@@ -4,7 +4,7 @@
 //! memory that its replays still write to.
 
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Exception, Result};
 use crate::python_call::{Function, attribute, call};
 use crate::seconds::Seconds;
 use crate::stream::Stream;
@@ -13,6 +13,7 @@ use pyo3::exceptions::{PyRuntimeWarning, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use results::{Comparison, Measurement};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 pub mod results;
 
@@ -40,7 +41,7 @@ pub fn benchmark(
     let (py, stream) = (stream.py(), Stream::of(stream, device)?);
     let settings = settings(repeats, time_limit, cold_l2, check_other_streams);
     let queue_work = closure(r#fn, &stream)?;
-    let measurement = py.detach(|| settings.run(&stream, queue_work))?;
+    let measurement = run_detached(py, || settings.run(&stream, queue_work))?;
     warn(py, &measurement)?;
     Ok(Measurement(measurement))
 }
@@ -64,7 +65,7 @@ pub fn compare(
     let (py, stream) = (stream.py(), Stream::of(stream, device)?);
     let settings = settings(repeats, time_limit, cold_l2, check_other_streams);
     let mut closures = fns.iter().map(|work| closure(work, &stream)).collect::<Result<Vec<_>>>()?;
-    let comparison = py.detach(|| {
+    let comparison = run_detached(py, || {
         let mut list: Vec<_> =
             closures.iter_mut().map(|closure| closure as &mut dyn FnMut() -> Result<()>).collect();
         settings.compare(&stream, &mut list)
@@ -100,10 +101,18 @@ fn closure<'a>(
     Ok(move || {
         Python::attach(|py| {
             // A function that is not written in Python would never notice Ctrl-C.
-            py.check_signals()?;
-            call(function.bind(py), ())?;
-            stream.check_still_open(py, "benchmark")
+            let called = py.check_signals().and_then(|()| call(function.bind(py), ()).map(drop));
+            let Err(closed) = stream.check_still_open(py, "benchmark") else { return Ok(called?) };
+            // The crate records the sample's end after an error, but not after unwinding.
+            resume_unwind(Box::new(called.map_or_else(Exception::from, |()| closed)))
         })
+    })
+}
+
+/// Runs without the GIL, and returns any exception that a `closure` unwinds with.
+fn run_detached<T: Send>(py: Python<'_>, run: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    py.detach(|| catch_unwind(AssertUnwindSafe(run))).unwrap_or_else(|payload| {
+        Err(*payload.downcast().unwrap_or_else(|panic| resume_unwind(panic)))
     })
 }
 

@@ -38,6 +38,11 @@ def start() -> c_void_p:
     return context
 
 
+def stale_handles() -> int:
+    """Return how many dead handles the simulated driver was given. A GPU's cannot say."""
+    return library.simCount(b"stale handles") if hasattr(library, "simCount") else 0
+
+
 def current_context() -> int | None:
     return create("cuCtxGetCurrent").value
 

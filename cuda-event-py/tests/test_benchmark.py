@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from cuda_event import benchmark, compare, mark
-from driver import PATIENCE, Stream
+from driver import PATIENCE, Stream, stale_handles
 from helpers import raises
 
 
@@ -53,6 +53,21 @@ def test_the_functions_exception_passes_through_and_the_stream_runs_on(stream: S
     with pytest.raises(KeyboardInterrupt):
         benchmark(fail_later, stream)
     assert mark(stream).wait(PATIENCE)
+
+
+@pytest.mark.parametrize("good_calls", [0, 12])
+def test_a_stream_that_the_function_closes_is_not_used_again(good_calls: int) -> None:
+    first, second, calls, before = Stream(), Stream(), itertools.count(), stale_handles()
+
+    def close_and_fail() -> None:
+        second.close()
+        raise KeyError
+
+    with raises("InvalidArgument", "closed"):
+        benchmark(lambda: first.spin(0.004) if next(calls) < good_calls else first.close(), first)
+    with pytest.raises(KeyError):
+        compare([close_and_fail, close_and_fail], second)
+    assert stale_handles() == before
 
 
 def test_bad_arguments_are_named(stream: Stream) -> None:
