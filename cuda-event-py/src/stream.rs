@@ -43,12 +43,15 @@ impl Stream {
         Err(refusal(ErrorKind::InvalidArgument, call, advice))
     }
 
+    pub fn is_per_thread(&self) -> bool {
+        self.handle == CU_STREAM_PER_THREAD.addr()
+    }
+
     /// The per-thread handle is another stream on each thread, but any thread can use its object.
     /// The legacy stream is ordered with them all, and is used unless that would end a capture.
     pub fn covering_all_threads(&self) -> BorrowedStream<'_> {
         let legacy = self.context.default_stream();
-        let per_thread = self.handle == CU_STREAM_PER_THREAD.addr();
-        if per_thread && matches!(legacy.is_capturing(), Ok(false)) {
+        if self.is_per_thread() && matches!(legacy.is_capturing(), Ok(false)) {
             legacy
         } else {
             self.as_stream()

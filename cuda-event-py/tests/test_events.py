@@ -94,3 +94,10 @@ def test_a_timer_refuses_a_closed_stream_but_never_hides_the_blocks_exception() 
     with pytest.raises(KeyError), Timer(second):
         second.close()
         raise KeyError
+
+
+def test_a_timer_on_the_per_thread_stream_must_end_on_its_thread(stream: Stream) -> None:
+    per_thread, created = Timer(Stream(2)).__enter__(), Timer(stream).__enter__()
+    on_new_thread(lambda: created.__exit__(None, None, None))
+    with raises("InvalidArgument", "per-thread"):
+        on_new_thread(lambda: per_thread.__exit__(None, None, None))
