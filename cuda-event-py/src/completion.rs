@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A wait takes the GIL this often, to run Python's signal handlers.
-const SIGNAL_CHECK: Duration = Duration::from_millis(40);
+pub const SIGNAL_CHECK: Duration = Duration::from_millis(40);
 
 /// GPU work that can be waited for or awaited: a `Marker` or an `Event`.
 #[pyclass(frozen, subclass, module = "cuda_event")]

@@ -1,6 +1,6 @@
 //! The profiler and its tracks.
 
-use crate::completion::wait_interruptibly;
+use crate::completion::{SIGNAL_CHECK, wait_interruptibly};
 use crate::device::Device;
 use crate::error::Result;
 use crate::seconds::Seconds;
@@ -10,6 +10,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use scope::{Place, Scope};
 use stall::Subscription;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 pub mod profile;
 pub mod scope;
@@ -62,7 +65,28 @@ impl Profiler {
     /// and return whether it has finished. For a graph's replays, wait for their stream instead.
     #[pyo3(signature = (timeout=None))]
     fn wait(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<bool> {
-        wait_interruptibly(py, timeout, |limit| self.0.wait_timeout(limit))
+        let timeout = timeout.map_or(Duration::MAX, |timeout| timeout.0);
+        let finished = py.detach(|| self.0.wait_timeout(timeout.min(SIGNAL_CHECK)))?;
+        if finished || timeout <= SIGNAL_CHECK {
+            return Ok(finished);
+        }
+        // Each call would take in the scopes that other threads have ended since, and might never
+        // catch up. So the rest is one call, on a thread that Ctrl-C can leave behind.
+        let ((sender, answer), profiler) = (mpsc::channel(), self.0.clone());
+        let wait = move || {
+            let outcome = profiler.wait_timeout(timeout - SIGNAL_CHECK);
+            // The caller may destroy a context once its own profiler is gone.
+            drop(profiler);
+            _ = sender.send(outcome);
+        };
+        thread::Builder::new().name("cuda-event-wait".into()).spawn(wait).map_err(PyErr::from)?;
+        let mut finished = false;
+        let outcome = &mut finished;
+        wait_interruptibly(py, None, move |limit| match answer.recv_timeout(limit) {
+            Err(RecvTimeoutError::Timeout) => Ok(false),
+            answer => answer.expect("the thread answers").map(|it| *outcome = it).map(|()| true),
+        })?;
+        Ok(finished)
     }
 
     /// Return a copy of the profile so far, without waiting for unfinished work.

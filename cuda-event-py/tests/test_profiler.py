@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cuda_event import Profiler, Stall, mark
+from cuda_event import Marker, Profiler, Stall, mark
 from driver import PATIENCE, Stream
 from helpers import WITH_A_STREAM, eventually, raises, run_script
 
@@ -65,6 +65,33 @@ def test_a_scope_captured_while_off_gives_a_span_for_each_later_replay(stream: S
     spans = profiler.drain().spans
     assert [(span.name, span.is_replayed) for span in spans] == [("layer", True)] * 3
     assert [span.duration for span in spans] == pytest.approx([0.002] * 3, rel=0.1)
+
+
+def test_a_wait_ends_though_another_thread_keeps_queueing_scopes(stream: Stream) -> None:
+    profiler, stop = Profiler(), threading.Event()
+    track = profiler.track("compute", stream)
+
+    def step() -> Marker:
+        with track.scope("step"):
+            stream.spin(0.03)
+        return mark(stream)
+
+    def keep_ahead() -> None:
+        while not stop.is_set():
+            markers.append(step())
+            markers.pop(0).wait()
+
+    markers = [step() for _ in range(8)]
+    last, thread = markers[-1], threading.Thread(target=keep_ahead)
+    thread.start()
+    finished = profiler.wait(PATIENCE), last.is_complete()
+    stop.set()
+    thread.join()
+    assert finished == (True, True)
+    with stream.held():
+        step()
+        assert not profiler.wait(0.1)
+    assert profiler.wait()
 
 
 def test_misused_scopes_are_refused(stream: Stream) -> None:

@@ -103,6 +103,13 @@ def wait_for_timer(stream: Stream) -> None:
     timer.wait_elapsed()
 
 
+def wait_for_profiler(stream: Stream) -> None:
+    profiler = cuda_event.Profiler()
+    with profiler.track("compute", stream).scope("step"):
+        pass
+    profiler.wait()
+
+
 @pytest.mark.parametrize(
     "wait",
     [
@@ -111,6 +118,7 @@ def wait_for_timer(stream: Stream) -> None:
         lambda stream: cuda_event.wait_any([mark(stream)], timeout=2 * PATIENCE),
         wait_for_event,
         wait_for_timer,
+        wait_for_profiler,
     ],
 )
 def test_ctrl_c_ends_a_wait(stream: Stream, wait: Callable[[Stream], object]) -> None:
