@@ -9,7 +9,7 @@ use crate::python_call::{Function, attribute, call};
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Benchmark;
-use pyo3::exceptions::{PyRuntimeWarning, PyTypeError};
+use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use results::{Comparison, Measurement};
@@ -99,13 +99,14 @@ fn closure<'a>(
         PyTypeError::new_err(format!("expected a function, or a graph with replay(), not {name}"))
     })?;
     Ok(move || {
-        Python::attach(|py| {
+        Python::try_attach(|py| {
             // A function that is not written in Python would never notice Ctrl-C.
             let called = py.check_signals().and_then(|()| call(function.bind(py), ()).map(drop));
             let Err(closed) = stream.check_still_open(py, "benchmark") else { return Ok(called?) };
             // The crate records the sample's end after an error, but not after unwinding.
             resume_unwind(Box::new(called.map_or_else(Exception::from, |()| closed)))
         })
+        .unwrap_or_else(|| Err(PyRuntimeError::new_err("the interpreter is exiting").into()))
     })
 }
 

@@ -138,6 +138,24 @@ def test_leaving_while_daemon_threads_run_code_that_we_called() -> None:
     assert run_script(WITH_A_STREAM, script, SLOW_EXIT) == ""
 
 
+def test_leaving_while_a_daemon_threads_benchmark_waits_for_the_device() -> None:
+    script = """
+        import ctypes
+
+        def work():
+            stream.spin(0.2)
+            queued.set()
+
+        # As a real driver does, this keeps the process for a while after the interpreter has gone.
+        libc, queued = ctypes.CDLL(None), threading.Event()
+        libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(500_000), None)
+        threading.Thread(target=cuda_event.benchmark, args=[work, stream], daemon=True).start()
+        queued.wait()
+        time.sleep(0.02)
+    """
+    assert run_script(WITH_A_STREAM, script) == ""
+
+
 def test_awaiting_in_an_exit_handler() -> None:
     script = """
         import atexit
