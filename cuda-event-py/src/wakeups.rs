@@ -6,7 +6,7 @@
 
 use crate::completion::Completion;
 use crate::error::Result;
-use cuda_event::WaitFuture;
+use cuda_event::{Error, WaitFuture};
 use pyo3::prelude::*;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -28,13 +28,19 @@ struct TicketWaker {
 
 impl Wake for TicketWaker {
     fn wake(self: Arc<Self>) {
-        let mut tickets = self.woken.tickets.lock().unwrap();
-        tickets.push(self.ticket);
+        self.woken.add(self.ticket);
+    }
+}
+
+impl Woken {
+    fn add(&self, ticket: u64) {
+        let mut tickets = self.tickets.lock().unwrap();
+        tickets.push(ticket);
         let is_first = tickets.len() == 1;
         drop(tickets);
         if is_first {
             // This fails only if the counter is full, and then the descriptor is readable.
-            let _ = (&self.woken.eventfd).write(&1u64.to_ne_bytes());
+            let _ = (&self.eventfd).write(&1u64.to_ne_bytes());
         }
     }
 }
@@ -69,10 +75,15 @@ impl Wakeups {
         std::mem::take(&mut self.0.tickets.lock().unwrap())
     }
 
+    /// Have these waits polled again.
+    fn wake(&self, tickets: Vec<u64>) {
+        tickets.into_iter().for_each(|ticket| self.0.add(ticket));
+    }
+
     /// Start a wait for `work`, whose wake-ups carry `ticket`.
     fn start(&self, work: &Completion, ticket: u64) -> PendingWait {
         let waker = Arc::new(TicketWaker { ticket, woken: self.0.clone() }).into();
-        PendingWait { future: work.future(), waker }
+        PendingWait { future: work.future(), waker, answer: Poll::Pending }
     }
 }
 
@@ -81,13 +92,18 @@ impl Wakeups {
 pub struct PendingWait {
     future: WaitFuture<bool>,
     waker: Waker,
+    /// A future answers once, but Ctrl-C can make the caller miss that.
+    answer: Poll<Result<bool, Error>>,
 }
 
 #[pymethods]
 impl PendingWait {
     /// Return whether the work has finished. If not, the ticket will be woken.
     fn poll(&mut self) -> Result<bool> {
-        match Pin::new(&mut self.future).poll(&mut Context::from_waker(&self.waker)) {
+        if self.answer.is_pending() {
+            self.answer = Pin::new(&mut self.future).poll(&mut Context::from_waker(&self.waker));
+        }
+        match self.answer.clone() {
             Poll::Ready(finished) => Ok(finished?),
             Poll::Pending => Ok(false),
         }

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import sys
 import time
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
@@ -113,6 +114,24 @@ def test_loops_on_several_threads_await_one_marker(new_loop: NewLoop, stream: St
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(in_own_loop, range(3))) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("step", ["take", "poll"])
+def test_ctrl_c_loses_no_wake_up(new_loop: NewLoop, stream: Stream, step: str) -> None:
+    def interrupt(_frame: object, event: str, function: object) -> None:
+        if event == "c_return" and getattr(function, "__qualname__", "") in names:
+            raise KeyboardInterrupt
+
+    loop, names = new_loop(), [f"Wakeups.{step}", f"PendingWait.{step}"]
+    with stream.held():
+        tasks = [asyncio.ensure_future(mark(stream), loop=loop) for _ in range(3)]
+        loop.run_until_complete(asyncio.sleep(0.005))
+    time.sleep(0.1)
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(interrupt)
+        loop.run_forever()
+    loop.run_until_complete(asyncio.wait_for(asyncio.gather(*tasks), PATIENCE))
+    loop.close()
 
 
 def open_eventfds() -> int:

@@ -28,16 +28,24 @@ class _Dispatcher:
         if wait.poll():
             return
         future = self._loop.create_future()
-        self._pending[ticket] = (wait, future)
-        # Without this, a cancellation's traceback would keep the wait going.
-        del wait
         try:
+            self._pending[ticket] = (wait, future)
+            # Without this, a cancellation's traceback would keep the wait going.
+            del wait
             yield from future.__await__()
         finally:
-            del self._pending[ticket]
+            self._pending.pop(ticket, None)
 
     def _poll_woken(self) -> None:
-        for ticket in self._wakeups.take():
+        try:
+            self._poll(self._wakeups.take())
+        except BaseException:
+            # Ctrl-C can come between any two steps, and the loop may be run again afterwards.
+            self._wakeups.wake(list(self._pending))
+            raise
+
+    def _poll(self, tickets: list[int]) -> None:
+        for ticket in tickets:
             entry = self._pending.get(ticket)
             if entry is None:
                 continue
