@@ -129,7 +129,7 @@ fn watch_for_fork() {
     WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
-fn refuse_after_fork() -> Result<(), Error> {
+pub fn refuse_after_fork() -> Result<(), Error> {
     // The crate has seen the same fork, so this gives its error.
     if FORKED.load(Relaxed) { Context::primary(0).map(drop) } else { Ok(()) }
 }

@@ -5,6 +5,7 @@
 //! crate keeps the thread ready, and hands it the last polls.
 
 use crate::completion::Completion;
+use crate::context::refuse_after_fork;
 use crate::error::Result;
 use cuda_event::{Error, WaitFuture};
 use pyo3::prelude::*;
@@ -70,6 +71,10 @@ impl Wakeups {
 
     /// Return the tickets of the waits that should be polled again.
     fn take(&self) -> Vec<u64> {
+        // The child of a fork shares the descriptor, and would take the parent's signal.
+        if refuse_after_fork().is_err() {
+            return Vec::new();
+        }
         // Reading comes first, so that a ticket added after the list is taken still signals.
         let _ = (&self.0.eventfd).read(&mut [0; 8]);
         std::mem::take(&mut self.0.tickets.lock().unwrap())

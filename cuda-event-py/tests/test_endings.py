@@ -197,6 +197,24 @@ def test_the_child_of_a_fork_gets_errors_and_the_parent_goes_on() -> None:
     assert printed.splitlines() == ["Forked"] * 8 + ["0 True"]
 
 
+def test_a_child_that_runs_the_parents_loop_takes_no_wake_up() -> None:
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        loop = asyncio.new_event_loop()
+        with stream.held():
+            task = asyncio.ensure_future(cuda_event.mark(stream), loop=loop)
+            loop.run_until_complete(asyncio.sleep(0.005))
+        time.sleep(0.1)
+        if os.fork() == 0:
+            loop.run_until_complete(asyncio.sleep(0.01))
+            os._exit(0)
+        os.wait()
+        loop.run_until_complete(asyncio.wait_for(task, driver.PATIENCE))
+    """
+    assert run_script(WITH_A_STREAM, script) == ""
+
+
 def test_a_child_forked_after_the_import_alone_works() -> None:
     script = """
         import os, cuda_event, driver
