@@ -1,5 +1,6 @@
 //! What markers and events share: the ways to wait.
 
+use crate::detached::DroppedDetached;
 use crate::device::Device;
 use crate::error::Result;
 use crate::python_call::{Function, LIST};
@@ -20,14 +21,14 @@ pub struct Completion(pub Work);
 
 pub enum Work {
     Marker(cuda_event::Marker),
-    Event(Arc<cuda_event::Event>),
+    Event(Arc<DroppedDetached<cuda_event::Event>>),
 }
 
 impl Completion {
     fn work(&self) -> &(dyn cuda_event::Completion + Sync) {
         match &self.0 {
             Work::Marker(marker) => marker,
-            Work::Event(event) => event,
+            Work::Event(event) => &***event,
         }
     }
 
@@ -147,6 +148,6 @@ pub fn stream_wait(
     let (py, stream) = (stream.py(), Stream::of(stream, device)?);
     Ok(py.detach(|| match &work.0 {
         Work::Marker(marker) => stream.covering_all_threads().wait_event(marker),
-        Work::Event(event) => stream.wait_event(event),
+        Work::Event(event) => stream.wait_event(&***event),
     })?)
 }

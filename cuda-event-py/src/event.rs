@@ -1,6 +1,7 @@
 //! The driver's reusable event.
 
 use crate::completion::{Completion, Work};
+use crate::detached::DroppedDetached;
 use crate::device::{Device, context_for_event};
 use crate::error::Result;
 use crate::stream::Stream;
@@ -14,11 +15,11 @@ use std::sync::Arc;
 /// `flags` are `EventFlags`. It belongs to `device`, or else to the current context, or else to
 /// device 0. Until it is first recorded, it is complete.
 #[pyclass(frozen, extends = Completion, module = "cuda_event")]
-pub struct Event(Arc<cuda_event::Event>);
+pub struct Event(Arc<DroppedDetached<cuda_event::Event>>);
 
 impl Event {
     fn initializer(event: cuda_event::Event) -> PyClassInitializer<Self> {
-        let event = Arc::new(event);
+        let event = Arc::new(DroppedDetached::from(event));
         PyClassInitializer::from(Completion(Work::Event(event.clone()))).add_subclass(Self(event))
     }
 }

@@ -8,6 +8,7 @@
 mod benchmark;
 mod completion;
 mod context;
+mod detached;
 mod device;
 mod error;
 mod event;

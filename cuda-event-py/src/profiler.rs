@@ -1,6 +1,7 @@
 //! The profiler and its tracks.
 
 use crate::completion::{SIGNAL_CHECK, wait_interruptibly};
+use crate::detached::DroppedDetached;
 use crate::device::Device;
 use crate::error::Result;
 use crate::seconds::Seconds;
@@ -22,32 +23,32 @@ pub mod stall;
 ///
 /// It is cheap enough to leave on.
 #[pyclass(frozen, module = "cuda_event")]
-pub struct Profiler(cuda_event::Profiler);
+pub struct Profiler(DroppedDetached<cuda_event::Profiler>);
 
 #[pymethods]
 impl Profiler {
     #[new]
     #[pyo3(signature = (capacity=100_000))]
     fn new(capacity: usize) -> Self {
-        Self(cuda_event::Profiler::with_capacity(capacity))
+        Self(cuda_event::Profiler::with_capacity(capacity).into())
     }
 
     /// Give `stream` a row in the profile. The same name and stream give the same row again.
     #[pyo3(signature = (name, stream, *, device=None))]
     fn track(
-        &self,
+        this: Py<Self>,
         name: &str,
         stream: &Bound<'_, PyAny>,
         device: Option<Device>,
     ) -> Result<Track> {
         let (py, stream) = (stream.py(), Stream::of(stream, device)?);
-        Ok(Track { track: py.detach(|| self.0.track(name, stream))?, profiler: self.0.clone() })
+        Ok(Track { track: py.detach(|| this.get().0.track(name, stream))?, profiler: this })
     }
 
     /// Return a context manager for a span of host time. Keyword arguments are attached as text.
     #[pyo3(signature = (name, /, **args))]
-    fn host_scope(&self, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Scope> {
-        Scope::new(Place::Host(self.0.clone()), name, args)
+    fn host_scope(this: Py<Self>, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Scope> {
+        Scope::new(Place::Host(this), name, args)
     }
 
     /// Whether scopes give spans. Switching it off changes nothing else.
@@ -124,7 +125,8 @@ impl Profiler {
 #[pyclass(frozen, module = "cuda_event")]
 pub struct Track {
     track: cuda_event::Track<Stream>,
-    profiler: cuda_event::Profiler,
+    /// Comes last, so that `track` is never the last to hold the crate's profiler.
+    profiler: Py<Profiler>,
 }
 
 #[pymethods]

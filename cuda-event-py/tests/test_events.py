@@ -101,3 +101,28 @@ def test_a_timer_on_the_per_thread_stream_must_end_on_its_thread(stream: Stream)
     on_new_thread(lambda: created.__exit__(None, None, None))
     with raises("InvalidArgument", "per-thread"):
         on_new_thread(lambda: per_thread.__exit__(None, None, None))
+
+
+@pytest.mark.parametrize("dropped", ["event", "track"])
+def test_a_drop_that_blocks_in_the_driver_lets_other_threads_run(dropped: str) -> None:
+    script = f"""
+        import ctypes
+
+        def free():
+            driver.start()
+            driver.call("cuMemFree_v2", memory)
+
+        memory = driver.create("cuMemAlloc_v2", ctypes.c_uint64(64))
+        event, track = cuda_event.Event(), cuda_event.Profiler().track("compute", stream)
+        timers = [cuda_event.Timer(stream).__enter__() for _ in range(2100)]
+        with stream.held() as release:
+            with track.scope("step"):
+                pass
+            # This fills the pool, so that the scope's events will be destroyed.
+            del timers
+            threading.Thread(target=free).start()
+            time.sleep(0.05)
+            threading.Timer(0.1, release).start()
+            del {dropped}
+    """
+    assert run_script(WITH_A_STREAM, script) == ""

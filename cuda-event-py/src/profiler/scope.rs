@@ -1,6 +1,6 @@
 //! Scopes as context managers.
 
-use super::Track;
+use super::{Profiler, Track};
 use crate::error::{Result, refusal};
 use crate::python_call::text;
 use cuda_event::{Error, ErrorKind};
@@ -15,7 +15,7 @@ const MOST_KEYS: usize = 4096;
 
 pub enum Place {
     Track(Py<Track>),
-    Host(cuda_event::Profiler),
+    Host(Py<Profiler>),
 }
 
 enum Guard<'a> {
@@ -62,7 +62,7 @@ impl Scope {
                 Guard::Track(scope)
             }
             Place::Host(profiler) => {
-                let mut scope = profiler.host_scope(name);
+                let mut scope = profiler.get().0.host_scope(name);
                 self.arguments.iter().for_each(|(key, value)| _ = scope.arg(key, value));
                 Guard::Host(scope)
             }
@@ -76,7 +76,7 @@ impl Scope {
             match (place, guard.take()) {
                 // Unlike a drop, `end` reports failures, but records even if the profiler is off.
                 (Place::Track(track), Some(Guard::Track(scope))) => py.detach(|| {
-                    if track.get().profiler.is_enabled() {
+                    if track.get().profiler.get().0.is_enabled() {
                         scope.end().map(drop)
                     } else {
                         drop(scope);
