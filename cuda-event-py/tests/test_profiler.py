@@ -106,6 +106,26 @@ def test_misused_scopes_are_refused(stream: Stream) -> None:
         pass
 
 
+def test_a_scope_whose_exit_is_skipped_or_interrupted_ends_when_dropped() -> None:
+    class Interrupted(Stream):
+        armed = False
+
+        def __cuda_stream__(self) -> tuple[int, int]:
+            if self.armed:
+                self.armed = False
+                raise KeyboardInterrupt
+            return super().__cuda_stream__()
+
+    profiler, stream = Profiler(), Interrupted()
+    track = profiler.track("compute", stream)
+    track.scope("skipped").__enter__()
+    profiler.host_scope("on the host").__enter__()
+    with pytest.raises(KeyboardInterrupt), track.scope("interrupted"):
+        stream.armed = True
+    assert profiler.wait(PATIENCE)
+    assert [span.parent for span in profiler.drain().spans] == [None] * 3
+
+
 def test_keywords_cannot_leak_without_bound() -> None:
     script = """
         import cuda_event

@@ -70,8 +70,8 @@ impl Scope {
     }
 
     fn end(&mut self, py: Python<'_>) -> Result<()> {
+        self.open.iter().try_for_each(|open| open.borrow_owner().check_still_open(py))?;
         let Some(open) = self.open.take() else { return Ok(()) };
-        open.borrow_owner().check_still_open(py)?;
         ManuallyDrop::into_inner(open).with_dependent_mut(|place, guard| {
             match (place, guard.take()) {
                 // Unlike a drop, `end` reports failures, but records even if the profiler is off.
@@ -107,6 +107,19 @@ impl Scope {
         let ended = self.end(kind.py());
         // The block's own exception says more than a failure that follows from it.
         if kind.is_none() { ended } else { Ok(()) }
+    }
+}
+
+/// Ctrl-C can skip or interrupt `__exit__`. A scope left open would be reported as a stall.
+impl Drop for Scope {
+    fn drop(&mut self) {
+        if self.open.is_some() {
+            Python::attach(|py| {
+                let in_flight = PyErr::take(py);
+                _ = self.end(py);
+                in_flight.into_iter().for_each(|error| error.restore(py));
+            });
+        }
     }
 }
 
