@@ -1,7 +1,7 @@
 //! Devices as Python's libraries name them, and the contexts that they lead to.
 
 use crate::context;
-use crate::error::{Result, refusal};
+use crate::error::{Result, refusal, unless_interrupt};
 use crate::python_call::{attribute, text};
 use cuda_event::{Context, ErrorKind};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -90,7 +90,7 @@ pub fn context_of_default_stream(
     // That context need not be the device's primary one.
     let reported = attribute(stream, intern!(py, "device"))
         .and_then(|device| device.map_or(Ok(Device(None)), |device| Device::parse(&device)));
-    match (reported.ok().and_then(|device| device.0), current) {
+    match (unless_interrupt(py, reported)?.and_then(|device| device.0), current) {
         (Some(number), Some(current)) if context::current_device()? == number => Ok(current),
         (Some(number), _) => context::primary(py, number),
         (None, Some(current)) => Ok(current),

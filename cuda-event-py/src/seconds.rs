@@ -1,5 +1,6 @@
 //! Lengths of time as arguments.
 
+use crate::error::unless_interrupt;
 use crate::python_call::call;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
@@ -14,12 +15,12 @@ impl FromPyObject<'_, '_> for Seconds {
     type Error = PyErr;
 
     fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let seconds: f64 = given
-            .extract()
-            .or_else(|_| call(&given.getattr(intern!(given.py(), "total_seconds"))?, ())?.extract())
-            .map_err(|_| {
-                PyTypeError::new_err(format!("expected seconds or a timedelta, not {:?}", *given))
-            })?;
+        let seconds = given.extract().or_else(|_| {
+            call(&given.getattr(intern!(given.py(), "total_seconds"))?, ())?.extract()
+        });
+        let seconds: f64 = unless_interrupt(given.py(), seconds)?.ok_or_else(|| {
+            PyTypeError::new_err(format!("expected seconds or a timedelta, not {:?}", *given))
+        })?;
         if seconds.is_nan() {
             return Err(PyValueError::new_err("a number of seconds cannot be NaN"));
         }

@@ -2,7 +2,7 @@
 
 use crate::completion::wait_interruptibly;
 use crate::device::Device;
-use crate::error::{Result, refusal};
+use crate::error::{Result, refusal, unless_interrupt};
 use crate::marker::Marker;
 use crate::python_call::Function;
 use crate::seconds::Seconds;
@@ -62,7 +62,7 @@ impl Timer {
     fn __exit__(&self, kind: &Bound<'_, PyAny>, _details: &Bound<'_, PyTuple>) -> Result<()> {
         let stamped = self.stamp(kind.py(), &self.end);
         // The block's own exception says more than a failure that follows from it.
-        if kind.is_none() { stamped } else { Ok(()) }
+        if kind.is_none() { stamped } else { Ok(unless_interrupt(kind.py(), stamped).map(drop)?) }
     }
 
     /// Return the seconds, or `None` if the work has not finished. It never blocks.

@@ -159,3 +159,34 @@ def test_marking_works_again_after_a_device_reset() -> None:
         print(cuda_event.mark(new).wait())
     """
     assert run_script(WITH_A_STREAM, script).split() == ["True", "True"]
+
+
+class Interrupted:
+    """Ctrl-C comes in each use of its members, but the first two of `ptr`."""
+
+    reads = 0
+
+    @property
+    def ptr(self) -> int:
+        self.reads += 1
+        return 0 if self.reads <= 2 else self.device
+
+    @property
+    def device(self) -> int:
+        raise KeyboardInterrupt
+
+    def total_seconds(self) -> int:
+        return self.device
+
+
+def test_ctrl_c_in_an_objects_code_is_never_swallowed(stream: Stream) -> None:
+    timeout: Any = Interrupted()
+    with pytest.raises(KeyboardInterrupt):
+        cuda_event.mark(Interrupted())
+    with pytest.raises(KeyboardInterrupt):
+        cuda_event.mark(stream).wait(timeout)
+    track = cuda_event.Profiler().track("compute", Interrupted(), device=0)
+    with pytest.raises(KeyboardInterrupt), track.scope("step"):
+        raise KeyError
+    with pytest.raises(KeyboardInterrupt), cuda_event.Timer(Interrupted(), device=0):
+        raise KeyError

@@ -1,7 +1,7 @@
 //! Scopes as context managers.
 
 use super::{Profiler, Track};
-use crate::error::{Result, refusal};
+use crate::error::{Result, refusal, unless_interrupt};
 use crate::python_call::text;
 use cuda_event::{Error, ErrorKind};
 use pyo3::prelude::*;
@@ -106,7 +106,7 @@ impl Scope {
     fn __exit__(&mut self, kind: &Bound<'_, PyAny>, _details: &Bound<'_, PyTuple>) -> Result<()> {
         let ended = self.end(kind.py());
         // The block's own exception says more than a failure that follows from it.
-        if kind.is_none() { ended } else { Ok(()) }
+        if kind.is_none() { ended } else { Ok(unless_interrupt(kind.py(), ended).map(drop)?) }
     }
 }
 
