@@ -142,15 +142,16 @@ def stall_threads() -> list[threading.Thread]:
     return [thread for thread in threading.enumerate() if thread.name == "cuda-event-stall"]
 
 
+@pytest.mark.parametrize("error", [KeyError, SystemExit])
 def test_a_handler_hears_of_each_stall_even_after_it_raised(
-    stream: Stream, capsys: pytest.CaptureFixture[str]
+    stream: Stream, error: type[BaseException], capsys: pytest.CaptureFixture[str]
 ) -> None:
     profiler, stalls = Profiler(), queue.Queue[Stall]()
     track = profiler.track("compute", stream)
 
     def handler(stall: Stall) -> None:
         stalls.put(stall)
-        raise KeyError("in the handler")
+        raise error("in the handler")
 
     profiler.on_stall(0.05, handler)  # The result need not be kept.
     for name in ["attention", "sampling"]:

@@ -28,8 +28,8 @@ def start_reporting(subscription: Subscription, handler: Callable[[Stall], objec
             try:
                 if handler is not None:
                     handler(stall)
-            except Exception:
-                # A handler that fails once must still hear of later stalls.
+            except BaseException:
+                # A handler that fails once, or calls sys.exit, must still hear of later stalls.
                 traceback.print_exc()
 
     threading.Thread(target=report, name="cuda-event-stall", daemon=True).start()
