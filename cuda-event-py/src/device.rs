@@ -68,22 +68,20 @@ pub fn context_of_default_stream(
     device: Option<Device>,
 ) -> Result<Context> {
     let py = stream.py();
-    let given = device.and_then(|device| device.0);
-    for name in [intern!(py, "device_index"), intern!(py, "device_id")] {
-        if let Some(number) = number_at(stream, name)? {
-            return context::primary(py, given.unwrap_or(number));
-        }
-    }
-    // A closed stream's null handle must not pass for the default stream's. Asking for a missing
-    // attribute is slow, so PyTorch's streams, which cannot be closed, have returned by now.
+    // A closed stream's null handle must not pass for the default stream's.
     if attribute(stream, intern!(py, "is_closed"))?
         .is_some_and(|it| matches!(it.extract(), Ok(true)))
     {
         let advice = "the stream was closed; keep it open while it is in use";
         return Err(refusal(ErrorKind::InvalidArgument, "finding the stream's device", advice));
     }
-    if let Some(number) = given {
+    if let Some(number) = device.and_then(|device| device.0) {
         return context::primary(py, number);
+    }
+    for name in [intern!(py, "device_index"), intern!(py, "device_id")] {
+        if let Some(number) = number_at(stream, name)? {
+            return context::primary(py, number);
+        }
     }
     let current = context::current(py)?;
     // cuda.core's default streams report the current context's device, and raise if there is none.

@@ -91,10 +91,13 @@ def test_a_default_stream_of_no_device_uses_the_current_context_or_raises() -> N
         on_new_thread(lambda: cuda_event.mark(default))
 
 
+@pytest.mark.parametrize("named", [{}, {"device_id": 0}, {"device_index": 0}])
 @pytest.mark.parametrize("device", [None, 0])
-def test_a_closed_stream_does_not_pass_for_the_default_one(device: int | None) -> None:
+def test_a_closed_stream_does_not_pass_for_the_default_one(
+    device: int | None, named: dict[str, int]
+) -> None:
     with raises("InvalidArgument", "closed"):
-        cuda_event.mark(stream_object(ptr=0, is_closed=True), device=device)
+        cuda_event.mark(stream_object(ptr=0, is_closed=True, **named), device=device)
 
 
 def test_the_objects_device_comes_before_the_current_context() -> None:
