@@ -9,10 +9,24 @@ use cuda_event::{AsStream, BorrowedStream, Context, ErrorKind, StreamExt};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 
-/// Classes with one of these words in their name have a `.ptr` that is no stream.
-const NOT_STREAMS: [&str; 9] =
-    ["array", "buffer", "event", "function", "graph", "memory", "module", "pointer", "tensor"];
+/// Classes with one of these words in their name or a base's have a `.ptr` that is no stream.
+const NOT_STREAMS: &[&str] = &[
+    "alloc",
+    "array",
+    "buffer",
+    "descriptor",
+    "event",
+    "function",
+    "graph",
+    "memory",
+    "module",
+    "pointer",
+    "surface",
+    "tensor",
+    "texture",
+];
 
 /// A stream's handle and context, with the object that keeps the handle alive.
 pub struct Stream {
@@ -94,6 +108,14 @@ fn handle_of(object: &Bound<'_, PyAny>) -> PyResult<usize> {
 }
 
 fn may_be_stream(object: &Bound<'_, PyAny>) -> PyResult<bool> {
-    let name = object.get_type().name()?.to_str()?.to_lowercase();
-    Ok(name.contains("stream") || !NOT_STREAMS.iter().any(|word| name.contains(word)))
+    for class in object.get_type().mro() {
+        let name = class.cast::<PyType>()?.name()?.to_str()?.to_lowercase();
+        // The last such word is the noun: a `MemoryStream` is a stream, and a `StreamBuffer` is not.
+        let (stream, other) =
+            (name.rfind("stream"), NOT_STREAMS.iter().filter_map(|word| name.rfind(word)).max());
+        if stream != other {
+            return Ok(stream > other);
+        }
+    }
+    Ok(true)
 }

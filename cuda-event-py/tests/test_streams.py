@@ -27,6 +27,7 @@ def stream_object(**attributes: object) -> Any:  # noqa: ANN401
         lambda handle: stream_object(__cuda_stream__=(0, handle)),
         lambda handle: stream_object(cuda_stream=handle),
         lambda handle: stream_object(ptr=handle),
+        lambda handle: type("GraphStream", (), {"ptr": handle})(),
         cuda_event.unchecked_stream,
     ],
 )
@@ -43,8 +44,15 @@ class MemoryPointer:
     ptr = 0xDEAD0
 
 
+NOT_STREAMS = [
+    MemoryPointer(),
+    type("Batch", (MemoryPointer,), {})(),
+    *(type(name, (), {"ptr": 0xDEAD0})() for name in ["DeviceAllocation", "StreamBuffer"]),
+]
+
+
 @pytest.mark.parametrize(
-    "given", [0, 0xDEAD0, None, "stream", object(), MemoryPointer(), stream_object(ptr="1")]
+    "given", [0, 0xDEAD0, None, "stream", object(), stream_object(ptr="1"), *NOT_STREAMS]
 )
 def test_anything_else_is_a_type_error_that_lists_what_works(given: Any) -> None:  # noqa: ANN401
     with pytest.raises(TypeError, match=r"__cuda_stream__.*cuda_stream.*ptr.*unchecked_stream"):
