@@ -1,14 +1,25 @@
 //! Notices a `fork`. The child has none of our threads, and its locks may be held for ever.
 
 use crate::error::{Error, ErrorKind, Result};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 mod stay_loaded;
 
+static USES_DRIVER: AtomicBool = AtomicBool::new(false);
+/// Whether a driver had been used before the fork, which leaves the child none that it can use.
 static FORKED: AtomicBool = AtomicBool::new(false);
+/// One more in each child than in its parent.
+static GENERATION: AtomicU32 = AtomicU32::new(1);
 
 /// Starts watching. Each back end calls this before it first uses its driver.
 pub(crate) fn watch() {
+    if !USES_DRIVER.load(Ordering::Relaxed) {
+        USES_DRIVER.store(true, Ordering::Relaxed);
+        register_handler();
+    }
+}
+
+fn register_handler() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if WATCHING.load(Ordering::Relaxed) || WATCHING.swap(true, Ordering::Relaxed) {
         return;
@@ -18,9 +29,10 @@ pub(crate) fn watch() {
     #[cfg(unix)]
     {
         extern "C" fn in_child() {
-            FORKED.store(true, Ordering::Relaxed);
+            FORKED.store(USES_DRIVER.load(Ordering::Relaxed), Ordering::Relaxed);
+            GENERATION.fetch_add(1, Ordering::Relaxed);
         }
-        // SAFETY: the handler only stores to an atomic, which is async-signal-safe.
+        // SAFETY: the handler only uses atomics, which is async-signal-safe.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
 }
@@ -39,4 +51,36 @@ pub(crate) fn check(call: &'static str) -> Result<()> {
 fn forked(call: &'static str) -> Error {
     let advice = "the driver cannot be used in the child of a fork; start a new program instead";
     Error::new(ErrorKind::Forked, call, advice)
+}
+
+/// The process in which an object has started threads. A child cannot use that object, but it can
+/// use the drivers if its parent never did.
+#[derive(Debug, Default)]
+pub(crate) struct HomeProcess {
+    /// Zero until the first thread.
+    generation: AtomicU32,
+}
+
+impl HomeProcess {
+    /// To be called before starting a thread, and only if `is_elsewhere` is false.
+    pub fn settle_here(&self) {
+        register_handler();
+        self.generation.store(GENERATION.load(Ordering::Relaxed), Ordering::Relaxed);
+    }
+
+    /// Whether a fork has put the object out of use.
+    #[inline]
+    pub fn is_elsewhere(&self) -> bool {
+        let home = self.generation.load(Ordering::Relaxed);
+        in_child() || (home != 0 && home != GENERATION.load(Ordering::Relaxed))
+    }
+
+    pub fn check(&self, call: &'static str) -> Result<()> {
+        check(call)?;
+        if self.is_elsewhere() {
+            let advice = "its threads stayed in the parent of a fork; make a new one in the child";
+            return Err(Error::new(ErrorKind::Forked, call, advice));
+        }
+        Ok(())
+    }
 }

@@ -4,7 +4,6 @@
 
 use super::timer::Timeline;
 use crate::error::{Error, Result};
-use crate::fork;
 use crate::wait::Wait;
 use owner::Owner;
 use state::Round;
@@ -116,7 +115,7 @@ impl Profiler {
     ///
     /// [`LimitReached`](crate::ErrorKind::LimitReached) while 4,096 other rows have a track.
     pub fn track<T: Timeline>(&self, name: &str, timeline: T) -> Result<Track<T>, Error> {
-        fork::check("Profiler::track")?;
+        self.0.state.home.check("Profiler::track")?;
         Track::new(&self.0, name, timeline)
     }
 
@@ -131,7 +130,7 @@ impl Profiler {
     /// While it is off, new scopes and replays give no spans, and are not counted as dropped. What
     /// is ordered never changes: [`Scope::end`] still records, and scopes are still captured.
     pub fn set_enabled(&self, enabled: bool) {
-        if fork::in_child() {
+        if self.0.state.home.is_elsewhere() {
             return;
         }
         let state = &self.0.state;
@@ -167,7 +166,7 @@ impl Profiler {
     ///
     /// The profiler does not see graphs being launched. To wait for replays, wait for the stream.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool, Error> {
-        fork::check("Profiler::wait_timeout")?;
+        self.0.state.home.check("Profiler::wait_timeout")?;
         let mut progress = self.0.state.advance();
         progress.findings.error.take().map_or(Ok(()), Err)?;
         let ends: Vec<_> = progress.unfinished_ends().cloned().collect();
@@ -179,7 +178,7 @@ impl Profiler {
     ///
     /// It answers at once, inside a replay too, and while other threads are blocked in the driver.
     pub fn running(&self) -> Result<Vec<Running>, Error> {
-        fork::check("Profiler::running")?;
+        self.0.state.home.check("Profiler::running")?;
         Ok(self.0.state.advance().running(Instant::now()))
     }
 
@@ -210,7 +209,7 @@ impl Profiler {
     }
 
     fn collect_for(&self, call: &'static str) -> Result<Round<'_>> {
-        fork::check(call)?;
+        self.0.state.home.check(call)?;
         let state = &self.0.state;
         state.activity.wait_for_answer(RENEWAL_WAIT);
         let round = state.collect();

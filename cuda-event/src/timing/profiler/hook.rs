@@ -4,7 +4,6 @@ use super::Profiler;
 use super::span::Span;
 use super::subscription::{Subscriber, Subscription};
 use crate::error::Error;
-use crate::fork;
 use crate::wait::threads::shielded;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
@@ -57,7 +56,7 @@ impl Profiler {
         &self,
         mut hook: impl FnMut(&[Span]) + Send + 'static,
     ) -> Result<Subscription, Error> {
-        fork::check("Profiler::on_spans")?;
+        self.0.state.home.check("Profiler::on_spans")?;
         let (batches, received) = mpsc::channel::<Vec<Span>>();
         let (subscriber, backlog) = (Arc::<Subscriber>::default(), Arc::<AtomicUsize>::default());
         let sender = Hook { subscriber: subscriber.clone(), batches, backlog: backlog.clone() };

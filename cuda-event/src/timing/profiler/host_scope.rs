@@ -5,7 +5,6 @@ use super::label::{Arguments, Label};
 use super::nvtx_range::NvtxRange;
 use super::owner::Owner;
 use super::span::{Ending, Span};
-use crate::fork;
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -31,7 +30,7 @@ struct Recording {
 impl<'a> HostScope<'a> {
     #[inline]
     pub(super) fn new(owner: &'a Owner, name: impl Into<Cow<'static, str>>) -> Self {
-        let is_recorded = owner.is_enabled() && !fork::in_child();
+        let is_recorded = owner.is_enabled() && !owner.state.home.is_elsewhere();
         Self { owner, recording: is_recorded.then(|| Recording::start(owner, name.into())) }
     }
 
@@ -59,7 +58,7 @@ impl Recording {
 
     fn end(self, owner: &Owner) {
         let Self { label, open, parent, arguments, .. } = self;
-        if !fork::in_child() {
+        if !owner.state.home.is_elsewhere() {
             let ending =
                 Ending { host_duration: label.began.elapsed(), arguments, causes: Box::default() };
             owner

@@ -3,7 +3,6 @@
 use super::collector;
 use super::state::State;
 use crate::error::Result;
-use crate::fork;
 use crate::lock::unpoisoned;
 use crate::wait::threads;
 use std::fmt;
@@ -28,9 +27,9 @@ impl Owner {
     }
 
     pub fn start_collector(&self) -> Result<()> {
+        self.state.home.settle_here();
         let mut collector = unpoisoned(self.collector.lock());
         if collector.is_none() {
-            fork::watch();
             let state = self.state.clone();
             *collector = Some(threads::spawn("cuda-event-prof", move || collector::run(&state))?);
         }
@@ -50,7 +49,7 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         let collector = unpoisoned(self.collector.get_mut()).take();
-        if fork::in_child() {
+        if self.state.home.is_elsewhere() {
             return std::mem::forget((collector, self.state.clone()));
         }
         self.state.activity.close();

@@ -14,6 +14,7 @@ use super::store::Store;
 use super::stream_marks::Mark;
 use crate::backend::Target;
 use crate::error::Result;
+use crate::fork::HomeProcess;
 use crate::lock::unpoisoned;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -23,6 +24,8 @@ const MOST_SPARE_MARKS: usize = 2048;
 
 pub(super) struct State {
     pub epoch: Instant,
+    /// Asked before any lock is taken. A track needs a driver, so `fork::check` does for its calls.
+    pub home: HomeProcess,
     pub enabled: AtomicBool,
     pub activity: Activity,
     pub rows: Mutex<Rows>,
@@ -50,6 +53,7 @@ impl State {
         let epoch = Instant::now();
         Self {
             epoch,
+            home: HomeProcess::default(),
             enabled: AtomicBool::new(true),
             activity: Activity::default(),
             rows: Mutex::default(),

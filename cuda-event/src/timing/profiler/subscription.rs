@@ -3,7 +3,6 @@
 use super::owner::{self, Owner};
 use super::state::State;
 use crate::error::Result;
-use crate::fork;
 use crate::lock::unpoisoned;
 use crate::wait::threads;
 use std::fmt;
@@ -36,7 +35,7 @@ impl Subscription {
         subscriber: Arc<Subscriber>,
         body: impl FnOnce() + Send + 'static,
     ) -> Result<Self> {
-        fork::watch();
+        owner.state.home.settle_here();
         let thread = Mutex::new(Some(threads::spawn(name, body)?));
         Ok(Self { state: owner.state.clone(), subscriber, thread })
     }
@@ -50,7 +49,7 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let thread = unpoisoned(self.thread.get_mut()).take();
-        if fork::in_child() {
+        if self.state.home.is_elsewhere() {
             return std::mem::forget((thread, self.state.clone()));
         }
         self.state.collect().store.hooks.retain(|hook| !hook.is_for(&self.subscriber));

@@ -8,7 +8,6 @@ use super::stall::{Stall, StallCause};
 use super::state::State;
 use super::subscription::{Subscriber, Subscription};
 use crate::error::{Error, ErrorKind};
-use crate::fork;
 use crate::wait::threads::{DriverAccess, shielded};
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -39,7 +38,7 @@ impl Profiler {
         limit: Duration,
         report: impl FnMut(&Stall) + Send + 'static,
     ) -> Result<Subscription, Error> {
-        fork::check("Profiler::on_stall")?;
+        self.0.state.home.check("Profiler::on_stall")?;
         if limit.is_zero() {
             let advice = "every scope would be a stall; give a limit above zero";
             return Err(Error::new(ErrorKind::InvalidArgument, "Profiler::on_stall", advice));

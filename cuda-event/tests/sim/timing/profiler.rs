@@ -172,3 +172,29 @@ fn each_scope_is_an_nvtx_range_whose_name_stays_text() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn host_scopes_before_a_fork_leave_the_driver_to_the_child() -> Outcome {
+    fn spans_on_the_device(profiler: &Profiler) -> Result<usize, Error> {
+        let track = profiler.track("a", Stream::new(&Context::primary(0)?)?)?;
+        track.scope("step")?.end()?.wait()?;
+        Ok(profiler.snapshot()?.spans().len())
+    }
+    isolated(&[], || {
+        let [scoped, watched, unused] = [(); 3].map(|()| Profiler::new());
+        drop(scoped.host_scope("load"));
+        let watch = watched.on_stall(LONG, |_| ())?;
+        // A thread that is still starting may hold one of the standard library's locks.
+        std::thread::sleep(QUIET);
+        assert!(holds_after_fork(move || {
+            for inherited in [scoped, watched] {
+                drop(inherited.host_scope("ignored"));
+                assert_fails(spans_on_the_device(&inherited), ErrorKind::Forked, "a new one");
+                assert_fails(inherited.collect(), ErrorKind::Forked, "a new one");
+            }
+            drop(watch);
+            [unused, Profiler::new()].iter().all(|usable| spans_on_the_device(usable).unwrap() == 1)
+        }));
+        Ok(())
+    })
+}
