@@ -46,6 +46,7 @@ mod table;
 mod trace;
 mod track;
 mod track_history;
+mod unrecorded_ends;
 mod waits;
 mod watchdog;
 
@@ -164,13 +165,17 @@ impl Profiler {
     /// Blocks for at most `timeout` until the work of every ended scope has finished, and returns
     /// whether it has.
     ///
+    /// That leaves out one kind: a scope that started while the profiler was off, and was dropped
+    /// without [`Scope::end`], leaves nothing in the stream to wait for.
+    ///
     /// The profiler does not see graphs being launched. To wait for replays, wait for the stream.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool, Error> {
         self.0.state.home.check("Profiler::wait_timeout")?;
         let mut progress = self.0.state.advance();
         progress.findings.error.take().map_or(Ok(()), Err)?;
-        let ends: Vec<_> = progress.unfinished_ends().cloned().collect();
+        let mut ends: Vec<_> = progress.unfinished_ends().cloned().collect();
         drop(progress);
+        ends.extend(self.0.state.unrecorded_ends.unfinished());
         Wait::new().timeout(timeout).all(ends.iter().map(|end| end.completion()))
     }
 

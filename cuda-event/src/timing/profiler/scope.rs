@@ -30,7 +30,7 @@ pub struct Scope<'a> {
     owner: &'a Owner,
     row: &'a Arc<Row>,
     target: Target<'a>,
-    /// `None` if the profiler was off or full. It is boxed to keep such a scope small.
+    /// `None` if the profiler was off. It is boxed to keep such a scope small.
     recording: Option<Box<Recording>>,
 }
 
@@ -44,7 +44,13 @@ struct Recording {
 
 enum Start {
     OnStream(Stamp),
-    InGraph { site: Site, capture: u64, earlier_runs: u32 },
+    InGraph {
+        site: Site,
+        capture: u64,
+        earlier_runs: u32,
+    },
+    /// Too many scopes were unfinished. It gives no span, but waits still cover its end.
+    Refused,
 }
 
 impl<'a> Scope<'a> {
@@ -70,8 +76,7 @@ impl<'a> Scope<'a> {
     fn record(&self, name: Cow<'static, str>, waits: &Waits) -> Result<Option<Box<Recording>>> {
         let state = &self.owner.state;
         if state.unfinished.load(Relaxed) >= MOST_UNFINISHED && !self.target.is_capturing()? {
-            state.refused.fetch_add(1, Relaxed);
-            return Ok(None);
+            return Ok(Some(self.refuse(name)));
         }
         let label = Label::now(name, Some(self.row.clone()));
         // Stamping checks for a capture anyway, so asking first would cost each scope a call.
@@ -94,6 +99,14 @@ impl<'a> Scope<'a> {
             arguments,
             causes,
         })))
+    }
+
+    #[cold]
+    fn refuse(&self, name: Cow<'static, str>) -> Box<Recording> {
+        self.owner.state.refused.fetch_add(1, Relaxed);
+        let (label, (arguments, causes)) = (Label::now(name, None), Default::default());
+        let _range = NvtxRange::start(&label.name);
+        Box::new(Recording { label, start: Start::Refused, arguments, _range, causes })
     }
 
     fn device(&self) -> Arc<Device> {
@@ -148,9 +161,11 @@ impl<'a> Scope<'a> {
     /// That includes a capture that began or ended inside the scope, and a per-thread stream that
     /// is not the one on which the scope started.
     pub fn end(mut self) -> Result<ScopeEnd, Error> {
-        let id = self.recording.as_ref().map(|recording| recording.label.id);
+        let kept =
+            self.recording.as_ref().filter(|recording| !matches!(recording.start, Start::Refused));
+        let id = kept.map(|recording| recording.label.id);
         let end = match self.recording.take().map(|recording| self.finish(*recording)) {
-            None => EndPoint::Recorded(self.target.stamp()?),
+            None => EndPoint::Recorded(self.stamp_unrecorded()?),
             Some(end) => match (end?, self.target.queue().graphs()) {
                 (Some(stamp), _) => EndPoint::Recorded(stamp),
                 (None, Some(graphs)) => EndPoint::Captured(graphs.record_edge()?),
@@ -167,6 +182,7 @@ impl<'a> Scope<'a> {
         let ending =
             |label: &Label| Ending { host_duration: label.began.elapsed(), arguments, causes };
         match start {
+            Start::Refused => self.stamp_unrecorded().map(Some),
             Start::OnStream(start) => match self.stamp_after(&start) {
                 Ok(end) => {
                     let kind = MarkKind::End(ending(&label));
@@ -195,6 +211,10 @@ impl<'a> Scope<'a> {
             // A failure is counted as a dropped scope.
             let _ = self.finish(*recording);
         }
+    }
+
+    fn stamp_unrecorded(&self) -> Result<Stamp> {
+        self.owner.state.unrecorded_ends.stamp(self.row.index, self.target)
     }
 
     fn stamp_after(&self, start: &Stamp) -> Result<Stamp> {

@@ -12,6 +12,7 @@ use super::rows::Rows;
 use super::shards::Shards;
 use super::store::Store;
 use super::stream_marks::Mark;
+use super::unrecorded_ends::UnrecordedEnds;
 use crate::backend::Target;
 use crate::error::Result;
 use crate::fork::HomeProcess;
@@ -32,6 +33,7 @@ pub(super) struct State {
     devices: Mutex<Vec<Arc<Device>>>,
     /// By row, so that each row's marks stay in order.
     pub marks: Shards<Vec<Mark>>,
+    pub unrecorded_ends: UnrecordedEnds,
     pub host_inbox: HostInbox,
     /// Scopes on streams whose end has not been seen. Each holds two events.
     pub unfinished: AtomicUsize,
@@ -59,6 +61,7 @@ impl State {
             rows: Mutex::default(),
             devices: Mutex::default(),
             marks: Shards::default(),
+            unrecorded_ends: UnrecordedEnds::default(),
             host_inbox: HostInbox::new(capacity),
             unfinished: AtomicUsize::new(0),
             refused: AtomicU64::new(0),
@@ -144,6 +147,6 @@ impl State {
         let devices = std::mem::take(&mut *unpoisoned(self.devices.lock()));
         let stamps = progress.release_devices();
         drop(progress);
-        drop((marks, stamps, devices));
+        drop((marks, stamps, self.unrecorded_ends.release(), devices));
     }
 }

@@ -198,3 +198,43 @@ fn host_scopes_before_a_fork_leave_the_driver_to_the_child() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_wait_covers_the_ends_of_scopes_while_off_and_keeps_one_for_each_stream() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let context = Context::primary(0)?;
+    let (held, free) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
+    let tracks = [profiler.track("held", &held)?, profiler.track("free", &free)?];
+    profiler.set_enabled(false);
+    tracks[0].scope("finished")?.end()?.wait()?;
+    let (gate, events) = (held.hold(LONG)?, sim.count("events"));
+    for track in tracks.iter().cycle().take(200) {
+        track.scope("off")?.end()?;
+    }
+    assert!(!profiler.wait_timeout(SHORT)? && sim.count("events") < events + 10);
+    gate.open()?;
+    assert!(profiler.wait_timeout(LONG)? && profiler.snapshot()?.spans().is_empty());
+    Ok(())
+}
+
+#[test]
+fn a_wait_covers_scopes_that_were_refused_for_being_too_many() -> Outcome {
+    let (_sim, profiler) = (sim(), Profiler::new());
+    let context = Context::primary(0)?;
+    let (free, held) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
+    let (full, track) = (profiler.track("full", &free)?, profiler.track("held", &held)?);
+    let _open = (0..65_536).map(|_| full.scope("open")).collect::<Result<Vec<_>, _>>()?;
+    for is_only_dropped in [false, true] {
+        let (gate, scope) = (held.hold(LONG)?, track.scope("refused")?);
+        if is_only_dropped {
+            drop(scope)
+        } else {
+            drop(scope.end()?)
+        }
+        assert!(!profiler.wait_timeout(SHORT)?);
+        gate.open()?;
+        assert!(profiler.wait_timeout(LONG)?);
+    }
+    assert_eq!(profiler.snapshot()?.dropped(), 2);
+    Ok(())
+}
