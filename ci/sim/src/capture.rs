@@ -27,6 +27,8 @@ pub enum Node {
     Copy { from: Operand, to: Operand },
     Memset(usize),
     HostFunction,
+    Allocate { address: usize, bytes: usize },
+    Free,
 }
 
 /// One side of a copy.
@@ -141,6 +143,7 @@ entry_points! {
             match node {
                 Node::Work(work) => sim.submit(stream, work.in_graph())?,
                 Node::Copy { .. } | Node::Memset(_) => sim.submit(stream, Work::taking(COPY_TIME))?,
+                Node::Allocate { .. } | Node::Free => {}
                 Node::HostFunction => return Err(NOT_SUPPORTED),
                 Node::Record(event) => sim.record(event, stream, 0, Vec::new())?,
                 Node::Wait(event) => sim.stream_wait(stream, event, 0)?,
@@ -171,7 +174,7 @@ macro_rules! not_simulated {
 
 // Only a GPU leads to these calls, but a linked test program cannot start without them.
 not_simulated! {
-    cuGraphChildGraphNodeGetGraph cuMemAllocAsync cuMemFreeAsync
+    cuGraphChildGraphNodeGetGraph
     cuGraphCreate cuGraphAddEventRecordNode cuGraphAddEventWaitNode
     cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent
     cuGraphEventWaitNodeGetEvent cuGraphEventWaitNodeSetEvent

@@ -29,6 +29,11 @@ impl From<Operand> for CopySide {
 }
 
 impl Sim {
+    fn capture_only(&mut self, stream: Handle, node: Node) -> Result {
+        let stream = self.stream(stream)?;
+        self.add_node(self.streams[&stream].capture.ok_or(NOT_SUPPORTED)?, node)
+    }
+
     fn node(&mut self, handle: Handle) -> Result<Node> {
         let graph = self.graphs.get(&(handle / NODES_PER_GRAPH));
         let node = graph.and_then(|graph| graph.nodes.get(handle % NODES_PER_GRAPH));
@@ -54,6 +59,8 @@ entry_points! {
             Node::HostFunction => 3,
             Node::Wait(_) => 6,
             Node::Record(_) => 7,
+            Node::Allocate { .. } => 10,
+            Node::Free => 11,
         })
     }
     fn cuGraphMemcpyNodeGetParams(sim, node: Handle, sides: Out<[CopySide; 2]>) {
@@ -64,9 +71,16 @@ entry_points! {
         let Node::Memset(address) = sim.node(node)? else { return Err(INVALID_VALUE) };
         first_field.write(address);
     }
-    /// Only its capture is simulated.
-    fn cuLaunchHostFunc(sim, stream: Handle) {
-        let stream = sim.stream(stream)?;
-        sim.add_node(sim.streams[&stream].capture.ok_or(NOT_SUPPORTED)?, Node::HostFunction)?;
+    fn cuGraphMemAllocNodeGetParams(sim, node: Handle, words: &mut [usize; 15]) {
+        let Node::Allocate { address, bytes } = sim.node(node)? else { return Err(INVALID_VALUE) };
+        (words[13], words[14]) = (bytes, address);
     }
+    /// Only its capture is simulated. Nothing is behind the address.
+    fn cuMemAllocAsync(sim, out: Out<usize>, bytes: usize, stream: Handle) {
+        let address = *out.write(1 << 60 | sim.handle() << 24);
+        sim.capture_only(stream, Node::Allocate { address, bytes })?;
+    }
+    fn cuMemFreeAsync(sim, _address: usize, stream: Handle) { sim.capture_only(stream, Node::Free)? }
+    /// Only its capture is simulated.
+    fn cuLaunchHostFunc(sim, stream: Handle) { sim.capture_only(stream, Node::HostFunction)? }
 }

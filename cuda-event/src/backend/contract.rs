@@ -121,6 +121,7 @@ pub(crate) trait Capture<'a> {
     fn end(self: Box<Self>) -> Result<Box<dyn Replay + 'a>>;
 }
 
+/// Must not be queued once the user's code has run again, since that could free what it uses.
 pub(crate) trait Replay: Repeatable {
     fn is_empty(&self) -> bool;
 }

@@ -19,6 +19,7 @@ use std::time::Duration;
 
 mod cache_flusher;
 mod clock_probe;
+mod graph_allocation;
 mod graph_nodes;
 mod graphs;
 mod kernels;

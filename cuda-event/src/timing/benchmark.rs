@@ -65,7 +65,9 @@ impl Benchmark {
     ///
     /// That leaves out the gap between launches, about a microsecond each. The closure then runs
     /// only while the stream is capturing, so it must not wait, allocate, copy to or from the
-    /// host, or queue a host function. What its kernels use must live until the benchmark returns.
+    /// host, or queue a host function. What its work uses must live until the closure is next called
+    /// for a new capture, `progress` is called, or the benchmark returns: the graph is replayed
+    /// until then, so another thread must not free it.
     pub fn graph(self, graph: bool) -> Self {
         Self(Settings { graph, ..self.0 })
     }
@@ -153,6 +155,7 @@ impl Benchmark {
                 return Ok(series.result.stopped(stop));
             }
             if reported.elapsed() >= PROGRESS_EVERY {
+                series.drop_graph();
                 progress(series.result.sorted());
                 reported = Instant::now();
             }

@@ -5,6 +5,7 @@ use cuda_event::benchmark_types::Warning;
 use std::time::Duration;
 use support::Kernels;
 
+mod benchmark;
 mod profiler;
 
 const LAUNCH_FAILED: u32 = sys::CUresult::CUDA_ERROR_LAUNCH_FAILED.0;

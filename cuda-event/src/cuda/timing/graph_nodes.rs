@@ -3,12 +3,14 @@
 //! Other crates queue copies and host functions from safe code, and free what those use once the
 //! work has run. They do not know of our replays, which would then use freed memory.
 
+use super::graph_allocation;
 use crate::cuda::codes::is;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{
     CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUdeviceptr, CUgraph, CUgraphNode, CUgraphNodeType,
     CUmemorytype, CUpointer_attribute, CUresult,
 };
+use std::ops::Range;
 use std::ptr::{from_mut, null_mut};
 
 const HOST_MEMORY: &str = "copies or sets host memory, which may be freed before a replay";
@@ -22,11 +24,12 @@ pub(super) unsafe fn count_replayable_work(graph: CUgraph) -> Result<usize> {
     let mut contents = Contents::default();
     // SAFETY: the caller vouches for the graph.
     unsafe { contents.add_graph(graph) }?;
-    if contents.allocations != contents.frees {
+    if contents.allocations.len() != contents.frees {
         return Err(refusal("allocates memory and does not free it, so it can run only once"));
     }
     // The driver may not know a graph's own allocations by address until the graph has run.
-    if contents.unknown_addresses > 0 && contents.allocations == 0 {
+    let is_its_own = |address| contents.allocations.iter().any(|own| own.contains(address));
+    if !contents.unknown_addresses.iter().all(is_its_own) {
         return Err(refusal("copies or sets memory that has been freed"));
     }
     Ok(contents.work)
@@ -40,9 +43,9 @@ fn refusal(reason: &str) -> Error {
 #[derive(Default)]
 struct Contents {
     work: usize,
-    allocations: usize,
+    allocations: Vec<Range<CUdeviceptr>>,
     frees: usize,
-    unknown_addresses: usize,
+    unknown_addresses: Vec<CUdeviceptr>,
 }
 
 impl Contents {
@@ -97,7 +100,10 @@ impl Contents {
                     self.add_graph(child)?;
                 }
             }
-            Type::CU_GRAPH_NODE_TYPE_MEM_ALLOC => self.allocations += 1,
+            Type::CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
+                // SAFETY: as above.
+                self.allocations.push(unsafe { graph_allocation::addresses(node) }?);
+            }
             Type::CU_GRAPH_NODE_TYPE_MEM_FREE => self.frees += 1,
             Type::CU_GRAPH_NODE_TYPE_EMPTY
             | Type::CU_GRAPH_NODE_TYPE_EVENT_RECORD
@@ -125,7 +131,7 @@ impl Contents {
         }
         match (declared, memory_type(address)?) {
             (_, Some(CUmemorytype::CU_MEMORYTYPE_DEVICE)) => {}
-            (CUmemorytype::CU_MEMORYTYPE_DEVICE, None) => self.unknown_addresses += 1,
+            (CUmemorytype::CU_MEMORYTYPE_DEVICE, None) => self.unknown_addresses.push(address),
             _ => return Err(refusal(HOST_MEMORY)),
         }
         Ok(())

@@ -106,7 +106,8 @@ struct Executable<'a> {
 impl Repeatable for Executable<'_> {
     fn queue(&self) -> Result<()> {
         let _entered = self.context.enter()?;
-        // SAFETY: the graph is ours, and `graph_nodes` found nothing in it that may dangle.
+        // SAFETY: the graph is ours, and `graph_nodes` found nothing in it that may dangle. The
+        // benchmark has run none of the user's code since.
         unsafe { driver!(cuGraphLaunch(self.raw, self.stream.as_raw())) }
     }
 }

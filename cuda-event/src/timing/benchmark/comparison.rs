@@ -78,7 +78,8 @@ fn share_batch<E: From<Error>>(all: &mut [Series<'_, E>]) {
 /// Returns false if a hold expired.
 ///
 /// The order is random and each graph is new, since a closure's place in the round, or where its
-/// graph lies in memory, would otherwise make a small but steady difference.
+/// graph lies in memory, would otherwise make a small but steady difference. Nor may a
+/// graph be replayed after another closure has run, which could free what it uses.
 fn add_round<E: From<Error>>(all: &mut [Series<'_, E>]) -> Result<bool, E> {
     let (mut order, random): (Vec<usize>, _) = ((0..all.len()).collect(), RandomState::new());
     order.sort_by_key(|index| random.hash_one(index));

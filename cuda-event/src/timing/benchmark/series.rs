@@ -75,6 +75,8 @@ impl<'a, E: From<Error>> Series<'a, E> {
     }
 
     /// Makes the next sample capture a new graph, if the method has one.
+    ///
+    /// This must come before any of the user's code runs, which could free what the graph uses.
     pub fn drop_graph(&mut self) {
         self.graph = None;
     }
@@ -110,6 +112,9 @@ impl<'a, E: From<Error>> Series<'a, E> {
 
     fn find_overhang(&mut self, hold_limit: Duration) -> Result<f64, E> {
         let (sampler, method) = (self.sampler, self.result.method);
+        if sampler.settings.check_other_streams {
+            self.drop_graph();
+        }
         sampler.overhang((method != Method::Unheld).then_some(hold_limit), || {
             // Work that escapes a capture runs at once, and is then all that the device has to do.
             let _discarded =

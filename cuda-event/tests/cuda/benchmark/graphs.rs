@@ -148,7 +148,7 @@ fn a_graph_that_would_touch_the_host_is_refused_before_it_runs() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs a GPU: the simulated driver has no stream-ordered memory, and no unjoined forks"]
+#[ignore = "needs a GPU: the simulated driver has no unjoined forks"]
 fn allocations_must_be_freed_and_forks_joined() -> Outcome {
     let gpu = gpu();
     make_current(&gpu.ctx)?;
