@@ -156,8 +156,8 @@ pub(crate) trait GraphEdge: Debug + Send + Sync + RefUnwindSafe {
 
 /// A bounded log that the device writes, and any number of readers read without a driver call.
 pub(crate) trait ReplayLog: Send + Sync + RefUnwindSafe {
-    /// Once all slots have been used, this takes one from a site that has not run for long.
-    fn new_site(&self) -> Site;
+    /// Once all slots have been used, this takes the least recently active one of another capture.
+    fn new_site(&self, capture: u64) -> Site;
 
     /// Returns whether the site still has its slot.
     fn is_current(&self, site: Site) -> bool;

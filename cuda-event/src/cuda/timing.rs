@@ -26,6 +26,7 @@ mod kernels;
 mod other_streams;
 mod own_graph;
 mod replay_log;
+mod replay_slots;
 
 impl StampQueue for BorrowedStream<'_> {
     type Stamp = TimedMarker;

@@ -9,6 +9,7 @@
 //! that is old, half written or overwritten, and the kernel needs no fence.
 
 use super::kernels::{Kernel, Module};
+use super::replay_slots::{GENERATIONS, SLOTS, Slots};
 use crate::backend::contract::{LogEntry, ReplayLog, Site};
 use crate::cuda::context::Context;
 use crate::cuda::host_memory::MappedPages;
@@ -21,33 +22,18 @@ use std::sync::{Arc, Mutex};
 
 const ENTRIES: u64 = 1 << 17;
 const ENTRY_WORDS: usize = 4;
-const SLOTS: usize = 1 << 16;
 const FIRST_RUNS_WORD: usize = ENTRIES as usize * ENTRY_WORDS;
 const CLOCK_WORD: usize = FIRST_RUNS_WORD + SLOTS;
 
 /// A tag is these two flags, 14 bits of the site's generation, and 16 of its slot.
 const IS_END: u32 = 1 << 31;
 const IS_ALONE: u32 = 1 << 30;
-const GENERATIONS: u16 = 1 << 14;
 
 pub(super) struct ContextLog {
     pages: Arc<MappedPages>,
     log_entry: Kernel,
     read_clock: Kernel,
     slots: Mutex<Slots>,
-}
-
-/// Slots are given out in a circle, passing over those that have run since their last turn.
-#[derive(Default)]
-struct Slots {
-    used: Vec<Slot>,
-    next: usize,
-}
-
-#[derive(Default)]
-struct Slot {
-    generation: u16,
-    runs_at_last_turn: u32,
 }
 
 impl ContextLog {
@@ -100,31 +86,12 @@ fn lap_of(word: u64) -> u64 {
 }
 
 impl ReplayLog for ContextLog {
-    fn new_site(&self) -> Site {
-        let Slots { used, next } = &mut *unpoisoned(self.slots.lock());
-        if used.len() < SLOTS {
-            used.push(Slot::default());
-            return Site { slot: (used.len() - 1) as u16, generation: 0 };
-        }
-        let mut index = *next;
-        for _ in 0..SLOTS {
-            let runs = self.runs_in_slot(index);
-            if std::mem::replace(&mut used[index].runs_at_last_turn, runs) == runs {
-                break;
-            }
-            index = (index + 1) % SLOTS;
-        }
-        *next = (index + 1) % SLOTS;
-        used[index].generation = (used[index].generation + 1) % GENERATIONS;
-        Site { slot: index as u16, generation: used[index].generation }
+    fn new_site(&self, capture: u64) -> Site {
+        unpoisoned(self.slots.lock()).new_site(capture, |slot| self.runs_in_slot(slot.into()))
     }
 
     fn is_current(&self, site: Site) -> bool {
-        let slots = unpoisoned(self.slots.lock());
-        slots
-            .used
-            .get(usize::from(site.slot))
-            .is_some_and(|slot| slot.generation == site.generation)
+        unpoisoned(self.slots.lock()).is_current(site)
     }
 
     fn runs(&self, site: Site) -> u32 {

@@ -124,7 +124,7 @@ impl<'a> Scope<'a> {
         let Some((graphs, capture)) = self.capture()? else { return Ok(None) };
         let device = self.device();
         let log = &device.open_graph_log(self.target, graphs)?.log;
-        let site = log.new_site();
+        let site = log.new_site(capture);
         graphs.queue_log_entry(site, false)?;
         Ok(Some(Start::InGraph { site, capture, earlier_runs: log.runs(site) }))
     }

@@ -238,3 +238,19 @@ fn a_wait_covers_scopes_that_were_refused_for_being_too_many() -> Outcome {
     assert_eq!(profiler.snapshot()?.dropped(), 2);
     Ok(())
 }
+
+#[test]
+fn a_graph_in_use_keeps_its_scopes_while_others_run_once_and_go() -> Outcome {
+    let (_sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    let in_use = empty_scopes(&track, 4)?;
+    for round in 0..68 {
+        // The first makes the slots run out between two captures.
+        let scopes = if round == 0 { 1020 } else { 1024 };
+        empty_scopes(&track, scopes)?.launch(&stream).and(in_use.launch(&stream))?;
+        stream.mark()?.wait()?;
+        assert_eq!(profiler.drain()?.spans().len(), scopes + 4, "in round {round}");
+    }
+    Ok(())
+}
