@@ -8,6 +8,7 @@ use super::registry::{ContextState, context_id};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::unpoisoned;
 use crate::sys::{CUcontext, CUdevice};
+use crate::wait::threads::ExitOrder;
 use crate::{fork, wait};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use std::{fmt, ptr};
 
 /// The first driver with context and stream identities.
 const OLDEST_DRIVER: i32 = 12_000;
+
+static EXIT_ORDER: ExitOrder = ExitOrder::new();
 
 /// A CUDA context. Clones share it, and its streams, events and markers keep it alive.
 ///
@@ -141,6 +144,7 @@ impl Context {
     fn claimed(raw: CUcontext, claim: ContextOwnership) -> Result<Self> {
         // SAFETY: `claim` keeps the context alive.
         let state = unsafe { ContextState::of(Handle(raw)) }?;
+        EXIT_ORDER.driver_has_started();
         if claim.keeps_pool() {
             state.add_user();
         }

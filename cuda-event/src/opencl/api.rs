@@ -3,6 +3,7 @@
 use super::drivers::oclgrind;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
+use crate::wait::threads::ExitOrder;
 use opencl_sys::cl_function_types::*;
 use std::sync::OnceLock;
 
@@ -80,6 +81,10 @@ pub(super) fn entry<F>(call: &'static str, pick: impl FnOnce(&Api) -> Option<F>)
 
 #[cold]
 fn open(call: &'static str) -> Result<&'static Api> {
+    // For events and queues of a driver that another library started. One that we start is running
+    // only once there is a context.
+    static EXIT_ORDER: ExitOrder = ExitOrder::new();
+    EXIT_ORDER.driver_has_started();
     let api = API.get_or_init(|| Api::open().map_err(|error| error.to_string()));
     api.as_ref().inspect(|_| fork::watch()).map_err(|reason| {
         let advice = format!(

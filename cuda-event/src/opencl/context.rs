@@ -5,6 +5,7 @@ use super::drivers::Driver;
 use super::registry::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork;
+use crate::wait::threads::ExitOrder;
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
@@ -30,6 +31,8 @@ impl Drop for SharedContext {
 
 impl Context {
     fn adopt(reference: ContextReference) -> Result<Self> {
+        static EXIT_ORDER: ExitOrder = ExitOrder::new();
+        EXIT_ORDER.driver_has_started();
         Ok(Self(CONTEXTS.insert(reference.as_raw(), &Arc::new(SharedContext(reference)))))
     }
 

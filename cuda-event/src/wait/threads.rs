@@ -106,22 +106,48 @@ impl Drop for DriverAccess {
     }
 }
 
+static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
+
 fn stop_at_exit() {
+    if !HAS_EXIT_HANDLER.swap(true, SeqCst) {
+        register_exit_handler();
+    }
+}
+
+/// Keeps our exit handler ahead of one driver's. Handlers run newest first, so ours must be
+/// registered again if a thread of ours started before that driver did.
+pub(crate) struct ExitOrder {
+    is_settled: AtomicBool,
+}
+
+impl ExitOrder {
+    pub const fn new() -> Self {
+        Self { is_settled: AtomicBool::new(false) }
+    }
+
+    pub fn driver_has_started(&self) {
+        let is_first = !self.is_settled.load(SeqCst) && !self.is_settled.swap(true, SeqCst);
+        if is_first && HAS_EXIT_HANDLER.load(SeqCst) {
+            register_exit_handler();
+        }
+    }
+}
+
+fn register_exit_handler() {
     #[cfg(unix)]
     {
         use std::time::{Duration, Instant};
 
         extern "C" fn stop() {
-            EXITING.store(true, SeqCst);
+            if EXITING.swap(true, SeqCst) {
+                return;
+            }
             let patience = Instant::now() + Duration::from_millis(100);
             while !fork::in_child() && ACCESSES.load(SeqCst) > 0 && Instant::now() < patience {
                 thread::yield_now();
             }
         }
-        static REGISTERED: AtomicBool = AtomicBool::new(false);
-        if !REGISTERED.swap(true, SeqCst) {
-            // SAFETY: the handler uses only atomics and the clock, and cannot unwind.
-            unsafe { libc::atexit(stop) };
-        }
+        // SAFETY: the handler uses only atomics and the clock, and cannot unwind.
+        unsafe { libc::atexit(stop) };
     }
 }

@@ -169,3 +169,8 @@ fn an_exit_wakes_a_pending_task_only_if_a_handler_goes_on_waiting() -> Outcome {
     assert!(code == Some(7) && output.contains("left alone at first: true"), "{code:?}: {output}");
     Ok(())
 }
+
+#[test]
+fn a_thread_that_started_before_the_driver_stops_before_it_too() -> Outcome {
+    exit_order::threads_stop_before_a_later_driver(|| Context::primary(0).unwrap())
+}

@@ -2,6 +2,7 @@
 
 #![allow(dead_code)]
 
+pub mod exit_order;
 pub mod heap;
 
 use cuda_event::{Error, ErrorKind, Event, Stream, StreamExt};

@@ -125,3 +125,8 @@ fn queues_are_compared_and_what_only_cuda_has_is_refused() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_thread_that_started_before_the_driver_stops_before_it_too() -> Outcome {
+    exit_order::threads_stop_before_a_later_driver(|| Context::first_available().unwrap())
+}
