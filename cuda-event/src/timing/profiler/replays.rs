@@ -151,6 +151,13 @@ impl Replays {
             if entry.is_end {
                 captured.drop_runs_before(entry.run.wrapping_add(1), log, findings);
             }
+            // Our scope may have been left open only because this run overlapped it.
+            if entry.is_end && entry.is_alone {
+                let replay = self.under_way.get_mut(&captured.sequence);
+                if replay.is_some_and(|replay| replay.open.0.remove(span).is_some()) {
+                    self.under_way.remove(&captured.sequence);
+                }
+            }
             return;
         }
         let sequence = captured.sequence;
@@ -168,7 +175,8 @@ impl Replays {
             return;
         }
 
-        let (id, open) = (*span, replay.open.0.remove(span));
+        // While another copy of the graph is in the scope, it stays open: that one may have hung.
+        let (id, open) = (*span, entry.is_alone.then(|| replay.open.0.remove(span)).flatten());
         let is_last = self.last_slots.get(&sequence).is_none_or(|last| *last == entry.site.slot);
         if is_last && replay.open.0.is_empty() {
             self.under_way.remove(&sequence);

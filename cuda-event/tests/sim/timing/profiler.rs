@@ -254,3 +254,28 @@ fn a_graph_in_use_keeps_its_scopes_while_others_run_once_and_go() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_hang_in_one_copy_of_a_graph_is_reported_after_another_has_passed() -> Outcome {
+    let (_sim, profiler) = (sim(), Profiler::new());
+    let context = Context::primary(0)?;
+    let (hung, free) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
+    let (track, event) = (profiler.track("a", &hung)?, Event::new(&context)?);
+    let graph = Graph::capture(&hung, || {
+        track.scope("layer").and_then(|_layer| wait_external(&hung, &event))
+    })?;
+    // Each launch waits for the event's latest record. The simulator lets launches overlap.
+    let elsewhere = Stream::non_blocking(&context)?;
+    let gate = elsewhere.hold(LONG)?;
+    event.record(&elsewhere).and(graph.launch(&hung))?;
+    eventually(|| profiler.running().unwrap().len() == 1);
+    event.record(&free).and(graph.launch(&free)).and(free.mark()?.wait())?;
+    assert_eq!(profiler.running()?.len(), 1);
+    let (sender, stalls) = mpsc::channel();
+    let _watch = profiler.on_stall(SHORT, move |stall| _ = sender.send(stall.to_string()))?;
+    assert!(stalls.recv_timeout(LONG)?.starts_with("stall in layer on a"));
+    gate.open().and(hung.mark()?.wait())?;
+    let profile = profiler.snapshot()?;
+    assert_eq!((profile.running().len(), profile.spans().len(), profile.dropped()), (0, 0, 2));
+    Ok(())
+}
