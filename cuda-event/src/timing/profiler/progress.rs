@@ -56,9 +56,7 @@ impl Progress {
         let Some(row) = &mark.label.row else { return };
         self.make_room(row.device + 1);
         let streams = self.devices[row.device].streams.entry(row.index).or_default();
-        let is_its_stream = |stream: &&mut StreamMarks| {
-            !row.per_thread || stream.any_stamp().is_some_and(|stamp| stamp.same_queue(&mark.stamp))
-        };
+        let is_its_stream = |stream: &&mut StreamMarks| !row.per_thread || stream.is_for(&mark);
         match streams.iter_mut().find(is_its_stream) {
             Some(stream) => stream.queued.push_back(mark),
             None => streams.push(StreamMarks::new(mark)),
@@ -98,7 +96,7 @@ impl Progress {
             .iter()
             .flat_map(DeviceProgress::each_stream)
             .flat_map(|stream| &stream.queued);
-        marks.filter(|mark| matches!(mark.kind, MarkKind::End(_))).map(|mark| &mark.stamp)
+        marks.filter(|mark| matches!(mark.kind, MarkKind::End { .. })).map(|mark| &mark.stamp)
     }
 
     /// Returns the new spans, and how many scopes were dropped.

@@ -21,7 +21,11 @@ pub(super) struct Mark {
 
 pub(super) enum MarkKind {
     Start,
-    End(Ending),
+    End {
+        ending: Ending,
+        /// The stamp is in another stream than the start's, but one that is ordered with it.
+        has_changed_stream: bool,
+    },
     /// The end could not be recorded. The stamp is the start's, and says which stream is meant.
     Abandoned,
 }
@@ -50,8 +54,19 @@ impl StreamMarks {
 
     /// Returns any stamp of the stream, or `None` if there is nothing left to follow.
     pub fn any_stamp(&self) -> Option<&Stamp> {
-        let open = || self.open.0.values().next().map(|scope| &scope.start);
-        self.queued.front().map(|mark| &mark.stamp).or_else(open)
+        // Starts come first, since an end may have changed stream.
+        let open = self.open.0.values().next().map(|scope| &scope.start);
+        open.or_else(|| self.queued.front().map(|mark| &mark.stamp))
+    }
+
+    /// Whether a mark of this stream's row belongs here, if the row has several streams.
+    pub fn is_for(&self, mark: &Mark) -> bool {
+        if let MarkKind::End { has_changed_stream: true, .. } = mark.kind {
+            let is_its_start = |queued: &Mark| queued.label.id == mark.label.id;
+            return self.open.0.contains_key(&mark.label.id)
+                || self.queued.iter().rev().any(is_its_start);
+        }
+        self.any_stamp().is_some_and(|stamp| stamp.same_queue(&mark.stamp))
     }
 
     /// Takes the marks that the device has reached, and adds to `ended` for each scope that ends.
@@ -88,10 +103,10 @@ impl StreamMarks {
             (MarkKind::Start, _) => {
                 Reading::Start(anchor.and_then(|anchor| anchor.place(&mark.stamp)))
             }
-            (MarkKind::End(_), Some(scope)) => {
+            (MarkKind::End { .. }, Some(scope)) => {
                 Reading::End(interval::length(&scope.start, &mark.stamp, "Profiler::collect"))
             }
-            (MarkKind::End(_), None) | (MarkKind::Abandoned, _) => Reading::NoSpan,
+            (MarkKind::End { .. }, None) | (MarkKind::Abandoned, _) => Reading::NoSpan,
         }
     }
 
@@ -109,7 +124,7 @@ impl StreamMarks {
         }
         let mut scope = self.open.0.remove(&label.id);
         match (reading, kind, &mut scope) {
-            (Reading::End(Ok(length)), MarkKind::End(ending), Some(scope)) => {
+            (Reading::End(Ok(length)), MarkKind::End { ending, .. }, Some(scope)) => {
                 if scope.started.error > STATED_ERROR {
                     let placed = anchor.and_then(|anchor| anchor.place(&scope.start));
                     scope.started = scope.started.or_surer(placed);

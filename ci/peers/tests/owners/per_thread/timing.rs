@@ -54,3 +54,22 @@ fn a_captured_scope_that_ends_on_another_thread_is_an_error() -> Outcome {
     assert_eq!(profiler.snapshot()?.dropped(), 1);
     Ok(())
 }
+
+#[test]
+fn a_scope_is_right_on_its_own_thread_when_a_gate_closes_or_opens_inside_it() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let (track, blocking) = (profiler.track("shared", &gpu.shared)?, Stream::new(&gpu.ctx)?);
+    let closes = track.scope("closes")?;
+    gpu.kernels.spin(&gpu.shared, WORK)?;
+    let gate = blocking.hold(LONG)?;
+    closes.end()?;
+    let opens = track.scope("opens")?;
+    gpu.kernels.spin(&gpu.shared, WORK)?;
+    gate.open()?;
+    opens.end()?;
+    assert!(profiler.wait_timeout(LONG)?);
+    let profile = profiler.snapshot()?;
+    assert_eq!((profile.spans().len(), profile.dropped(), profile.running().len()), (2, 0, 0));
+    assert!(profile.spans().iter().all(|span| span.duration() >= WORK), "{profile}");
+    Ok(())
+}
