@@ -11,8 +11,6 @@ use std::time::{Duration, Instant};
 
 /// The intervals' widths are first looked at after this many rounds.
 const FIRST_LOOK: usize = 24;
-/// Batches whose sizes are within this factor are made the same.
-const SIMILAR_BATCH: u32 = 4;
 
 /// What [`Benchmark::compare`](crate::Benchmark::compare) found. `Display` sums it up.
 #[derive(Clone, Debug)]
@@ -64,15 +62,10 @@ impl Comparison {
 }
 
 /// Each call bears a share of its sample's fixed cost, so unequal batches would make equal work
-/// differ. Work of very different lengths keeps its own batch.
+/// differ. Equal batches also fall back in step, so the series keep to one method.
 fn share_batch<E: From<Error>>(all: &mut [Series<'_, E>]) {
-    let first = all[0].result.batch;
-    for series in all {
-        let batch = series.result.batch;
-        if batch.max(first) <= SIMILAR_BATCH * batch.min(first) {
-            series.restart(first);
-        }
-    }
+    let smallest = all.iter().map(|series| series.result.batch).min().unwrap_or(1);
+    all.iter_mut().for_each(|series| series.restart(smallest));
 }
 
 /// Returns false if a hold expired.

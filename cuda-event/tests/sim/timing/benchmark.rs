@@ -61,3 +61,20 @@ fn an_allocation_in_a_graph_vouches_only_for_its_own_addresses() -> Outcome {
     assert_fails(set(&|_| freed), ErrorKind::Unsupported, "been freed");
     Ok(())
 }
+
+#[test]
+fn compared_closures_have_one_batch_size_and_one_method() -> Outcome {
+    let _sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let kernels = Kernels::load(stream.context())?;
+    let spin = || kernels.spin(&stream, Duration::from_micros(20));
+    let mut slow_host = || spin().map(|()| std::thread::sleep(SHORT / 2));
+    let mut waiting = || kernels.spin(&stream, SHORT).and(stream.mark()?.wait());
+    let others: [&mut dyn FnMut() -> Result<(), Error>; 2] = [&mut slow_host, &mut waiting];
+    for other in others {
+        let comparison = once().compare(&stream, &mut [&mut { spin }, other])?;
+        let [first, second] = comparison.measurements() else { panic!("{comparison}") };
+        assert_eq!((first.batch(), first.method()), (second.batch(), second.method()));
+    }
+    Ok(())
+}
