@@ -71,6 +71,11 @@ impl Progress {
         each.map(|(progress, device)| progress.advance(device, enabled, &mut self.findings)).sum()
     }
 
+    /// Returns how many devices have faulted.
+    pub fn faults(&self) -> usize {
+        self.devices.iter().filter(|device| device.fault.is_some()).count()
+    }
+
     /// Forgets where the replays are, and what they have written so far.
     pub fn skip_replays(&mut self, devices: &[Arc<Device>]) {
         for (progress, device) in self.devices.iter_mut().zip(devices) {

@@ -63,13 +63,18 @@ impl<'a> Scope<'a> {
         target: Target<'a>,
         name: impl Into<Cow<'static, str>>,
     ) -> Result<Self> {
+        let notice = |error: &Error| owner.state.notice(error);
         if row.per_thread {
-            waits.repeat_on_this_thread(target)?;
+            waits.repeat_on_this_thread(target).inspect_err(notice)?;
         }
         // A graph is captured once and may be replayed after the profiler is switched on.
-        let is_recorded = owner.is_enabled() || target.is_capturing()?;
+        let is_recorded = owner.is_enabled() || target.is_capturing().inspect_err(notice)?;
         let empty = || Self { owner, row, target, recording: None };
-        let recording = if is_recorded { empty().record(name.into(), waits)? } else { None };
+        let recording = if is_recorded {
+            empty().record(name.into(), waits).inspect_err(notice)?
+        } else {
+            None
+        };
         Ok(Self { owner, row, target, recording })
     }
 
@@ -199,9 +204,10 @@ impl<'a> Scope<'a> {
                     (ending(&label), Sequence { row: self.row.index, capture });
                 let scope = CapturedScope { label, ending, site, sequence, counted_runs };
                 let ended = self.end_in_graph(scope);
-                ended
-                    .map(|()| None)
-                    .inspect_err(|_| _ = self.owner.state.refused.fetch_add(1, Relaxed))
+                ended.map(|()| None).inspect_err(|error| {
+                    self.owner.state.refused.fetch_add(1, Relaxed);
+                    self.owner.state.notice(error);
+                })
             }
         }
     }
@@ -214,7 +220,11 @@ impl<'a> Scope<'a> {
     }
 
     fn stamp_unrecorded(&self) -> Result<Stamp> {
-        self.owner.state.unrecorded_ends.stamp(self.row.index, self.target)
+        let state = &self.owner.state;
+        state
+            .unrecorded_ends
+            .stamp(self.row.index, self.target)
+            .inspect_err(|error| state.notice(error))
     }
 
     /// Also returns whether the end is in another stream than the start.

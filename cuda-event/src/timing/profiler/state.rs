@@ -14,7 +14,7 @@ use super::store::Store;
 use super::stream_marks::Mark;
 use super::unrecorded_ends::UnrecordedEnds;
 use crate::backend::Target;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::fork::HomeProcess;
 use crate::lock::unpoisoned;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -105,9 +105,22 @@ impl State {
             marks.shrink_to(MOST_SPARE_MARKS);
             progress.spare_marks = marks;
         }
+        let faults = progress.faults();
         let ended = progress.advance(&self.devices(), self.enabled.load(Relaxed));
+        if progress.faults() > faults {
+            // The watchdogs may be asleep.
+            self.activity.call();
+        }
         self.unfinished.fetch_sub(ended, Relaxed);
         progress
+    }
+
+    /// Wakes the profiler's threads if a launching thread has met a fault, so that it is reported.
+    #[cold]
+    pub fn notice(&self, error: &Error) {
+        if error.kind() == ErrorKind::DeviceFault {
+            self.activity.call();
+        }
     }
 
     pub fn collect(&self) -> Round<'_> {

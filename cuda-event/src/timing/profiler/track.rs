@@ -72,7 +72,10 @@ impl<T: Timeline> Track<T> {
     /// [`CapturedEvent`](crate::ErrorKind::CapturedEvent) once the scope's capture has ended.
     pub fn wait_for(&self, end: &ScopeEnd) -> Result<(), Error> {
         fork::check("Track::wait_for")?;
-        self.lease.waits.add(&self.lease.row, self.timeline.as_target(), &end.end, end.id)
+        let RowLease { owner, row, waits, .. } = &self.lease;
+        waits
+            .add(row, self.timeline.as_target(), &end.end, end.id)
+            .inspect_err(|error| owner.state.notice(error))
     }
 }
 

@@ -279,3 +279,39 @@ fn a_hang_in_one_copy_of_a_graph_is_reported_after_another_has_passed() -> Outco
     assert_eq!((profile.running().len(), profile.spans().len(), profile.dropped()), (0, 0, 2));
     Ok(())
 }
+
+fn a_fault_during_sleep_is_reported_after(
+    meet_it: impl FnOnce(&Profiler, &Track<&Stream>) -> Result<(), Error>,
+) -> Outcome {
+    isolated(&[], || {
+        let (stream, profiler) = (Stream::new(&Context::primary(0)?)?, Profiler::new());
+        let (track, (sender, stalls)) = (profiler.track("a", &stream)?, mpsc::channel());
+        let _watch = profiler.on_stall(LONG, move |stall| _ = sender.send(stall.clone()))?;
+        track.scope("finished")?.end()?.wait()?;
+        std::thread::sleep(2 * QUIET);
+        Kernels::load(stream.context())?.fault(&stream)?;
+        eventually(|| stream.mark().is_err());
+        assert_fails(meet_it(&profiler, &track), ErrorKind::DeviceFault, "faulted");
+        let stall = stalls.recv_timeout(LONG / 6)?;
+        assert!(matches!(stall.cause(), profiler_types::StallCause::Fault(_)), "{stall}");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_fault_that_a_scope_meets_wakes_the_watchdog() -> Outcome {
+    a_fault_during_sleep_is_reported_after(|_, track| track.scope("next").map(drop))
+}
+
+#[test]
+fn a_fault_that_a_scope_meets_while_off_wakes_the_watchdog() -> Outcome {
+    a_fault_during_sleep_is_reported_after(|profiler, track| {
+        profiler.set_enabled(false);
+        track.scope("next")?.end().map(drop)
+    })
+}
+
+#[test]
+fn a_fault_that_collection_meets_wakes_the_watchdog() -> Outcome {
+    a_fault_during_sleep_is_reported_after(|profiler, _| profiler.collect())
+}
