@@ -108,9 +108,16 @@ impl<'a> Sampler<'a> {
         others.wait_elapsed()?;
         let mut overhangs = Vec::new();
         for _ in 0..OVERHANG_TRIALS {
-            let sample = self.sample_beside(Some(others), hold_limit, &mut queue_work)?;
-            let all_streams = others.wait_elapsed()?;
-            overhangs.extend(sample.map(|sample| all_streams - sample.device));
+            // A closure that waits for another stream outlasts the hold, which only here covers
+            // that stream too. Leaving such trials out would hide its work.
+            for hold_limit in [hold_limit, None] {
+                let sample = self.sample_beside(Some(others), hold_limit, &mut queue_work)?;
+                let all_streams = others.wait_elapsed()?;
+                if let Some(sample) = sample {
+                    overhangs.push(all_streams - sample.device);
+                    break;
+                }
+            }
         }
         Ok(median(overhangs))
     }

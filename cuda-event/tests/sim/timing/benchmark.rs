@@ -2,6 +2,7 @@
 
 use super::once;
 use crate::*;
+use cuda_event::benchmark_types::Warning;
 use std::cell::Cell;
 use std::time::Duration;
 use support::{Kernels, cuda};
@@ -76,5 +77,20 @@ fn compared_closures_have_one_batch_size_and_one_method() -> Outcome {
         let [first, second] = comparison.measurements() else { panic!("{comparison}") };
         assert_eq!((first.batch(), first.method()), (second.batch(), second.method()));
     }
+    Ok(())
+}
+
+#[test]
+fn work_on_another_stream_is_found_when_the_closure_waits_for_that_stream() -> Outcome {
+    let _sim = sim();
+    let context = Context::primary(0)?;
+    let (timed, side) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
+    let kernels = Kernels::load(&context)?;
+    let result = once().batch(1).check_other_streams(true).run(&timed, || {
+        side.mark()?.wait()?;
+        kernels.spin(&side, 10 * SHORT).and(kernels.spin(&timed, SHORT / 100))
+    })?;
+    let is_found = |warning: &Warning| matches!(warning, Warning::OtherStream { .. });
+    assert!(result.warnings().iter().any(is_found), "{result}");
     Ok(())
 }
