@@ -40,12 +40,17 @@ impl ContextLog {
     pub fn of(context: &Context) -> Result<Arc<Self>> {
         context.state().extras.get_or_try_init(|| {
             let module = Module::load(context, include_str!("kernels.ptx"))?;
-            Ok(Self {
-                log_entry: module.kernel(context, c"log_entry")?,
-                read_clock: module.kernel(context, c"read_clock")?,
-                pages: context.map_pages((CLOCK_WORD + 1) * size_of::<u64>())?,
-                slots: Mutex::default(),
-            })
+            // SAFETY: after a failure its kernels are gone, and were never launched.
+            Self::new(context, &module).inspect_err(|_| unsafe { module.unload(context) })
+        })
+    }
+
+    fn new(context: &Context, module: &Module) -> Result<Self> {
+        Ok(Self {
+            log_entry: module.kernel(context, c"log_entry")?,
+            read_clock: module.kernel(context, c"read_clock")?,
+            pages: context.map_pages((CLOCK_WORD + 1) * size_of::<u64>())?,
+            slots: Mutex::default(),
         })
     }
 

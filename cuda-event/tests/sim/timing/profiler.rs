@@ -315,3 +315,16 @@ fn a_fault_that_a_scope_meets_while_off_wakes_the_watchdog() -> Outcome {
 fn a_fault_that_collection_meets_wakes_the_watchdog() -> Outcome {
     a_fault_during_sleep_is_reported_after(|profiler, _| profiler.collect())
 }
+
+#[test]
+fn a_log_that_cannot_be_made_leaks_no_module() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (track, modules) = (profiler.track("a", &stream)?, sim.count("modules"));
+    for call in ["cuModuleGetFunction", "cuMemHostRegister_v2"] {
+        let _refused = sim.set(call, super::NOT_SUPPORTED);
+        assert_fails(empty_scopes(&track, 1).map(drop), ErrorKind::Unsupported, "NOT_SUPPORTED");
+        assert_eq!(sim.count("modules"), modules);
+    }
+    Ok(())
+}
