@@ -79,7 +79,7 @@ pub(crate) trait Queue {
 /// Is equal for queues whose stamps can be compared, while their contexts are alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DeviceId {
-    pub context: usize,
+    pub context: u64,
     pub device: usize,
 }
 

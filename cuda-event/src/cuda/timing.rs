@@ -82,7 +82,8 @@ impl Queue for BorrowedStream<'_> {
     }
 
     fn device(&self) -> Result<DeviceId> {
-        Ok(DeviceId { context: self.context()?.as_raw().addr(), device: 0 })
+        // The primary context keeps its handle through a reset, but not its id.
+        Ok(DeviceId { context: self.context()?.state().id, device: 0 })
     }
 
     fn is_per_thread(&self) -> bool {

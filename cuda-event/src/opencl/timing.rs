@@ -61,7 +61,10 @@ impl contract::Queue for &Queue {
     }
 
     fn device(&self) -> Result<DeviceId> {
-        Ok(DeviceId { context: self.raw_context()?.addr(), device: self.raw_device()?.addr() })
+        Ok(DeviceId {
+            context: self.raw_context()?.addr() as u64,
+            device: self.raw_device()?.addr(),
+        })
     }
 
     fn hold(&self, limit: Duration) -> Result<Box<dyn Hold>> {

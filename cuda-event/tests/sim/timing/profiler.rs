@@ -328,3 +328,21 @@ fn a_log_that_cannot_be_made_leaks_no_module() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn replays_give_spans_in_a_context_that_has_been_reset() -> Outcome {
+    isolated(&[], || {
+        let profiler = Profiler::new();
+        for _ in 0..2 {
+            let stream = Stream::non_blocking(&Context::primary(0)?)?;
+            let graph = empty_scopes(&profiler.track("a", &stream)?, 5)?;
+            graph.launch(&stream).and(stream.mark()?.wait())?;
+            let profile = profiler.drain()?;
+            assert_eq!((profile.spans().len(), profile.dropped()), (5, 0));
+            drop((graph, stream));
+            // SAFETY: the simulated driver answers for the handles that the profiler still has.
+            unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        }
+        Ok(())
+    })
+}
