@@ -53,6 +53,9 @@ impl<T: Timeline> Track<T> {
     /// gives a span. It must end in the same capture. The first such scope in a context loads a
     /// kernel, which can wait for the device.
     ///
+    /// On a forked stream, end the scope before the stream is joined back. Its end is a kernel
+    /// there, and one that comes after the join makes the capture fail as unjoined.
+    ///
     /// A name is cut at 256 bytes.
     #[inline(always)]
     pub fn scope(&self, name: impl Into<Cow<'static, str>>) -> Result<Scope<'_>, Error> {
