@@ -65,7 +65,6 @@ impl Progress {
 
     /// Returns how many scopes on streams have ended.
     pub fn advance(&mut self, devices: &[Arc<Device>], enabled: bool) -> usize {
-        self.asked = Instant::now();
         self.make_room(devices.len());
         let each = self.devices.iter_mut().zip(devices);
         each.map(|(progress, device)| progress.advance(device, enabled, &mut self.findings)).sum()

@@ -96,6 +96,8 @@ impl State {
     /// Brings `progress` up to date. It makes no driver call that can block.
     pub fn advance(&self) -> MutexGuard<'_, Progress> {
         let mut progress = self.progress();
+        // Before the marks are taken, or a scope that ends in between would seem to run on.
+        progress.asked = Instant::now();
         for mut shard in self.marks.each().filter(|shard| !shard.is_empty()) {
             // The emptied list is the next to be filled, so launching threads seldom grow one.
             let mut marks =
@@ -162,4 +164,20 @@ impl State {
         drop(progress);
         drop((marks, stamps, self.unrecorded_ends.release(), devices));
     }
+}
+
+#[test]
+fn a_round_is_dated_before_it_takes_the_marks() {
+    let state = State::new(0);
+    std::thread::scope(|threads| {
+        let shard = state.marks.lock(0);
+        let round = threads.spawn(|| state.advance().asked);
+        while state.progress.try_lock().is_ok() {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        let still_taking = Instant::now();
+        drop(shard);
+        assert!(round.join().unwrap() < still_taking);
+    });
 }
