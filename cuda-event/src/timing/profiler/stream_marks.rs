@@ -81,8 +81,14 @@ impl StreamMarks {
         while let Some(mark) = self.queued.front() {
             // A query takes a lock that slows launching threads, and reading a time does not. Only
             // a stamp that has been reached has a time, so the query is for those that give none.
+            // It is for the last mark too, since only a query is sure to report an error.
             let mut reading = self.read(mark, anchor);
-            if !matches!(reading, Reading::Start(Some(_)) | Reading::End(Ok(_)) | Reading::NoSpan) {
+            let needs_query = match reading {
+                Reading::NoSpan => false,
+                Reading::Start(Some(_)) | Reading::End(Ok(_)) => self.queued.len() == 1,
+                _ => true,
+            };
+            if needs_query {
                 match mark.stamp.completion().is_complete() {
                     Ok(false) => break,
                     Ok(true) => reading = self.read(mark, anchor),

@@ -346,3 +346,18 @@ fn replays_give_spans_in_a_context_that_has_been_reset() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_time_alone_does_not_finish_a_streams_last_scope() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    let scope = track.scope("lost")?;
+    eventually(|| profiler.running().unwrap().len() == 1);
+    let _refused = sim.set("cuEventQuery", super::NOT_SUPPORTED);
+    drop(scope);
+    // SAFETY: the stream is alive.
+    unsafe { cuda!(cuStreamSynchronize(stream.as_raw())) }?;
+    assert_fails(profiler.collect(), ErrorKind::Unsupported, "NOT_SUPPORTED");
+    Ok(())
+}
