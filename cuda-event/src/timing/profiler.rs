@@ -152,6 +152,9 @@ impl Profiler {
 
     /// Moves finished scopes into the profile now. It never waits for their work.
     ///
+    /// It can wait up to 20 ms for the profiler's thread to renew the clocks, if that has just been
+    /// woken, and for a round of collection that is under way.
+    ///
     /// The profiler's thread does the same, so call this only to learn of a fault.
     ///
     /// # Errors
