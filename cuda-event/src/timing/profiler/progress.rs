@@ -13,6 +13,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// Reached only while the collector is blocked in the driver and others follow the streams.
+const MOST_FINISHED_STAMPS: usize = 131_072;
+
 #[derive(Default)]
 pub(super) struct DeviceProgress {
     /// By row. A row has more than one stream only if its handle is a per-thread one.
@@ -36,6 +39,8 @@ pub(super) struct Progress {
     pub asked: Instant,
     /// Empty. It is kept for its capacity.
     pub spare_marks: Vec<Mark>,
+    /// Scopes that have ended, and still count towards the limit on unfinished ones.
+    still_counted: usize,
 }
 
 impl Progress {
@@ -45,6 +50,7 @@ impl Progress {
             findings: Findings::new(epoch),
             asked: epoch,
             spare_marks: Vec::new(),
+            still_counted: 0,
         }
     }
 
@@ -68,6 +74,14 @@ impl Progress {
         self.make_room(devices.len());
         let each = self.devices.iter_mut().zip(devices);
         each.map(|(progress, device)| progress.advance(device, enabled, &mut self.findings)).sum()
+    }
+
+    /// Returns how many scopes stop counting as unfinished. None does while too many stamps wait
+    /// for the collector, so that new scopes are refused before they add events without bound.
+    pub fn stop_counting(&mut self, ended: usize) -> usize {
+        self.still_counted += ended;
+        let has_room = self.findings.finished_stamps.len() <= MOST_FINISHED_STAMPS;
+        if has_room { std::mem::take(&mut self.still_counted) } else { 0 }
     }
 
     /// Returns how many devices have faulted.

@@ -35,7 +35,8 @@ pub(super) struct State {
     pub marks: Shards<Vec<Mark>>,
     pub unrecorded_ends: UnrecordedEnds,
     pub host_inbox: HostInbox,
-    /// Scopes on streams whose end has not been seen. Each holds two events.
+    /// Scopes on streams whose end has not been seen, or that wait for a blocked collector. Each
+    /// holds two events.
     pub unfinished: AtomicUsize,
     /// Scopes that a launching thread could not record.
     pub refused: AtomicU64,
@@ -113,7 +114,7 @@ impl State {
             // The watchdogs may be asleep.
             self.activity.call();
         }
-        self.unfinished.fetch_sub(ended, Relaxed);
+        self.unfinished.fetch_sub(progress.stop_counting(ended), Relaxed);
         progress
     }
 

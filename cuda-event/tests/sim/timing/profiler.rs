@@ -361,3 +361,23 @@ fn a_time_alone_does_not_finish_a_streams_last_scope() -> Outcome {
     assert_fails(profiler.collect(), ErrorKind::Unsupported, "NOT_SUPPORTED");
     Ok(())
 }
+
+#[test]
+fn events_do_not_pile_up_without_bound_while_the_collector_is_blocked() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    with_the_collector_blocked(&sim, &track, || {
+        for _ in 0..140 {
+            (0..1000).try_for_each(|_| track.scope("step").map(drop))?;
+            profiler.running()?;
+        }
+        assert!(sim.count("events") < 275_000, "of 280,000 stamps");
+        Ok(())
+    })?;
+    eventually(|| {
+        track.scope("later").and_then(Scope::end).and_then(|end| end.wait()).unwrap();
+        profiler.drain().unwrap().spans().iter().any(|span| span.name() == "later")
+    });
+    Ok(())
+}
