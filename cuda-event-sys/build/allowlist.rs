@@ -18,7 +18,7 @@ pub const DRIVER: &str = "
     cuEventDestroy_v2 cuIpcGetEventHandle cuIpcOpenEventHandle
     cuGraphCreate cuGraphDestroy cuGraphGetNodes cuGraphNodeGetType cuGraphAddEmptyNode
     cuGraphClone cuGraphChildGraphNodeGetGraph cuGraphMemcpyNodeGetParams cuGraphMemsetNodeGetParams
-    cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
+    cuGraphMemAllocNodeGetParams cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
     cuUserObjectCreate cuUserObjectRelease cuGraphRetainUserObject
     cuGraphAddEventRecordNode cuGraphEventRecordNodeGetEvent cuGraphEventRecordNodeSetEvent
     cuGraphAddEventWaitNode cuGraphEventWaitNodeGetEvent cuGraphEventWaitNodeSetEvent
@@ -64,6 +64,9 @@ pub const RUNTIME: &str = "
 
 /// Enums that the functions take as plain integers.
 pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|userObject)_flags";
+
+/// Structs whose size is the same in every toolkit, but whose fields are not.
+pub const OPAQUE_TYPES: &str = "CUmem(PoolProps|AccessDesc)_st";
 
 /// Macro constants.
 pub const CONSTANTS: &str = "CUDA_VERSION|CUDART_VERSION|(CU|CUDA)_IPC_HANDLE_SIZE\

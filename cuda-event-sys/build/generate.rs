@@ -1,6 +1,6 @@
 //! Turns a toolkit's headers into bindings, for the build script and `cargo xtask bindgen`.
 
-use super::allowlist::{CONSTANTS, DRIVER, FLAG_TYPES, NEWER_DRIVER, RUNTIME};
+use super::allowlist::{CONSTANTS, DRIVER, FLAG_TYPES, NEWER_DRIVER, OPAQUE_TYPES, RUNTIME};
 use quote::ToTokens;
 use std::collections::{HashMap, HashSet};
 use std::env;
@@ -56,6 +56,7 @@ fn run_bindgen(include: &[PathBuf]) -> Result<String> {
         .clang_args(include.iter().map(|dir| format!("-I{}", dir.display())))
         .allowlist_function(functions.join("|"))
         .allowlist_type(FLAG_TYPES)
+        .opaque_type(OPAQUE_TYPES)
         .allowlist_var(CONSTANTS)
         .default_enum_style(bindgen::EnumVariation::NewType {
             is_bitfield: false,

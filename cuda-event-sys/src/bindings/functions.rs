@@ -59,6 +59,7 @@ functions! {
     linkable DRIVER ["cuGraphChildGraphNodeGetGraph"] fn cuGraphChildGraphNodeGetGraph(hNode: CUgraphNode, phGraph: *mut CUgraph) -> CUresult;
     linkable DRIVER ["cuGraphMemcpyNodeGetParams"] fn cuGraphMemcpyNodeGetParams(hNode: CUgraphNode, nodeParams: *mut CUDA_MEMCPY3D) -> CUresult;
     linkable DRIVER ["cuGraphMemsetNodeGetParams"] fn cuGraphMemsetNodeGetParams(hNode: CUgraphNode, nodeParams: *mut CUDA_MEMSET_NODE_PARAMS) -> CUresult;
+    linkable DRIVER ["cuGraphMemAllocNodeGetParams"] fn cuGraphMemAllocNodeGetParams(hNode: CUgraphNode, params_out: *mut CUDA_MEM_ALLOC_NODE_PARAMS) -> CUresult;
     linkable DRIVER ["cuGraphInstantiateWithFlags"] fn cuGraphInstantiateWithFlags(phGraphExec: *mut CUgraphExec, hGraph: CUgraph, flags: ::core::ffi::c_ulonglong) -> CUresult;
     linkable DRIVER ["cuGraphLaunch"] fn cuGraphLaunch(hGraphExec: CUgraphExec, hStream: CUstream) -> CUresult;
     linkable DRIVER ["cuGraphExecDestroy"] fn cuGraphExecDestroy(hGraphExec: CUgraphExec) -> CUresult;

@@ -19,7 +19,6 @@ use std::time::Duration;
 
 mod cache_flusher;
 mod clock_probe;
-mod graph_allocation;
 mod graph_nodes;
 mod graphs;
 mod kernels;

@@ -3,12 +3,11 @@
 //! Other crates queue copies and host functions from safe code, and free what those use once the
 //! work has run. They do not know of our replays, which would then use freed memory.
 
-use super::graph_allocation;
 use crate::cuda::codes::is;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{
-    CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUdeviceptr, CUgraph, CUgraphNode, CUgraphNodeType,
-    CUmemorytype, CUpointer_attribute, CUresult,
+    CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUdeviceptr, CUgraph,
+    CUgraphNode, CUgraphNodeType, CUmemorytype, CUpointer_attribute, CUresult,
 };
 use std::ops::Range;
 use std::ptr::{from_mut, null_mut};
@@ -101,8 +100,10 @@ impl Contents {
                 }
             }
             Type::CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
+                let mut block = CUDA_MEM_ALLOC_NODE_PARAMS::default();
                 // SAFETY: as above.
-                self.allocations.push(unsafe { graph_allocation::addresses(node) }?);
+                unsafe { driver!(cuGraphMemAllocNodeGetParams(node, &mut block)) }?;
+                self.allocations.push(block.dptr..block.dptr.saturating_add(block.bytesize as u64));
             }
             Type::CU_GRAPH_NODE_TYPE_MEM_FREE => self.frees += 1,
             Type::CU_GRAPH_NODE_TYPE_EMPTY
