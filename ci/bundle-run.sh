@@ -47,11 +47,12 @@ test)
     ;;
 sanitize)
     "$here/examples/device"
-    # The sanitizer starts the driver early, waits for a stream that is destroyed, and reports
-    # the faults and exits that `endings` makes on purpose.
+    # The sanitizer starts the driver early, waits for a stream that is destroyed, reports the
+    # faults and exits that some tests make on purpose, and adds about 14 µs to each kernel.
     attempt compute-sanitizer --report-api-errors no --error-exitcode 1 \
         "$here/tests/cuda-linked" --test-threads=1 --skip hidden_devices \
-        --skip dropping_what_is_pending --skip endings:: "$@"
+        --skip dropping_what_is_pending --skip endings:: --skip stalls::a_fault \
+        --skip each_closure_is_compared --skip gaps_between_launches "$@"
     summarise
     ;;
 demo) "$here/demo" ;;
