@@ -70,7 +70,7 @@ fn waiting_for_a_captured_scope_makes_an_edge_and_the_host_cannot() -> Outcome {
     let (main, side) = (profiler.track("main", &gpu.a)?, profiler.track("side", &gpu.b)?);
     let (outside, mut captured) = (main.scope("outside")?.end()?, None);
     let graph = Graph::capture(&gpu.a, || {
-        let scope = main.scope("first")?;
+        let (_whole, scope) = (main.scope("whole")?, main.scope("first")?);
         gpu.kernels.spin(&gpu.a, SHORT)?;
         let first = captured.insert(scope.end()?);
         for answer in [first.wait(), first.is_complete().map(drop), block_on(&*first)] {
@@ -92,7 +92,9 @@ fn waiting_for_a_captured_scope_makes_an_edge_and_the_host_cannot() -> Outcome {
     for run in 0..2 {
         let order = ["first", "forked", "joined"].map(|name| named(&profile, name)[run]);
         assert_eq!(order.map(Span::track), [Some("main"), Some("side"), Some("main")]);
-        for pair in order.windows(2) {
+        assert!(named(&profile, "whole")[run].duration() >= 2 * SHORT);
+        // A starved simulator writes its log long after the times in it, which misplaces starts.
+        for pair in order.windows(2).filter(|_| !support::is_simulated()) {
             let slack: Duration =
                 pair.iter().map(|span| span.start_uncertainty().unwrap_or(LAYER)).sum();
             assert!(end(pair[0]) <= pair[1].start() + slack, "{pair:?}");
