@@ -150,6 +150,8 @@ def waiting() -> None:
 
 
 def ctrl_c() -> None:
+    # A shell starts background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sent, delays = [], []
 
     def interrupt() -> None:

@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 import driver
+
+# A shell starts background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
