@@ -3,6 +3,7 @@
 use super::kernels::{Kernel, Module};
 use crate::backend::contract::{ClockProbe, Repeatable};
 use crate::cuda::context::Context;
+use crate::cuda::current::current_device;
 use crate::cuda::host_memory::MappedPages;
 use crate::cuda::stream::BorrowedStream;
 use crate::error::Result;
@@ -33,13 +34,10 @@ impl<'a> KernelProbe<'a> {
 
 impl Loaded {
     fn new(context: &Context) -> Result<Self> {
-        let (_entered, mut device, mut peak_khz) = (context.enter()?, 0, 0);
+        let (_entered, device, mut peak_khz) = (context.enter()?, current_device()?, 0);
         let clock_rate = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE;
-        // SAFETY: the pointers are to locals, and a live context is current.
-        unsafe {
-            driver!(cuCtxGetDevice(&mut device))?;
-            driver!(cuDeviceGetAttribute(&mut peak_khz, clock_rate, device))?;
-        }
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuDeviceGetAttribute(&mut peak_khz, clock_rate, device)) }?;
         let module = Module::load(context, include_str!("clock_probe.ptx"))?;
         let kernel = module.kernel(context, c"measure_clock");
         match kernel.and_then(|kernel| Ok((kernel, context.map_pages(size_of::<u64>())?))) {
