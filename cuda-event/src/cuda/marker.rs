@@ -9,8 +9,7 @@ use super::pool::{PooledEvent, StreamState};
 use super::stream::BorrowedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::CUevent;
-use crate::wait::{Completion, Key, Position, Sealed, Source, StreamHistory};
-use crate::wait::{awaitable, completes_as_source};
+use crate::wait::{Completion, Key, Position, Sealed, Source, StreamHistory, awaitable};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -141,7 +140,18 @@ impl Source for Marker {
     }
 }
 
-completes_as_source!(Marker);
+impl Sealed for Marker {
+    #[inline]
+    fn borrowed_source(&self) -> &dyn Source {
+        self
+    }
+
+    fn shared_source(&self) -> Arc<dyn Source> {
+        Arc::new(self.clone())
+    }
+}
+
+impl Completion for Marker {}
 awaitable!(Marker);
 identified_by_handle!(Marker);
 

@@ -131,25 +131,6 @@ macro_rules! through_pointer {
 
 through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);
 
-/// Makes a completion of a source whose clones stand for the same work.
-macro_rules! completes_as_source {
-    ($type:ty) => {
-        impl $crate::wait::Sealed for $type {
-            #[inline]
-            fn borrowed_source(&self) -> &dyn $crate::wait::Source {
-                self
-            }
-
-            fn shared_source(&self) -> ::std::sync::Arc<dyn $crate::wait::Source> {
-                ::std::sync::Arc::new(self.clone())
-            }
-        }
-
-        impl $crate::Completion for $type {}
-    };
-}
-pub(crate) use completes_as_source;
-
 /// Lets a completion be awaited, by value or by reference.
 macro_rules! awaitable {
     ($type:ty) => {

@@ -26,7 +26,7 @@ pub(crate) mod threads;
 
 pub(crate) use callbacks::{drop_later, drop_off_reactor};
 pub use completion::Completion;
-pub(crate) use completion::{awaitable, completes_as_source};
+pub(crate) use completion::awaitable;
 pub use future::WaitFuture;
 pub(crate) use history::{Position, StreamHistory};
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
