@@ -50,6 +50,7 @@ mod os;
 pub mod prelude;
 mod profiler;
 pub mod profiler_types;
+mod text;
 mod timeline;
 #[cfg(feature = "tokio")]
 pub mod tokio;

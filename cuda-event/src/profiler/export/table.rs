@@ -1,7 +1,7 @@
 //! The summary as text.
 
-use crate::profiler::model::Plain;
 use crate::profiler::report::Profile;
+use crate::text::Plain;
 use std::fmt;
 
 impl fmt::Display for Profile {

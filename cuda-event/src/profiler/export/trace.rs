@@ -1,7 +1,8 @@
 //! Chrome trace JSON, which Perfetto opens.
 
-use crate::profiler::model::{Label, Span, format_clipped};
+use crate::profiler::model::{Label, Span};
 use crate::profiler::report::Profile;
+use crate::text::format_clipped;
 use serde_json::{Map, Value, json};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};

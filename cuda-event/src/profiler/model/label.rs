@@ -1,7 +1,7 @@
 //! What is known of a scope on the host. It holds nothing of a driver, so profiles can keep it.
 
-use super::text::{clip, format_clipped};
 use super::track::TrackLabel;
+use crate::text::{clip, format_clipped};
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;

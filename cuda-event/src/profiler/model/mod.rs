@@ -8,7 +8,6 @@ mod moment;
 mod running;
 mod span;
 mod summary;
-mod text;
 mod track;
 
 pub use captured::{CapturedScope, Sequence};
@@ -21,5 +20,4 @@ pub use span::Span;
 #[cfg(feature = "metrics")]
 pub use summary::MAX_NAMES;
 pub use summary::{Summary, Totals, TrackSummary};
-pub use text::{Plain, format_clipped};
 pub use track::{MAX_LIVE_TRACKS, TrackKey, TrackLabel, TrackTable};

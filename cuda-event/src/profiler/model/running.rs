@@ -1,7 +1,7 @@
 //! A scope that has started on the device and not ended.
 
 use super::label::Label;
-use super::text::Plain;
+use crate::text::Plain;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -2,7 +2,8 @@
 
 use crate::error::Error;
 use crate::profiler::follow::Finished;
-use crate::profiler::model::{Label, Plain, Running};
+use crate::profiler::model::{Label, Running};
+use crate::text::Plain;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
