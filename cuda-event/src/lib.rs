@@ -16,6 +16,7 @@
 //! | --- | --- |
 //! | order streams | [`StreamExt`], [`Marker`], [`Event`], [`Gate`] |
 //! | wait, with a deadline, a callback or `.await` | [`Completion`], [`Wait`] |
+//! | wait as cheaply for anything else that can be polled | [`StepWaiter`] |
 //! | time work | [`Timeline`], [`Benchmark`], [`Profiler`], with [`benchmark_types`] and [`profiler_types`] |
 //! | use another library's streams | [`AsStream`], [`BorrowedStream`] |
 //! | reach another process | [`IpcHandle`] |
@@ -67,5 +68,6 @@ pub use error::{Error, ErrorCode, ErrorKind};
 pub use profiler::{HostScope, Profile, Profiler, Scope, ScopeEnd, Span, Summary, Track};
 pub use timeline::{Timeline, Timing, TimingFuture};
 pub use wait::{
-    Completion, Wait, WaitFuture, WaitPolicy, wait_all, wait_all_async, wait_any, wait_any_async,
+    Completion, StepWaiter, Wait, WaitFuture, WaitPolicy, wait_all, wait_all_async, wait_any,
+    wait_any_async,
 };

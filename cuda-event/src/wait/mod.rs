@@ -9,6 +9,7 @@ mod pacing;
 mod parked;
 mod reactor;
 mod self_paced;
+mod step_waiter;
 #[cfg(all(feature = "tokio", target_os = "linux"))]
 pub(crate) mod tokio_timer;
 
@@ -23,3 +24,4 @@ pub(crate) use reactor::call_back;
 pub(crate) use reactor::{
     before_callbacks, drop_after, drop_later, drop_off_reactor, start_callbacks,
 };
+pub use step_waiter::StepWaiter;

@@ -12,7 +12,7 @@
 use super::forecast::Window;
 use super::policy::WaitPolicy;
 use super::source::Source;
-use super::steps::{End, Outlook, Step, StepHistory};
+use super::steps::{End, Key, Outlook, Step, StepHistory};
 use crate::error::Result;
 use crate::os::clock::Clock;
 use std::ops::Range;
@@ -83,18 +83,34 @@ impl Pacer {
         waiter: Waiter,
         clock: &impl Clock,
     ) -> Self {
-        let now = clock.now();
         let (step, has_follower) = match source.position() {
             Some((stream, position)) => {
                 let key = position.key;
                 let ticket = Some(position.tickets.start);
-                let queued = position.queued.unwrap_or(now);
+                let queued = position.queued.unwrap_or_else(|| clock.now());
                 (Step { key, ticket, queued }, stream.begin_wait(position))
             }
-            None => (Step { key: None, ticket: None, queued: now }, false),
+            None => (Step { key: None, ticket: None, queued: clock.now() }, false),
         };
-        let outlook = history(source, policy, waiter)
-            .map_or(Outlook::unknown(step.queued), |history| history.outlook(step));
+        Self::of_step(step, has_follower, history(source, policy, waiter), policy, waiter, clock)
+    }
+
+    /// Starts pacing work that has no source, and has just been seen pending.
+    pub fn without_source(history: &StepHistory, key: Key, clock: &impl Clock) -> Self {
+        let step = Step { key: Some(key), ticket: None, queued: clock.now() };
+        Self::of_step(step, false, Some(history), WaitPolicy::Adaptive, Waiter::Caller, clock)
+    }
+
+    fn of_step(
+        step: Step,
+        has_follower: bool,
+        history: Option<&StepHistory>,
+        policy: WaitPolicy,
+        waiter: Waiter,
+        clock: &impl Clock,
+    ) -> Self {
+        let now = clock.now();
+        let outlook = history.map_or(Outlook::unknown(step.queued), |it| it.outlook(step));
         // A later marker alone proves nothing: a timer or a profiler often adds one.
         let gpu_stays_busy = has_follower && outlook.queues_ahead;
         Self {
@@ -116,12 +132,22 @@ impl Pacer {
 
     /// Polls, and learns from the step when it ends. Only the source can say that it has.
     pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<bool> {
+        self.poll_with(|| source.query(), history(source, self.policy, self.waiter), clock)
+    }
+
+    /// [`poll`](Self::poll), for work that has no source.
+    pub fn poll_with<E>(
+        &mut self,
+        query: impl FnOnce() -> Result<bool, E>,
+        history: Option<&StepHistory>,
+        clock: &impl Clock,
+    ) -> Result<bool, E> {
         let asked = clock.now();
-        let done = source.query()?;
+        let done = query()?;
         if !done {
             self.last_pending = asked;
             self.is_crowded = clock.crowding().is_crowded();
-        } else if let Some(history) = history(source, self.policy, self.waiter) {
+        } else if let Some(history) = history {
             let seen = clock.now();
             let is_vague =
                 self.sleeps_once() && seen - self.last_pending > 2 * CROWDED_WATCHFUL_SLEEP;
