@@ -44,6 +44,7 @@ mod cuda;
 mod benchmark;
 pub mod benchmark_types;
 mod error;
+pub mod hang;
 mod identity;
 #[cfg(feature = "opencl")]
 pub mod opencl;

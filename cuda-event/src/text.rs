@@ -12,19 +12,28 @@ pub(crate) fn clip(text: Cow<'_, str>) -> Cow<'_, str> {
 
 /// Formats no more of a value than will be kept.
 pub fn format_clipped(value: &dyn Display) -> String {
-    let mut text = ClippedText(String::new());
-    // The error only stops a value that is too long.
-    let _ = write!(text, "{value}");
-    text.0
+    format_within(value, MAX_TEXT_BYTES).unwrap_or_else(|clipped| clipped)
 }
 
-struct ClippedText(String);
+/// Formats a value. If it needs more than `room` bytes, the error holds the part that fits.
+pub fn format_within(value: &dyn Display, room: usize) -> Result<String, String> {
+    let mut clipped = ClippedText { text: String::new(), room };
+    match write!(clipped, "{value}") {
+        Ok(()) => Ok(clipped.text),
+        Err(_) => Err(clipped.text),
+    }
+}
+
+struct ClippedText {
+    text: String,
+    room: usize,
+}
 
 impl Write for ClippedText {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = text.len().min(MAX_TEXT_BYTES - self.0.len());
+        let room = text.len().min(self.room - self.text.len());
         let fitting = (0..=room).rev().find_map(|end| text.get(..end)).unwrap_or_default();
-        self.0.push_str(fitting);
+        self.text.push_str(fitting);
         if fitting.len() == text.len() { Ok(()) } else { Err(fmt::Error) }
     }
 }
