@@ -108,6 +108,13 @@ impl Sim {
             .map_or(Ok(()), |capture| self.invalidate(capture, CAPTURE_UNSUPPORTED))
     }
 
+    /// A call on a whole context invalidates a capture in it, whatever the modes.
+    pub fn refuse_any_capture(&mut self, context: Handle) -> Result {
+        let streams = self.streams.values().filter(|stream| stream.context == context);
+        let capture = streams.filter_map(|stream| stream.capture).next();
+        capture.map_or(Ok(()), |capture| self.invalidate(capture, CAPTURE_UNSUPPORTED))
+    }
+
     /// Adds a node to the capture that `stream` is in.
     pub fn add_node(&mut self, stream: Handle, node: Node) -> Result {
         let capture = self.streams[&stream].capture.ok_or(NOT_SUPPORTED)?;

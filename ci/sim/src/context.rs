@@ -18,6 +18,7 @@ pub struct Context {
     /// Streams and events name this, since the primary context's handle outlives a reset.
     pub id: Handle,
     pub faulted: bool,
+    flags: u32,
 }
 
 impl Sim {
@@ -47,7 +48,7 @@ impl Sim {
 
     pub fn retain_primary(&mut self) {
         let id = self.handle();
-        self.contexts.entry(PRIMARY).or_insert(Context { id, faulted: false });
+        self.contexts.entry(PRIMARY).or_insert(Context { id, faulted: false, flags: 0 });
         self.primary_retains += 1;
     }
 
@@ -85,6 +86,8 @@ entry_points! {
         if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| devices.is_empty()) {
             return Err(NO_DEVICE);
         }
+        static STARTED: std::sync::Once = std::sync::Once::new();
+        STARTED.call_once(dump::listen);
     }
     fn cuDriverGetVersion(_sim, version: Out<i32>) { version.write(driver_version()) }
     fn cuDeviceGetCount(_sim, count: Out<i32>) { count.write(1) }
@@ -105,9 +108,9 @@ entry_points! {
         flags.write(0);
         active.write(sim.contexts.contains_key(&PRIMARY).into());
     }
-    fn cuCtxCreate_v2(sim, context: Out<Handle>, _flags: u32, _device: i32) {
+    fn cuCtxCreate_v2(sim, context: Out<Handle>, flags: u32, _device: i32) {
         let id = *context.write(sim.handle());
-        sim.contexts.insert(id, Context { id, faulted: false });
+        sim.contexts.insert(id, Context { id, faulted: false, flags });
         STACK.with_borrow_mut(|stack| stack.push(id));
     }
     fn cuCtxDestroy_v2(sim, context: Handle) {
@@ -143,5 +146,14 @@ entry_points! {
         let regular = sim.context_id(context)?;
         id.write(green_of(context).unwrap_or(regular) as u64);
     }
-    fn cuCtxSynchronize(sim) { sim.synchronize(sim.current()?)? }
+    fn cuCtxGetFlags(sim, flags: Out<u32>) {
+        let id = sim.current()?;
+        flags.write(sim.contexts.values().find(|context| context.id == id).unwrap().flags);
+    }
+    fn cuCtxSynchronize(sim) {
+        let id = sim.current()?;
+        sim.refuse_any_capture(id)?;
+        sim.synchronize(id)?;
+        sim.current()?;
+    }
 }

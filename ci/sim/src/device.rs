@@ -116,7 +116,7 @@ impl Sim {
         self.streams.retain(|_, stream| !stream.destroyed || !stream.queue.is_empty());
     }
 
-    fn fault(&mut self, id: Handle) {
+    pub fn fault(&mut self, id: Handle) {
         self.contexts
             .values_mut()
             .filter(|context| context.id == id)

@@ -168,6 +168,7 @@ entry_points! {
     #[cfg(not(feature = "old-driver"))]
     fn cuCtxRecordEvent(sim, context: Handle, event: Handle) {
         let context = sim.context_id(context)?;
+        sim.refuse_any_capture(context)?;
         let streams = sim.streams.values().filter(|stream| stream.context == context);
         let after = streams.filter_map(|stream| stream.last.clone()).collect();
         let hidden = sim.new_stream(context, stream::Kind::NonBlocking);

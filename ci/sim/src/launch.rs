@@ -23,6 +23,15 @@ unsafe fn parameter<T: Copy>(parameters: *const *const c_void, index: usize) -> 
 }
 
 impl Sim {
+    fn launch(&mut self, function: Handle, stream: Handle, given: *const *const c_void) -> Result {
+        let resolved = self.stream(stream)?;
+        if self.streams[&resolved].queue.len() >= QUEUE_DEPTH {
+            return Err(SLEEP);
+        }
+        let work = self.kernel_work(function, given)?;
+        self.submit(stream, work)
+    }
+
     fn kernel_work(&mut self, function: Handle, given: *const *const c_void) -> Result<Work> {
         let place = function % HANDLE_STEP;
         let variables =
@@ -71,11 +80,16 @@ entry_points! {
         sim, function: Handle, _gx: u32, _gy: u32, _gz: u32, _bx: u32, _by: u32, _bz: u32,
         _shared: u32, stream: Handle, parameters: *const *const c_void
     ) {
-        let resolved = sim.stream(stream)?;
-        if sim.streams[&resolved].queue.len() >= QUEUE_DEPTH {
-            return Err(SLEEP);
-        }
-        let work = sim.kernel_work(function, parameters)?;
-        sim.submit(stream, work)?;
+        sim.launch(function, stream, parameters)?
+    }
+    fn cuLaunchKernel_ptsz(
+        sim, function: Handle, _gx: u32, _gy: u32, _gz: u32, _bx: u32, _by: u32, _bz: u32,
+        _shared: u32, stream: Handle, parameters: *const *const c_void
+    ) {
+        sim.launch(function, stream::per_thread(stream), parameters)?
+    }
+    #[cfg(not(feature = "old-driver"))]
+    fn cuFuncGetName(_sim, name: Out<*const c_char>, function: Handle) {
+        name.write(KERNELS[function % HANDLE_STEP].as_ptr())
     }
 }

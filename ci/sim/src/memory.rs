@@ -30,6 +30,13 @@ impl Sim {
         self.memory.remove(&address).map(drop).ok_or_else(|| self.stale_handle())
     }
 
+    fn memory_type(&self, address: usize) -> Option<u32> {
+        let mut blocks = self.memory.iter();
+        let (start, _) = blocks
+            .find(|(start, words)| (**start..**start + 8 * words.len()).contains(&address))?;
+        Some(if self.on_device.contains(start) { DEVICE } else { HOST })
+    }
+
     fn transfer(&mut self, stream: Handle, node: Node) -> Result {
         let resolved = self.stream(stream)?;
         match self.streams[&resolved].capture {
@@ -45,18 +52,24 @@ entry_points! {
         sim.on_device.insert(block);
     }
     fn cuPointerGetAttribute(sim, memory_type: Out<u32>, _attribute: u32, address: usize) {
-        let mut blocks = sim.memory.iter();
-        let block = blocks.find(|(start, words)| (**start..**start + 8 * words.len()).contains(&address));
-        let (start, _) = block.ok_or(INVALID_VALUE)?;
-        memory_type.write(if sim.on_device.contains(start) { DEVICE } else { HOST });
+        memory_type.write(sim.memory_type(address).ok_or(INVALID_VALUE)?)
     }
+    /// Only the memory's type is simulated.
+    fn cuPointerGetAttributes(sim, _count: u32, _attributes: usize, values: &mut Out<u32>, address: usize) {
+        values.write(sim.memory_type(address).unwrap_or(0))
+    }
+    fn cuMemcpyDtoH_v2(sim, _to: usize, _from: usize, _bytes: usize) { sim.synchronize_stream(0)? }
     fn cuMemsetD8Async(sim, address: usize, _value: u8, _bytes: usize, stream: Handle) {
         sim.transfer(stream, Node::Memset(address))?
     }
     fn cuMemcpyHtoDAsync_v2(sim, to: usize, _from: usize, _bytes: usize, stream: Handle) {
         sim.transfer(stream, Node::Copy { from: Operand::Host, to: Operand::Device(to) })?
     }
-    fn cuMemcpyDtoHAsync_v2(sim, _to: usize, from: usize, _bytes: usize, stream: Handle) {
+    fn cuMemcpyDtoHAsync_v2(sim, to: usize, from: usize, _bytes: usize, stream: Handle) {
+        let resolved = sim.stream(stream)?;
+        if sim.memory_type(to).is_none() && sim.streams[&resolved].capture.is_none() {
+            return sim.synchronize_stream(stream);
+        }
         sim.transfer(stream, Node::Copy { from: Operand::Device(from), to: Operand::Host })?
     }
     fn cuMemcpyDtoDAsync_v2(sim, to: usize, from: usize, _bytes: usize, stream: Handle) {

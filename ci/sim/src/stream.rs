@@ -5,8 +5,14 @@ use crate::device::{Point, Queued, Work, now};
 use crate::entry::{Out, SPIN};
 use crate::green::current_green;
 use crate::*;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::thread::{self, ThreadId};
+
+thread_local! {
+    /// The context and the point that this thread's `cuStreamSynchronize` is waiting for.
+    static SYNCHRONIZING: Cell<Option<(Handle, Point)>> = const { Cell::new(None) };
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -106,6 +112,34 @@ impl Sim {
         stream.last.insert(end).clone()
     }
 
+    fn query(&mut self, handle: Handle) -> Result {
+        let handle = self.stream(handle)?;
+        if let Some(capture) = self.streams[&handle].capture {
+            return self.invalidate(capture, CAPTURE_UNSUPPORTED);
+        }
+        if self.streams[&handle].queue.is_empty() { Ok(()) } else { Err(NOT_READY) }
+    }
+
+    /// Each try runs this again, and must go on waiting for the work that the first one saw.
+    pub fn synchronize_stream(&mut self, handle: Handle) -> Result {
+        let (context, end) = match SYNCHRONIZING.take() {
+            Some(awaited) => awaited,
+            None => match self.query(handle) {
+                Err(NOT_READY) => {
+                    let stream = self.stream(handle).map(|handle| &self.streams[&handle])?;
+                    (stream.context, stream.last.clone().unwrap())
+                }
+                answer => return answer,
+            },
+        };
+        self.usable(context)?;
+        if end.get().is_none() {
+            SYNCHRONIZING.set(Some((context, end)));
+            return Err(SPIN);
+        }
+        Ok(())
+    }
+
     /// Queues work, or adds it to the stream's capture.
     pub fn submit(&mut self, handle: Handle, work: Work) -> Result {
         let handle = self.stream(handle)?;
@@ -116,6 +150,11 @@ impl Sim {
         }
         Ok(())
     }
+}
+
+/// Returns the handle as a `_ptsz` entry point reads it.
+pub fn per_thread(handle: Handle) -> Handle {
+    if handle == 0 { 2 } else { handle }
 }
 
 entry_points! {
@@ -141,20 +180,11 @@ entry_points! {
     }
     fn cuStreamGetPriority(_sim, _stream: Handle, priority: Out<i32>) { priority.write(0) }
     fn cuStreamQuery(sim, stream: Handle) {
-        let stream = sim.stream(stream)?;
-        if !sim.streams[&stream].queue.is_empty() {
-            return Err(NOT_READY);
-        }
+        sim.refuse_under_global_capture()?;
+        sim.query(stream)?
     }
-    fn cuStreamSynchronize(sim, stream: Handle) {
-        let stream = sim.stream(stream)?;
-        if let Some(capture) = sim.streams[&stream].capture {
-            return sim.invalidate(capture, CAPTURE_UNSUPPORTED);
-        }
-        if !sim.streams[&stream].queue.is_empty() {
-            return Err(SPIN);
-        }
-    }
+    fn cuStreamSynchronize(sim, stream: Handle) { sim.synchronize_stream(stream)? }
+    fn cuStreamSynchronize_ptsz(sim, stream: Handle) { sim.synchronize_stream(per_thread(stream))? }
     fn cuStreamWaitValue32_v2(sim, stream: Handle, address: usize, value: u32, _flags: u32) {
         sim.submit(stream, Work::WaitValue { address, value })?
     }
