@@ -121,7 +121,7 @@ fn sources_of(package: &str) -> BTreeMap<Module, String> {
 
 #[test]
 fn no_files_import_each_other() {
-    for package in ["cuda-event", "cuda-event-py"] {
+    for package in ["cuda-event", "cuda-event-py", "cuda-event-run"] {
         assert_eq!(files_in_loops(&sources_of(package)), [""; 0], "in {package}");
     }
 }

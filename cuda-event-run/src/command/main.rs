@@ -1,0 +1,88 @@
+//! The `cuda-event` command.
+//!
+//! It has a C `main`, because Rust's own would change `SIGPIPE` and reopen closed standard streams,
+//! and the program must inherit both as they were.
+
+#![no_main]
+
+mod environment;
+mod loader_folder;
+
+use clap::Parser;
+use cuda_event_run::settings::{Settings, parse_limit};
+use std::ffi::{CString, OsString, c_char, c_int};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+/// A shell gives the same two statuses.
+const NOT_FOUND: c_int = 127;
+const CANNOT_RUN: c_int = 126;
+const BAD_USAGE: c_int = 2;
+
+#[derive(Parser)]
+#[command(name = "cuda-event", version, about = "Tools for programs that use a GPU")]
+enum Command {
+    /// Run an unchanged CUDA program with cheap waits and hang reports
+    #[command(override_usage = "cuda-event run [--stall TIME] [--abort] [--verbose] -- PROGRAM...")]
+    Run(Options),
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Report a thread that waits for the GPU for this long, such as 90s or 1.5m [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = parse_limit, allow_hyphen_values = true)]
+    stall: Option<Duration>,
+    /// After a report, name the running kernel and exit with status 124; needs --stall
+    #[arg(long, requires = "stall")]
+    abort: bool,
+    /// At exit, print the number of waits, their time and the CPU that they used
+    #[arg(long)]
+    verbose: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    program: Vec<OsString>,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> c_int {
+    let Command::Run(Options { stall, abort, verbose, program }) = Command::parse();
+    let owns_dump = Settings::inherited().owns_dump;
+    if let Some(variable) = environment::dump_variable().filter(|_| abort && !owns_dump) {
+        say(&format!("--abort sets up the driver's dump for itself; unset {variable:?}"));
+        return BAD_USAGE;
+    }
+    let stall = stall.unwrap_or(Settings::default().stall);
+    let settings = Settings { stall, abort, verbose, owns_dump: owns_dump || abort };
+    let changes = match loader_folder::find_driver() {
+        Some(driver) => environment::changes(settings, &driver),
+        None if verbose => Err(anyhow::anyhow!("no CUDA driver was found")),
+        None => Ok(Vec::new()),
+    };
+    let changes = changes.unwrap_or_else(|error| {
+        say(&format!("the program runs without cheap waits or hang reports: {error:#}"));
+        Vec::new()
+    });
+    let error = execute(&program, changes);
+    say(&format!("cannot run {:?}: {error}", program[0]));
+    if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
+}
+
+fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "cuda-event: {message}");
+}
+
+/// Becomes the program, or returns why it could not. `Command::exec` would reset `SIGPIPE`.
+fn execute(program: &[OsString], changes: environment::Changes) -> io::Error {
+    for (name, value) in changes {
+        // SAFETY: this process has one thread.
+        unsafe { std::env::set_var(name, value) };
+    }
+    let as_c = |word: &OsString| CString::new(word.as_bytes()).expect("arguments hold no NUL");
+    let words: Vec<CString> = program.iter().map(as_c).collect();
+    let pointers: Vec<*const c_char> =
+        words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    // SAFETY: the list holds C strings, and ends with null.
+    unsafe { libc::execvp(pointers[0], pointers.as_ptr()) };
+    io::Error::last_os_error()
+}
