@@ -11,6 +11,7 @@ mod bindings;
 mod bundle;
 mod cargo;
 mod checks;
+mod command;
 mod features;
 mod install;
 mod manifest;

@@ -3,7 +3,7 @@
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::python::{self, PACKAGE};
-use crate::{features, release, root, target_dir};
+use crate::{command, features, release, root, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml_edit::Value;
@@ -50,7 +50,24 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     let from_git =
         format!("cuda-event = {{ git = {}, default-features = false }}", Value::from(&url));
     consume(sh, &outside.join("from git"), &from_git, sim)?;
-    consume_in_python(sh, outside, &url, sim)
+    consume_in_python(sh, outside, &url, sim)?;
+
+    let archive = command::archive(sh, &version.to_string())?;
+    let unpacked = sh.create_dir(outside.join("from archive"))?;
+    cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {unpacked}").run()?;
+    run_command(sh, &unpacked, sim)
+}
+
+/// Runs a program that waits once, under the `cuda-event` command that is in `folder`.
+fn run_command(sh: &Shell, folder: &Path, sim: &Path) -> Result<()> {
+    let program = "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); cuda.cuInit(0); \
+                   cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0); \
+                   assert cuda.cuCtxSynchronize() == 0";
+    let cache = tempfile::tempdir()?;
+    let run = cmd!(sh, "{folder}/cuda-event run --verbose -- python3 -c {program}");
+    let said = with_libraries(run.env("XDG_CACHE_HOME", cache.path()), &[sim])?.read_stderr()?;
+    ensure!(said.contains("waits: 1,"), "the command in {} said {said:?}", folder.display());
+    Ok(())
 }
 
 /// Installs the wheel, the source distribution and the git URL, and waits for a marker with each.
@@ -70,6 +87,7 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
         let python = cmd!(sh, "python3 -c {program}").env("PYTHONPATH", &site);
         let printed = with_libraries(python, &[sim])?.read()?;
         ensure!(printed == expected, "{} printed {printed:?}", source.display());
+        run_command(sh, &site.join("bin"), sim)?;
         for file in ["py.typed", "_native.pyi"] {
             ensure!(
                 site.join("cuda_event").join(file).exists(),

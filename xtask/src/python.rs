@@ -1,6 +1,6 @@
 //! Builds and installs the Python package.
 
-use crate::{install, target_dir};
+use crate::{command, install, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,11 @@ pub const PACKAGE: &str = "cuda-event-py";
 /// Builds a wheel with one of Cargo's profiles, and returns its path.
 pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let dir = if profile == "release" { "dist/wheel" } else { "python/wheel" };
-    maturin(sh, &["build", "--quiet", "--locked", "--profile", profile], dir)
+    let wheel = maturin(sh, &["build", "--quiet", "--locked", "--profile", profile], dir)?;
+    let files = command::build(sh, profile)?;
+    let add = cmd!(sh, "python3 -B {PACKAGE}/build_backend.py {wheel} {files...}");
+    add.env("PYTHONPATH", maturin_folder(sh)?).run()?;
+    Ok(wheel)
 }
 
 /// Installs an unoptimised wheel, and returns the folder to put on Python's path.
@@ -26,9 +30,14 @@ pub fn sdist(sh: &Shell) -> Result<PathBuf> {
     maturin(sh, &["sdist"], "dist/source")
 }
 
+/// Returns the folder that has maturin's module, and its program under `bin`.
+pub fn maturin_folder(sh: &Shell) -> Result<PathBuf> {
+    install::wheels(sh, "maturin", &["maturin==1.17.0"])
+}
+
 fn maturin(sh: &Shell, arguments: &[&str], output: &str) -> Result<PathBuf> {
     let is_new_enough = "import sys; sys.exit(sys.version_info < (3, 10))";
-    let tools = install::wheels(sh, "maturin", &["maturin==1.17.0"])?;
+    let tools = maturin_folder(sh)?;
     ensure!(
         install::succeeds(cmd!(sh, "python3 -c {is_new_enough}")),
         "the Python package needs python3 to be 3.10 or later"

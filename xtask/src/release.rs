@@ -49,7 +49,10 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         public_api(sh, baseline)?;
     }
     packages::check(sh, &simulated_driver(sh, false)?)?;
-    eprintln!("The Python wheel and source are in {}.", target_dir().join("dist").display());
+    eprintln!(
+        "The wheel, its source and the command are in {}.",
+        target_dir().join("dist").display()
+    );
     if !options.publish {
         eprintln!("{version} is ready. Nothing was published: add --publish for that.");
         return Ok(());

@@ -16,7 +16,10 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     let site = python::install_for_tests(sh)?;
 
     let _there = sh.push_dir(PACKAGE);
-    let _path = sh.push_env("PYTHONPATH", std::env::join_paths([&site, &tools])?);
+    let _path = sh.push_env(
+        "PYTHONPATH",
+        std::env::join_paths([&site, &tools, &python::maturin_folder(sh)?])?,
+    );
     let _cache = sh.push_env("MYPY_CACHE_DIR", target_dir().join("python/mypy"));
     cmd!(sh, "{linters}/ruff format --no-cache --check").run()?;
     cmd!(sh, "{linters}/ruff check --no-cache").run()?;

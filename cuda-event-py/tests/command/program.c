@@ -1,0 +1,294 @@
+// A CUDA program that knows nothing of cuda-event. Its arguments choose a scenario.
+// It declares the driver's calls itself, so that it builds with no toolkit.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef void *Handle;
+typedef unsigned long long Wide;
+typedef int Launch(Handle, int, int, int, int, int, int, int, Handle, void **, void **);
+typedef int OnHandle(Handle);
+typedef int LookUp(const char *, void *, int, Wide, void *);
+Launch cuLaunchKernel;
+LookUp cuGetProcAddress_v2;
+OnHandle cuStreamSynchronize, cuStreamDestroy_v2, cuEventSynchronize, cuEventQuery, cuCtxSetCurrent,
+    cuCtxDestroy_v2, cuEventDestroy_v2;
+int cuInit(int), cuCtxSynchronize(void), cuDevicePrimaryCtxRetain(Handle *, int),
+    cuDevicePrimaryCtxReset_v2(int), cuCtxCreate_v2(Handle *, int, int),
+    cuModuleLoadData(Handle *, const char *), cuModuleGetFunction(Handle *, Handle, const char *),
+    cuStreamCreate(Handle *, int), cuEventCreate(Handle *, int), cuEventRecord(Handle, Handle),
+    cuMemAlloc_v2(Wide *, size_t), cuMemHostAlloc(void *, size_t, int),
+    cuMemcpyDtoH_v2(void *, Wide, size_t), cuMemcpyDtoHAsync_v2(void *, Wide, size_t, Handle),
+    cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *),
+    cuGraphInstantiateWithFlags(Handle *, Handle, Wide), cuGraphLaunch(Handle, Handle),
+    cuGraphGetNodes(Handle, Handle *, size_t *), cuStreamWaitValue32_v2(Handle, void *, int, int);
+__attribute__((weak)) Wide simCount(const char *);
+
+#define CHECK(condition) \
+    if (!(condition)) printf("line %d: %s\n", __LINE__, #condition), fflush(stdout), _exit(1)
+#define OK(call) CHECK((call) == 0)
+#define IS(text) (strcmp(way, text) == 0)
+
+enum { NOT_READY = 600, CAPTURE_UNSUPPORTED = 900, SCHED_SPIN = 1, BLOCKING_EVENT = 1 };
+static char ptx[8192];
+static const char *way = "";
+static Handle context, kernel, stream, event;
+static Launch *launch = cuLaunchKernel;
+static OnHandle *synchronize = cuStreamSynchronize;
+static volatile int *word;
+static Wide on_device;
+
+static void prepare_context(void) {
+    Handle module;
+    OK(cuCtxSetCurrent(context));
+    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleGetFunction(&kernel, module, "spin"));
+    OK(cuStreamCreate(&stream, 1));
+    OK(cuEventCreate(&event, IS("blocking-event") ? BLOCKING_EVENT : 0));
+    OK(cuMemHostAlloc(&word, 64, 2));
+    OK(cuMemAlloc_v2(&on_device, 64));
+    word[0] = word[1] = 0;
+}
+
+static void start(void) {
+    OK(cuInit(0));
+    if (IS("spinning-context")) {
+        OK(cuCtxCreate_v2(&context, SCHED_SPIN, 0));
+    } else {
+        OK(cuDevicePrimaryCtxRetain(&context, 0));
+    }
+    prepare_context();
+}
+
+// Keeps a stream busy, and then stores `value` in the word.
+static void spin(Handle in, double milliseconds, int value) {
+    Wide nanoseconds = milliseconds * 1e6;
+    OK(launch(kernel, 1, 1, 1, 1, 1, 1, 0, in, (void *[]){&nanoseconds, &word, &value}, NULL));
+}
+
+// Queues a step, and waits for it in the chosen way.
+static void step(double milliseconds) {
+    static Handle graph;
+    int host, value = *word + 1;
+    if (IS("graph")) {
+        OK(cuStreamBeginCapture_v2(stream, 0));
+        spin(stream, milliseconds, value);
+        OK(cuStreamEndCapture(stream, &graph));
+        OK(cuGraphInstantiateWithFlags(&graph, graph, 0));
+        OK(cuGraphLaunch(graph, stream));
+    } else {
+        spin(IS("copy") || IS("per-thread") || IS("default") ? NULL : stream, milliseconds, value);
+    }
+    if (IS("event") || IS("blocking-event")) {
+        OK(cuEventRecord(event, stream));
+        OK(cuEventSynchronize(event));
+    } else if (IS("poll")) {
+        OK(cuEventRecord(event, stream));
+        while (cuEventQuery(event) == NOT_READY) usleep(1000);
+    } else if (IS("context")) {
+        OK(cuCtxSynchronize());
+    } else if (IS("copy")) {
+        OK(cuMemcpyDtoH_v2(&host, on_device, sizeof host));
+    } else if (IS("async-copy")) {
+        OK(cuMemcpyDtoHAsync_v2(&host, on_device, sizeof host, stream));
+    } else {
+        OK(synchronize(IS("per-thread") || IS("default") ? NULL : stream));
+    }
+    CHECK(*word == value);
+}
+
+static long sleeps_so_far(void) {
+    char line[256];
+    long count = 0;
+    FILE *status = fopen("/proc/thread-self/status", "r");
+    while (fgets(line, sizeof line, status)) sscanf(line, "voluntary_ctxt_switches: %ld", &count);
+    fclose(status);
+    return count;
+}
+
+static double thread_cpu(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1e3 + time.tv_nsec / 1e6;
+}
+
+// Prints the share of the steps' time for which this thread used the CPU, and how often it slept.
+static void steps(int count, double milliseconds) {
+    double cpu = thread_cpu();
+    long sleeps = sleeps_so_far();
+    for (int index = 0; index < count; index++) step(milliseconds);
+    printf("%.2f %ld\n", (thread_cpu() - cpu) / count / milliseconds, sleeps_so_far() - sleeps);
+    fflush(stdout);
+}
+
+// Finds its entry points as the runtime does.
+static void look_up(void) {
+    LookUp *find;
+    Wide flags = IS("per-thread") ? 2 : 1;
+    OK(cuGetProcAddress_v2("cuGetProcAddress", &find, 12000, 1, NULL));
+    OK(find("cuLaunchKernel", &launch, 12000, flags, NULL));
+    OK(find("cuStreamSynchronize", &synchronize, 12000, flags, NULL));
+}
+
+static void capture(void) {
+    Handle graph;
+    size_t nodes;
+    int host;
+    OK(cuStreamBeginCapture_v2(stream, 0));
+    spin(stream, 1, 1);
+    OK(cuMemcpyDtoHAsync_v2(&host, on_device, sizeof host, stream));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphGetNodes(graph, NULL, &nodes));
+    printf("%zu nodes\n", nodes);
+    for (int whole = 0; whole < 2; whole++) {
+        OK(cuStreamBeginCapture_v2(stream, 0));
+        printf("%d", whole ? cuCtxSynchronize() : cuStreamSynchronize(stream));
+        printf(" %d\n", cuStreamEndCapture(stream, &graph));
+    }
+}
+
+// Holds a stream until the second word is set, which an alarm does if nothing else has.
+static void let_go(int signal) { word[1] = signal; }
+static void hold(Handle held) {
+    signal(SIGALRM, let_go);
+    alarm(20);
+    OK(cuStreamWaitValue32_v2(held, (void *)(word + 1), 1, 0));
+}
+
+static volatile int is_waiting;
+static void *wait_for_first_step(void *unused) {
+    OK(cuCtxSetCurrent(context));
+    is_waiting = 1;
+    OK(strstr(way, "event") ? cuEventSynchronize(event) : cuStreamSynchronize(stream));
+    CHECK(*word == 1);
+    return unused;
+}
+
+// Changes what another thread is waiting for. That wait must still be for the first step alone.
+static void interfere(void) {
+    pthread_t waiter;
+    Handle other, graph;
+    OK(cuStreamCreate(&other, 1));
+    spin(stream, 600, 1);
+    OK(cuEventRecord(event, stream));
+    pthread_create(&waiter, NULL, wait_for_first_step, NULL);
+    while (!is_waiting) usleep(1000);
+    usleep(200000);
+    if (IS("later-work")) hold(stream);
+    if (IS("record-event")) OK(cuEventRecord(event, other));
+    if (IS("destroy-stream")) OK(cuStreamDestroy_v2(stream));
+    if (IS("capture") || IS("capture-beside")) {
+        Handle captured = IS("capture") ? stream : other;
+        OK(cuStreamBeginCapture_v2(captured, 0));
+        usleep(50000);
+        OK(cuStreamEndCapture(captured, &graph));
+    }
+    pthread_join(waiter, NULL);
+    CHECK(word[1] == 0);
+    let_go(1);
+    OK(cuCtxSynchronize());
+}
+
+static void *wait_for_stream(void *unused) {
+    OK(cuCtxSetCurrent(context));
+    OK(cuStreamSynchronize(stream));
+    return unused;
+}
+
+static void many_wait(double milliseconds) {
+    pthread_t threads[20];
+    spin(stream, milliseconds, 1);
+    for (int index = 0; index < 20; index++) pthread_create(threads + index, 0, wait_for_stream, 0);
+    for (int index = 0; index < 20; index++) pthread_join(threads[index], NULL);
+}
+
+static void contexts(void) {
+    for (int round = 0; round < 3; round++) {
+        OK(cuCtxCreate_v2(&context, 0, 0));
+        prepare_context();
+        steps(2, 50);
+        OK(cuEventDestroy_v2(event));
+        OK(cuCtxDestroy_v2(context));
+        OK(cuDevicePrimaryCtxRetain(&context, 0));
+        prepare_context();
+        steps(2, 50);
+        OK(cuEventDestroy_v2(event));
+        OK(cuDevicePrimaryCtxReset_v2(0));
+    }
+    CHECK(!simCount || simCount("events") == 0);
+}
+
+// The child of a fork works if the driver had not started. Otherwise it only has to end.
+static void forks(void) {
+    int status;
+    for (int has_started = 0; has_started < 2; has_started++) {
+        if (fork() == 0) {
+            alarm(20);
+            setsid();
+            if (has_started) {
+                cuEventQuery(event);
+            } else {
+                start();
+                steps(2, 50);
+            }
+            exit(0);
+        }
+        wait(&status);
+        CHECK(status == 0);
+        start();
+    }
+}
+
+// A signal that every thread of the program blocks must stay pending, rather than end it.
+static void blocked_signal(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    kill(getpid(), SIGUSR1);
+    usleep(50000);
+    CHECK(sigwaitinfo(&signals, NULL) == SIGUSR1);
+}
+
+int main(int count, char **arguments) {
+    const char *scenario = arguments[1];
+    way = count > 2 ? arguments[2] : "";
+    double milliseconds = count > 3 ? atof(arguments[3]) : 0;
+    CHECK(fread(ptx, 1, sizeof ptx - 1, fopen(PTX_FILE, "r")) > 0);
+#define SCENARIO(name) if (strcmp(scenario, name) == 0)
+    SCENARIO("forks") return forks(), 0;
+    SCENARIO("contexts") return cuInit(0), contexts(), 0;
+    start();
+    if (IS("looked-up") || IS("per-thread")) look_up();
+    SCENARIO("steps") steps(count > 4 ? atoi(arguments[4]) : 1, milliseconds);
+    SCENARIO("capture") capture();
+    SCENARIO("interfere") interfere();
+    SCENARIO("many") many_wait(milliseconds);
+    SCENARIO("signal") blocked_signal();
+    SCENARIO("announce") {
+        spin(stream, milliseconds, 1);
+        puts("waiting");
+        fflush(stdout);
+        wait_for_stream(NULL);
+    }
+    SCENARIO("poll-once") {
+        spin(stream, milliseconds, 1);
+        OK(cuEventRecord(event, stream));
+        CHECK(cuEventQuery(event) == NOT_READY);
+        usleep(1500 * milliseconds);
+        OK(cuEventQuery(event));
+    }
+    SCENARIO("held") hold(stream), wait_for_stream(NULL);
+    SCENARIO("count") {
+        steps(atoi(arguments[4]), milliseconds);
+        printf("%llu\n", simCount("cuStreamQuery") + simCount("cuEventQuery"));
+    }
+    CHECK(!simCount || simCount("stale handles") == 0);
+    return 0;
+}

@@ -1,0 +1,84 @@
+"""A hang explains itself."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+from commands import COMMAND, output, run
+
+CALLS = {
+    "stream": "blocked in cuStreamSynchronize for .*, on stream 0x",
+    "per-thread": "blocked in cuStreamSynchronize for .*, on a per-thread default stream",
+    "event": "blocked in cuEventSynchronize for .*, on an event recorded on stream 0x",
+    "poll": "polling with cuEventQuery for .*, on an event recorded on stream 0x",
+    "context": "blocked in cuCtxSynchronize for .*, on the whole device",
+    "copy": "blocked in cuMemcpyDtoH for .*, on the default stream",
+    "spinning-context": "blocked in cuStreamSynchronize",
+}
+
+
+@pytest.mark.parametrize("way", CALLS)
+def test_one_report_names_the_call_and_the_kernel_and_another_its_end(program, way, monkeypatch):
+    monkeypatch.setenv("RANK", "3")
+    done = run("--stall", "0.3", program, "steps", way, 1200)
+    assert done.returncode == 0
+    headline, title, kernel, end = done.stderr.splitlines()
+    origin = rf"cuda-event \[20[-0-9]+T[:0-9]+Z, host {socket.gethostname()}, process \d+, rank 3\]"
+    assert re.match(rf"{origin} stall: thread \d+ \(program\) has been {CALLS[way]}", headline)
+    assert title.startswith("  last launched on") and kernel == "    spin"
+    assert re.match(f"{origin} the stall has ended", end)
+
+
+def test_a_graph_is_listed_and_what_was_only_captured_is_not(program):
+    report = run("--stall=300ms", program, "steps", "graph", 1200).stderr
+    assert "\n    graph 0x" in report and "spin" not in report
+
+
+def test_many_threads_in_one_hang_give_one_small_report(program):
+    report = run("--stall", "0.5", program, "many", "stream", 1500).stderr
+    assert report.count("stall:") == 1 and "and 11 more" in report
+    assert len(report) < 8000
+
+
+@pytest.mark.parametrize("way", ["stream", "poll"])
+def test_many_waits_under_the_limit_are_no_hang(program, way):
+    assert output("--stall", "1", program, "steps", way, 50, 30)
+
+
+def test_an_event_that_nobody_goes_on_polling_is_no_hang(program):
+    assert output("--stall", "0.3", program, "poll-once", "", 600) == ""
+
+
+def test_a_stopped_process_is_no_hang(program):
+    words = [COMMAND, "run", "--stall", "1", "--abort", program, "announce", "", "2300"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"waiting\n"
+        time.sleep(0.1)
+        os.kill(child.pid, signal.SIGSTOP)
+        time.sleep(2)
+        os.kill(child.pid, signal.SIGCONT)
+        assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("way", ["stream", "graph", "poll"])
+def test_abort_names_the_running_kernel_and_no_call_returns(program, way, cache):
+    done = run("--stall", "0.3", "--abort", program, "steps", way, 8000)
+    assert (done.returncode, done.stdout) == (124, "")
+    assert "stall: thread" in done.stderr
+    assert done.stderr.endswith("status 124: the device is stuck\n  running:\n    spin\n")
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_abort_says_when_no_kernel_is_running(program):
+    done = run("--stall", "0.3", "--abort", program, "held")
+    assert done.returncode == 124 and "no kernel is running" in done.stderr
+
+
+def test_abort_leaves_no_file_after_a_healthy_run(program, cache):
+    inner = [COMMAND, "run", "--stall", "60", "--abort", program, "steps", "stream", 1]
+    assert output("--stall", "60", "--abort", *inner)
+    assert len(list(cache.iterdir())) == 1
