@@ -62,7 +62,7 @@ bench)
     if [[ $# -eq 0 || ${#in_rust[@]} -gt 0 ]]; then "$here/bench" "${in_rust[@]}"; fi
     if [[ $# -eq 0 || ${#in_rust[@]} -lt $# ]]; then
         install_wheel
-        python3 "$here/python/bench.py"
+        python3 "$here/python/bench/python.py"
     fi
     ;;
 *)
