@@ -7,6 +7,7 @@ scratch=$(mktemp -d)
 log=$scratch/log
 trap 'rm -rf "$scratch"' EXIT
 failed=()
+python_sections=(python run)
 
 # Runs one program with a time limit, and notes a failure.
 attempt() {
@@ -57,13 +58,18 @@ sanitize)
     ;;
 demo) "$here/demo" ;;
 bench)
-    in_rust=()
-    for section; do [[ $section == python ]] || in_rust+=("$section"); done
+    in_rust=() in_python=()
+    for section; do
+        if [[ " ${python_sections[*]} " == *" $section "* ]]; then
+            in_python+=("$section")
+        else
+            in_rust+=("$section")
+        fi
+    done
+    if [[ $# -eq 0 ]]; then in_python=("${python_sections[@]}"); fi
     if [[ $# -eq 0 || ${#in_rust[@]} -gt 0 ]]; then "$here/bench" "${in_rust[@]}"; fi
-    if [[ $# -eq 0 || ${#in_rust[@]} -lt $# ]]; then
-        install_wheel
-        python3 "$here/python/bench/python.py"
-    fi
+    if [[ ${#in_python[@]} -gt 0 ]]; then install_wheel; fi
+    for section in "${in_python[@]}"; do python3 "$here/python/bench/$section.py"; done
     ;;
 *)
     echo "usage: $0 test [FILTER...] | sanitize [FILTER...] | demo | bench [SECTION...]" >&2

@@ -16,6 +16,7 @@ import torch
 import uvloop
 
 import cuda_event
+from lines import note, verdict
 
 ROUNDS = 5
 STEPS = 50
@@ -24,14 +25,6 @@ CALLS_IN_A_GRAPH = 64
 
 stream = torch.cuda.Stream()
 Wait = Callable[[int], Awaitable[object] | object]
-
-
-def verdict(met: bool, target: str, figure: str, baseline: str) -> None:
-    print(f"{'ok' if met else 'MISS':4} | {target} | {figure} | {baseline}")
-
-
-def note(what: str, figure: str) -> None:
-    print(f"note | {what} | {figure}")
 
 
 def capture(queue_work: Callable[[], object], calls: int = 1) -> torch.cuda.CUDAGraph:

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
-const LARGEST: u64 = 40 << 20;
+const MAX_MIB: u64 = 50;
 const CONTENTS: [&str; 6] = ["tests", "examples", "lib", "python", "demo", "bench"];
 
 pub fn run_here(sh: &Shell, command: &str, arguments: &[String]) -> Result<()> {
@@ -82,7 +82,11 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
         sh.copy_file(source, &place)?;
         size += place.metadata()?.len();
     }
-    ensure!(size < LARGEST, "the bundle has grown to {} MiB, and must stay under 40", size >> 20);
+    ensure!(
+        size < MAX_MIB << 20,
+        "the bundle has grown to {} MiB, and must stay under {MAX_MIB}",
+        size >> 20
+    );
     eprintln!(
         "Wrote {} MiB to {}. There, `./run test`, `./run demo` and `./run bench` work.",
         size >> 20,

@@ -17,6 +17,7 @@ mod opencl;
 mod profiler;
 mod scale;
 mod server;
+mod unchanged;
 mod ways;
 
 use cuda_event::Context;
@@ -63,6 +64,9 @@ fn main() -> Result {
     if chosen.len() == 2 && chosen[0] == crowded::BUSY {
         crowded::keep_busy(chosen[1].parse()?);
         return Ok(());
+    }
+    if chosen == [unchanged::FLAG] {
+        return unchanged::serve();
     }
     let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {

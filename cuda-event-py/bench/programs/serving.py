@@ -1,0 +1,46 @@
+"""The loop of an ordinary program, as ../run.py drives it. It knows nothing of cuda-event."""
+
+import ctypes
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Callable
+
+BLOCKING_SYNC = 4
+# A step queues its work, and returns the call that waits for it and gives its output.
+Step = Callable[[], Callable[[], object]]
+
+
+def set_blocking_flag_if_asked() -> None:
+    if "BLOCKING_FLAG" in os.environ:
+        driver = ctypes.CDLL("libcuda.so.1")
+        assert driver.cuInit(0) == driver.cuDevicePrimaryCtxSetFlags_v2(0, BLOCKING_SYNC) == 0
+
+
+def measure(step: Step, seconds: float) -> str:
+    steps, waited, cpu = 0, 0.0, 0.0
+    # The first launch after a rest is slow.
+    step()()
+    began = time.perf_counter()
+    while time.perf_counter() - began < seconds:
+        wait = step()
+        wait_began, cpu_before = time.perf_counter(), time.thread_time()
+        wait()
+        cpu += time.thread_time() - cpu_before
+        waited += time.perf_counter() - wait_began
+        steps += 1
+    return f"{steps} {time.perf_counter() - began} {waited} {cpu}"
+
+
+def serve(workloads: dict[str, Step]) -> None:
+    print(">", ";".join(workloads), flush=True)
+    steps = list(workloads.values())
+    for line in sys.stdin:
+        index, seconds = line.split()
+        step = steps[int(index)]
+        if float(seconds):
+            print(">", measure(step, float(seconds)), flush=True)
+        else:
+            outputs = repr([step()() for _ in range(3)])
+            print(">", hashlib.sha256(outputs.encode()).hexdigest()[:16], flush=True)
