@@ -3,8 +3,9 @@
 use crate::notes::lock;
 use crate::settings::Settings;
 use crate::waits::{hand_over::hand_over, totals};
-use crate::watchdog::{self, Search};
+use crate::watchdog::{self, Dump, Search};
 use cuda_event::hang::{Report, Watch};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
@@ -12,6 +13,8 @@ use std::thread::{self, JoinHandle};
 struct Started {
     verbose: bool,
     search: Mutex<Search>,
+    /// A short run can end before the watchdog has been able to take the driver's pipe.
+    dump_pipe: Option<PathBuf>,
 }
 
 static STARTED: OnceLock<Started> = OnceLock::new();
@@ -33,7 +36,9 @@ pub fn start() {
     }
     let settings = Settings::inherited();
     let search = Mutex::new(Search::new(Watch::new(settings.stall)));
-    let started = STARTED.get_or_init(|| Started { verbose: settings.verbose, search });
+    let dump = settings.owns_dump.then(Dump::prepare).flatten();
+    let dump_pipe = dump.as_ref().map(Dump::pipe_path);
+    let started = STARTED.get_or_init(|| Started { verbose: settings.verbose, search, dump_pipe });
     if settings.verbose {
         totals::start_counting();
     }
@@ -42,7 +47,6 @@ pub fn start() {
         libc::pthread_atfork(None, None, Some(after_fork));
         libc::atexit(at_exit);
     }
-    let dump = settings.owns_dump.then(watchdog::Dump::prepare).flatten();
     let watchdog = move || watchdog::run(&started.search, settings.abort, dump);
     // The watchdog also forgets threads that have ended, so without it we take no notes.
     IS_ACTIVE.store(spawn_without_signals("cuda-event-hang", watchdog).is_some(), SeqCst);
@@ -59,7 +63,8 @@ extern "C" fn at_exit() {
     watchdog::wait_if_aborting();
     IS_ACTIVE.store(false, SeqCst);
     hand_over(|_| true);
-    let Some(Started { verbose, search }) = STARTED.get() else { return };
+    let Some(Started { verbose, search, dump_pipe }) = STARTED.get() else { return };
+    let _ = dump_pipe.as_ref().map(std::fs::remove_file);
     let mut search = lock(search);
     let mut reports = search.look().ended;
     reports.extend(verbose.then(|| search.watch.report(totals::summary())));

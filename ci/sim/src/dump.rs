@@ -28,8 +28,13 @@ pub fn listen() {
     let name = std::ffi::CString::new(pipe.as_os_str().as_encoded_bytes()).unwrap();
     // SAFETY: the name is a C string.
     unsafe { libc::mkfifo(name.as_ptr(), 0o600) };
-    let mut pipe = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(pipe).unwrap();
     std::thread::spawn(move || {
+        // The driver opens its end some time after `cuInit` has returned.
+        std::thread::sleep(Duration::from_millis(100));
+        let Ok(mut pipe) = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(pipe)
+        else {
+            return;
+        };
         while !matches!(pipe.read(&mut [0]), Ok(1)) {
             std::thread::sleep(Duration::from_millis(5));
         }

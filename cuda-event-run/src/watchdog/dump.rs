@@ -29,10 +29,7 @@ pub struct Dump {
 
 impl Dump {
     pub fn prepare() -> Option<Self> {
-        let mut dump =
-            Self { pipe_path: our_path(DUMP_PIPE)?, pipe: None, path: our_path(DUMP_FILE)? };
-        dump.take_pipe();
-        Some(dump)
+        Some(Self { pipe_path: our_path(DUMP_PIPE)?, pipe: None, path: our_path(DUMP_FILE)? })
     }
 
     /// Opens the driver's pipe and removes its name, which the driver would leave behind. Opening
@@ -43,6 +40,10 @@ impl Dump {
             let opened = options.write(true).custom_flags(libc::O_NONBLOCK).open(&self.pipe_path);
             self.pipe = opened.ok().inspect(|_| _ = fs::remove_file(&self.pipe_path));
         }
+    }
+
+    pub fn pipe_path(&self) -> PathBuf {
+        self.pipe_path.clone()
     }
 
     /// This kills the context. The error says why there are no names.
