@@ -1,6 +1,6 @@
 //! Takes one sample: some work between two timestamps, behind a held stream.
 
-use super::cuda::{CacheFlusher, ClockProbe, OtherStreams, OwnCapture};
+use super::cuda::{BatchCapture, CacheFlusher, ClockProbe, OtherStreams};
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{BorrowedTimeline, Timeline, TimelineGate};
@@ -92,8 +92,8 @@ impl<'a> Sampler<'a> {
         })
     }
 
-    pub fn begin_capture(&self) -> Result<OwnCapture<'a>> {
-        OwnCapture::begin(self.timeline.stream().expect("the settings allow graphs only on CUDA"))
+    pub fn begin_capture(&self) -> Result<BatchCapture<'a>> {
+        BatchCapture::begin(self.timeline.stream().expect("the settings allow graphs only on CUDA"))
     }
 
     /// Returns the *overhang*: the seconds that other streams go on after the timed one, or 0 if

@@ -1,6 +1,6 @@
 //! Samples one closure: warms it up, sizes its batch, and falls back to plainer methods.
 
-use super::cuda::OwnGraph;
+use super::cuda::BatchGraph;
 use super::measurement::{Measurement, Method};
 use super::sampler::{MIN_HOLD, Sample, Sampler};
 use crate::error::{Error, Result};
@@ -23,7 +23,7 @@ pub(crate) struct Series<'a, E> {
 }
 
 struct Graph<'a> {
-    replay: OwnGraph<'a>,
+    replay: BatchGraph<'a>,
     /// The seconds that the host spent in the closure to capture it.
     host: f64,
 }

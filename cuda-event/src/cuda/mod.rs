@@ -7,6 +7,7 @@ mod dependency;
 pub mod event;
 mod find_context;
 pub mod gate;
+pub mod graph;
 #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
 mod interop;
 pub mod kernels;

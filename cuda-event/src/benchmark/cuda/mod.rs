@@ -9,4 +9,4 @@ mod own_graph;
 pub use cache_flusher::CacheFlusher;
 pub use clock_probe::ClockProbe;
 pub use other_streams::OtherStreams;
-pub use own_graph::{OwnCapture, OwnGraph};
+pub use own_graph::{BatchCapture, BatchGraph};

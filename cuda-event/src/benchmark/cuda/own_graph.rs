@@ -1,62 +1,43 @@
-//! A graph that the benchmark captures and replays, and that nobody else sees.
+//! Captures a batch of the user's work, and checks that it can be replayed.
 
 use super::graph_nodes;
 use crate::cuda::BorrowedStream;
 use crate::cuda::driver::{Relaxed, is};
+use crate::cuda::graph::{OwnCapture, OwnGraph};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::{CU_STREAM_LEGACY, CUgraph, CUgraphExec, CUresult, CUstreamCaptureMode};
-use std::mem::ManuallyDrop;
-use std::ptr::null_mut;
+use crate::sys::{CU_STREAM_LEGACY, CUresult, CUstreamCaptureMode};
 
-/// A capture that we began. Dropping it ends the capture, and discards its work.
-pub struct OwnCapture<'a>(BorrowedStream<'a>);
+/// Dropping it ends the capture, and discards its work.
+pub struct BatchCapture<'a> {
+    capture: OwnCapture<'a>,
+    stream: BorrowedStream<'a>,
+}
 
-impl<'a> OwnCapture<'a> {
+impl<'a> BatchCapture<'a> {
     pub fn begin(stream: BorrowedStream<'a>) -> Result<Self> {
         if stream.as_raw().is_null() || stream.as_raw() == CU_STREAM_LEGACY {
             let advice = "the legacy default stream cannot be captured; create a stream";
             return Err(Error::new(ErrorKind::Unsupported, "Benchmark::graph", advice));
         }
-        let _entered = stream.enter()?;
         // This mode keeps the closure from freeing memory, and leaves other threads alone.
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-        // SAFETY: the stream is borrowed from its keeper.
-        unsafe { driver!(cuStreamBeginCapture(stream.as_raw(), mode)) }?;
-        Ok(Self(stream))
+        Ok(Self { capture: OwnCapture::begin(stream, mode)?, stream })
     }
 
     /// Whether a call that cannot be captured has made the capture fail.
     pub fn is_spoiled(&self) -> bool {
-        matches!(self.0.capture(), Ok(None))
+        self.capture.is_spoiled()
     }
 
     /// Fails if replaying the work could use memory that has since been freed.
-    pub fn end(self) -> Result<OwnGraph<'a>> {
-        let stream = self.0;
+    pub fn end(self) -> Result<BatchGraph<'a>> {
+        let Self { capture, stream } = self;
+        let graph = capture.end().map_err(explain)?;
         let _entered = stream.enter_context()?;
-        let graph = ManuallyDrop::new(self).end_capture()?;
         let _relaxed = Relaxed::enter()?;
-        let mut executable = null_mut();
-        // SAFETY: the graph is ours alone, its context is current, and the pointer is to a local.
-        unsafe {
-            let is_empty = graph_nodes::count_replayable_work(graph.0)? == 0;
-            driver!(cuGraphInstantiate(&mut executable, graph.0, 0))?;
-            Ok(OwnGraph { executable, stream, is_empty })
-        }
-    }
-
-    /// The caller has entered the stream.
-    fn end_capture(&self) -> Result<Graph> {
-        let mut graph = Graph(null_mut());
-        // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
-        unsafe { driver!(cuStreamEndCapture(self.0.as_raw(), &mut graph.0)) }.map_err(explain)?;
-        Ok(graph)
-    }
-}
-
-impl Drop for OwnCapture<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.enter().and_then(|_entered| self.end_capture());
+        // SAFETY: the graph is ours alone, and its context is current.
+        let is_empty = unsafe { graph_nodes::count_replayable_work(graph.as_raw()) }? == 0;
+        Ok(BatchGraph { graph: graph.instantiate()?, stream, is_empty })
     }
 }
 
@@ -75,38 +56,16 @@ fn explain(error: Error) -> Error {
     error.explained(ErrorKind::Capturing, advice)
 }
 
-/// Destroys a captured graph. The handle is null if the capture failed.
-struct Graph(CUgraph);
-
-impl Drop for Graph {
-    fn drop(&mut self) {
-        if !self.0.is_null() {
-            // SAFETY: the handle is ours.
-            let _ = unsafe { driver!(cuGraphDestroy(self.0)) };
-        }
-    }
-}
-
 /// It must not be launched once the user's code has run again, since that could free what it uses.
-pub struct OwnGraph<'a> {
-    executable: CUgraphExec,
+pub struct BatchGraph<'a> {
+    graph: OwnGraph,
     stream: BorrowedStream<'a>,
     pub is_empty: bool,
 }
 
-impl OwnGraph<'_> {
-    pub fn launch(&self) -> Result<()> {
-        let _entered = self.stream.enter_context()?;
-        // SAFETY: the graph is ours, and the caller of `Benchmark::graph` keeps its memory valid.
-        unsafe { driver!(cuGraphLaunch(self.executable, self.stream.as_raw())) }
-    }
-}
-
-impl Drop for OwnGraph<'_> {
-    fn drop(&mut self) {
-        let _entered = self.stream.enter_context();
-        let _relaxed = Relaxed::enter();
-        // SAFETY: the handle is ours, and the driver lets running launches finish.
-        let _ = unsafe { driver!(cuGraphExecDestroy(self.executable)) };
+impl BatchGraph<'_> {
+    pub fn launch(&mut self) -> Result<()> {
+        // SAFETY: the caller of `Benchmark::graph` keeps the work's memory valid.
+        unsafe { self.graph.launch(self.stream) }
     }
 }
