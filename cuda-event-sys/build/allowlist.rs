@@ -11,9 +11,9 @@ pub const DRIVER: &str = "
     cuCtxGetStreamPriorityRange
     cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamGetCtx cuStreamGetFlags
     cuStreamGetId cuStreamGetPriority cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
-    cuStreamWaitValue32_v2 cuStreamWriteValue32_v2
+    cuStreamWaitValue32_v2 cuStreamWriteValue32_v2 cuStreamWaitValue64_v2 cuStreamWriteValue64_v2
     cuStreamBeginCapture_v2 cuStreamEndCapture cuStreamIsCapturing cuStreamGetCaptureInfo_v2
-    cuThreadExchangeStreamCaptureMode
+    cuStreamUpdateCaptureDependencies cuThreadExchangeStreamCaptureMode
     cuEventCreate cuEventRecord cuEventRecordWithFlags cuEventQuery cuEventSynchronize
     cuEventDestroy_v2 cuIpcGetEventHandle cuIpcOpenEventHandle
     cuGraphCreate cuGraphDestroy cuGraphGetNodes cuGraphNodeGetType cuGraphAddEmptyNode
@@ -29,7 +29,8 @@ pub const DRIVER: &str = "
     cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyDtoD_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2
     cuMemsetD8Async cuMemsetD32Async
-    cuModuleLoadData cuModuleUnload cuModuleGetFunction cuLaunchKernel cuLaunchHostFunc
+    cuModuleLoadData cuModuleUnload cuModuleGetFunction cuLaunchKernel cuLaunchKernelEx
+    cuLaunchHostFunc
 ";
 
 /// Newer driver entry points, resolved at run time even when linking, each with any older entry
@@ -64,10 +65,10 @@ pub const RUNTIME: &str = "
 ";
 
 /// Enums that the functions take as plain integers.
-pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|userObject)_flags";
+pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|streamUpdateCaptureDependencies|userObject)_flags";
 
 /// Structs whose size is the same in every toolkit, but whose fields are not.
-pub const OPAQUE_TYPES: &str = "CUmem(PoolProps|AccessDesc)_st";
+pub const OPAQUE_TYPES: &str = "CU(memPoolProps|memAccessDesc|launchAttribute)_st";
 
 /// Macro constants.
 pub const CONSTANTS: &str = "CUDA_VERSION|CUDART_VERSION|(CU|CUDA)_IPC_HANDLE_SIZE\
