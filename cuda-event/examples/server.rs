@@ -85,7 +85,7 @@ async fn main() -> Result<()> {
     let prometheus = PrometheusBuilder::new().set_quantiles(&[0.5, 0.99])?.install_recorder()?;
     let profiler = Profiler::new();
     let export = profiler.export_metrics()?;
-    let _watchdog = profiler.on_stall(STALL_LIMIT, |stall| println!("{stall}"))?;
+    let _watchdog = profiler.on_stall(STALL_LIMIT, |stall| stall.print())?;
 
     let context = Context::primary(0)?;
     support::make_current(&context)?;

@@ -2,12 +2,19 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 const MAX_TEXT_BYTES: usize = 256;
 
-/// Cuts text to its limit, between characters.
-pub(crate) fn clip(text: Cow<'_, str>) -> Cow<'_, str> {
-    if text.len() <= MAX_TEXT_BYTES { text } else { format_clipped(&text).into() }
+/// Cuts a name to its limit. A long one ends with a hash of the whole, since the names of C++
+/// kernels often differ only near their ends.
+pub(crate) fn clip_name(name: Cow<'_, str>) -> Cow<'_, str> {
+    if name.len() <= MAX_TEXT_BYTES {
+        return name;
+    }
+    let hash = format!("...#{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&name));
+    let start = format_within(&name, MAX_TEXT_BYTES - hash.len()).unwrap_or_else(|part| part);
+    (start + &hash).into()
 }
 
 /// Formats no more of a value than will be kept.
@@ -15,8 +22,13 @@ pub fn format_clipped(value: &dyn Display) -> String {
     format_within(value, MAX_TEXT_BYTES).unwrap_or_else(|clipped| clipped)
 }
 
+/// Formats a value. If it needs more than `room` bytes, it is cut there and ends with dots.
+pub fn shortened(value: &dyn Display, room: usize) -> String {
+    format_within(value, room).unwrap_or_else(|part| part + "...")
+}
+
 /// Formats a value. If it needs more than `room` bytes, the error holds the part that fits.
-pub fn format_within(value: &dyn Display, room: usize) -> Result<String, String> {
+fn format_within(value: &dyn Display, room: usize) -> Result<String, String> {
     let mut clipped = ClippedText { text: String::new(), room };
     match write!(clipped, "{value}") {
         Ok(()) => Ok(clipped.text),
@@ -55,4 +67,10 @@ impl Display for Plain<'_> {
             }
         })
     }
+}
+
+#[test]
+fn long_names_that_differ_only_at_their_ends_stay_apart() {
+    let [one, same, other] = ["a", "a", "b"].map(|end| clip_name(("é".repeat(300) + end).into()));
+    assert!(one == same && one != other && one.len() <= MAX_TEXT_BYTES);
 }

@@ -129,7 +129,7 @@ fn no_files_import_each_other() {
 #[test]
 fn a_loop_is_found_at_any_depth_however_it_is_written() {
     let loops = [
-        ("profiler::model::text", "use super::{label::Label as Other};"),
+        ("profiler::model::track", "use super::{label::Label as Other};"),
         ("profiler::inbox::shards", "use crate::profiler::collect::*;"),
         ("opencl::drivers::oclgrind::turns", "fn late() { crate::opencl::queue::Queue::new(); }"),
         ("cuda::context::pool", "use super::Context;"),

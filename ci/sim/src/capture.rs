@@ -1,5 +1,6 @@
 //! Graph capture. A graph replays its nodes in the order that they were captured.
 
+use crate::clock_kernels::ClockKernel;
 use crate::device::{COPY_TIME, Work};
 use crate::entry::Out;
 use crate::*;
@@ -53,6 +54,8 @@ pub struct Capture {
     origin: Handle,
     /// For each stream and event, how many of each stream's nodes it comes after.
     follows: HashMap<Handle, HashMap<Handle, u64>>,
+    /// For each stream, the numbers of the nodes that must be joined back.
+    must_join: HashMap<Handle, Vec<u64>>,
 }
 
 impl Capture {
@@ -72,10 +75,11 @@ impl Capture {
         self.follows.entry(follower).or_default().entry(stream).or_default()
     }
 
-    /// Whether the stream that began the capture comes after every node.
+    /// Whether the stream that began the capture comes after every node that it must.
     fn is_joined(&mut self) -> bool {
-        let counts = self.follows.clone().into_values().flatten().collect::<Vec<_>>();
-        counts.into_iter().all(|(stream, count)| *self.nodes_before(self.origin, stream) >= count)
+        std::mem::take(&mut self.must_join).into_iter().all(|(stream, nodes)| {
+            *self.nodes_before(self.origin, stream) >= nodes.last().copied().unwrap_or(0)
+        })
     }
 }
 
@@ -121,7 +125,10 @@ impl Sim {
         if self.captures[&capture].invalidated {
             return Err(CAPTURE_INVALIDATED);
         }
-        *self.captures.get_mut(&capture).unwrap().nodes_before(stream, stream) += 1;
+        let begun = self.captures.get_mut(&capture).unwrap();
+        *begun.nodes_before(stream, stream) += 1;
+        let number = *begun.nodes_before(stream, stream);
+        begun.must_join.entry(stream).or_default().push(number);
         self.graphs.get_mut(&capture).unwrap().nodes.push(node);
         Ok(())
     }
@@ -144,19 +151,34 @@ impl Sim {
 entry_points! {
     fn cuThreadExchangeStreamCaptureMode(_sim, mode: &mut u32) { *mode = MODE.replace(*mode) }
     fn cuStreamIsCapturing(sim, stream: Handle, status: Out<u32>) { status.write(sim.capture_of(stream)?.0) }
-    fn cuStreamGetCaptureInfo_v2(sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle) {
+    /// A stream always has one dependency, whose handle means nothing.
+    fn cuStreamGetCaptureInfo_v2(
+        sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle,
+        nodes: *mut &Handle, count: *mut usize
+    ) {
         let (number, capture) = sim.capture_of(stream)?;
         status.write(number);
         // SAFETY: the driver's contract makes each pointer null or valid.
         unsafe {
             NonNull::new(id).inspect(|id| id.write(capture as u64));
             NonNull::new(graph).inspect(|graph| graph.write(capture));
+            NonNull::new(nodes).inspect(|nodes| nodes.write(&1));
+            NonNull::new(count).inspect(|count| count.write(1));
+        }
+    }
+    /// Only taking the last node out, and then putting it back, is simulated.
+    fn cuStreamUpdateCaptureDependencies(sim, stream: Handle, _nodes: usize, count: usize) {
+        let (stream, capture) = (sim.stream(stream)?, sim.capture_of(stream)?.1);
+        let begun = sim.captures.get_mut(&capture).ok_or(ILLEGAL_STATE)?;
+        if count == 0 {
+            begun.must_join.entry(stream).or_default().pop();
         }
     }
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
         let thread = thread::current().id();
-        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows: HashMap::new() };
+        let (follows, must_join) = Default::default();
+        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows, must_join };
         sim.captures.insert(capture, begun);
         sim.graphs.insert(capture, Graph::default());
         sim.streams.get_mut(&stream).unwrap().capture = Some(capture);
@@ -173,7 +195,12 @@ entry_points! {
     }
     fn cuGraphInstantiateWithFlags(sim, executable: Out<Handle>, graph: Handle, _flags: u64) {
         sim.current()?;
-        let (copy, handle) = (sim.graph(graph)?, sim.handle());
+        let (mut copy, handle) = (sim.graph(graph)?, sim.handle());
+        for (place, node) in copy.nodes.iter_mut().enumerate() {
+            if let Node::Work(Work::Clock(ClockKernel::LogEntry { grid, .. })) = node {
+                *grid = (handle << 12 | place) as u64;
+            }
+        }
         sim.graphs.insert(*executable.write(handle), copy);
     }
     fn cuGraphClone(sim, clone: Out<Handle>, graph: Handle) {

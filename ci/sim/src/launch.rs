@@ -49,6 +49,8 @@ impl Sim {
                     ring: parameter(given, 0),
                     runs_word: parameter(given, 1),
                     tag: parameter(given, 2),
+                    grid: 0,
+                    tick: self.setting("clock tick").unwrap_or(1),
                 }),
                 b"read_clock" => Work::Clock(ClockKernel::ReadClock { word: parameter(given, 0) }),
                 b"measure_clock" => Work::Clock(ClockKernel::MeasureClock {
@@ -81,6 +83,10 @@ entry_points! {
         _shared: u32, stream: Handle, parameters: *const *const c_void
     ) {
         sim.launch(function, stream, parameters)?
+    }
+    /// The stream is the fifth word of the configuration. Kernels never start early.
+    fn cuLaunchKernelEx(sim, config: &[Handle; 5], function: Handle, parameters: *const *const c_void) {
+        sim.launch(function, config[4], parameters)?
     }
     fn cuLaunchKernel_ptsz(
         sim, function: Handle, _gx: u32, _gy: u32, _gz: u32, _bx: u32, _by: u32, _bz: u32,

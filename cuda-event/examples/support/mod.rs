@@ -113,7 +113,7 @@ impl Kernels {
         word: &Word,
         value: u32,
     ) -> Result<(), Error> {
-        self.spin_then(stream, time, word.0.pointer as u64, value)
+        self.spin_then(stream, time, word.address(), value)
     }
 
     fn spin_then(
@@ -180,6 +180,10 @@ pub struct Word(Pinned);
 impl Word {
     pub fn new(context: &Context) -> Result<Self, Error> {
         Pinned::zeroed(context, 1).map(Self)
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.pointer as u64
     }
 
     pub fn get(&self) -> u32 {

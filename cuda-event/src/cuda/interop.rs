@@ -37,6 +37,10 @@ macro_rules! peer {
                 // SAFETY: the borrow keeps the stream, and the context that it names, alive.
                 unsafe { BorrowedStream::of_peer(self.context(), self.cu_stream().cast()) }
             }
+
+            fn share_arc(self: Arc<Self>) -> Option<Arc<dyn AsStream + Send + Sync>> {
+                Some(self)
+            }
         }
 
         impl HasEvent for $event {

@@ -2,6 +2,7 @@
 
 #[macro_use]
 pub mod driver;
+mod capture;
 pub mod context;
 mod dependency;
 pub mod event;
@@ -13,6 +14,7 @@ mod interop;
 pub mod kernels;
 pub mod marker;
 mod protect;
+pub mod shared_stream;
 pub mod stream;
 pub mod stream_ext;
 mod whole_context;

@@ -5,12 +5,15 @@ use super::context::registry::context_id;
 use super::context::{Context, foreign_streams};
 use super::driver::{Entered, Handle, Owner, PeerContext};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::{CU_STREAM_PER_THREAD, CUgraph, CUstream, CUstream_flags, CUstreamCaptureStatus};
+use crate::sys::{
+    CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream, CUstream_flags, CUstreamCaptureStatus,
+};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
 /// Anything that can lend a CUDA stream. [`StreamExt`](crate::StreamExt) has the operations.
@@ -19,16 +22,30 @@ use std::thread::{self, ThreadId};
 pub trait AsStream {
     /// Borrows the stream.
     fn as_stream(&self) -> BorrowedStream<'_>;
+
+    /// Returns something that keeps this stream alive for any thread, if the type can.
+    ///
+    /// With it, a profiler's watchdog can ask whether the stream has work, and so tell a stuck
+    /// device from a stuck host. A borrow will not do, since leaking it would go unnoticed.
+    fn share_stream(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        None
+    }
+
+    /// Lets a type that is shared through an `Arc` give that `Arc`.
+    #[doc(hidden)]
+    fn share_arc(self: Arc<Self>) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        self.share_stream()
+    }
 }
 
 /// A stream that we own. Dropping it returns at once, and its queued work still runs.
 #[doc(alias = "CUstream", alias = "cudaStream_t", alias = "cv::cuda::Stream")]
 #[doc(alias = "cuStreamDestroy", alias = "cudaStreamDestroy")]
 pub struct Stream {
-    /// This is null only once `into_raw` has taken it.
     raw: Handle<CUstream>,
     state: Arc<StreamState>,
     context: Context,
+    owner: Arc<StreamOwner>,
 }
 
 impl Stream {
@@ -61,13 +78,17 @@ impl Stream {
     /// streams can only be borrowed.
     pub unsafe fn from_raw(context: &Context, raw: CUstream) -> Self {
         let state = StreamState::new(context.state().pool.clone(), Some(context.owner()));
-        Self { raw: Handle(raw), state, context: context.clone() }
+        // SAFETY: the caller gives the stream away.
+        let owner = unsafe { StreamOwner::new(context, raw) };
+        Self { raw: Handle(raw), state, context: context.clone(), owner }
     }
 
-    /// Gives the handle away. The caller must destroy it, and keep its context alive until then.
+    /// Gives the handle away. The caller must destroy it, once nothing from
+    /// [`share_stream`](AsStream::share_stream) is left, and keep its context alive until then.
     #[must_use = "the stream leaks unless it is destroyed"]
-    pub fn into_raw(mut self) -> CUstream {
-        std::mem::replace(&mut self.raw.0, null_mut())
+    pub fn into_raw(self) -> CUstream {
+        self.owner.destroys.store(false, Ordering::Relaxed);
+        self.raw.0
     }
 
     /// Returns the driver's handle, which is valid while `self` is.
@@ -89,9 +110,33 @@ impl fmt::Debug for Stream {
     }
 }
 
-impl Drop for Stream {
+/// Keeps a stream and its context alive.
+struct StreamOwner {
+    raw: Handle<CUstream>,
+    context: Context,
+    destroys: AtomicBool,
+}
+
+impl StreamOwner {
+    /// # Safety
+    ///
+    /// `raw` must be the legacy stream, or a stream of `context` that nothing else will destroy.
+    unsafe fn new(context: &Context, raw: CUstream) -> Arc<Self> {
+        let destroys = (raw != CU_STREAM_LEGACY).into();
+        Arc::new(Self { raw: Handle(raw), context: context.clone(), destroys })
+    }
+}
+
+impl AsStream for StreamOwner {
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: `self` keeps both alive.
+        unsafe { BorrowedStream::from_raw(&self.context, self.raw.0) }
+    }
+}
+
+impl Drop for StreamOwner {
     fn drop(&mut self) {
-        if !self.raw.0.is_null() {
+        if *self.destroys.get_mut() {
             // SAFETY: we own the handle, and its context is still held.
             let _ = unsafe { driver!(cuStreamDestroy(self.raw.0)) };
         }
@@ -257,26 +302,6 @@ impl<'a> BorrowedStream<'a> {
         Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
-    /// Returns the capture that the stream is in, if there is one and it is still valid.
-    pub(crate) fn capture(self) -> Result<Option<Capture>> {
-        let _entered = self.enter()?;
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        let mut capture = Capture { id: 0, graph: null_mut() };
-        // SAFETY: the stream is borrowed from its keeper, and the pointers are null or to locals.
-        unsafe {
-            let Capture { id, graph } = &mut capture;
-            driver!(cuStreamGetCaptureInfo(
-                self.raw.0,
-                &mut status,
-                id,
-                graph,
-                null_mut(),
-                null_mut()
-            ))
-        }?;
-        Ok((status == CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE).then_some(capture))
-    }
-
     /// Fails if the stream is in a capture. The caller has entered the stream.
     #[inline]
     pub(crate) fn refuse_capture(self, call: &'static str) -> Result<()> {
@@ -287,13 +312,6 @@ impl<'a> BorrowedStream<'a> {
         }
         Ok(())
     }
-}
-
-/// A graph capture that is under way.
-pub(crate) struct Capture {
-    /// No other capture in this process has the same.
-    pub id: u64,
-    pub graph: CUgraph,
 }
 
 impl fmt::Debug for BorrowedStream<'_> {
@@ -325,7 +343,7 @@ impl Context {
     #[doc(alias = "CU_STREAM_LEGACY", alias = "cudaStreamLegacy", alias = "Null")]
     pub fn default_stream(&self) -> BorrowedStream<'_> {
         // SAFETY: every context has this stream.
-        unsafe { BorrowedStream::from_raw(self, crate::sys::CU_STREAM_LEGACY) }
+        unsafe { BorrowedStream::from_raw(self, CU_STREAM_LEGACY) }
     }
 
     /// Returns the calling thread's own default stream.
@@ -343,12 +361,25 @@ impl AsStream for Stream {
     fn as_stream(&self) -> BorrowedStream<'_> {
         BorrowedStream { raw: Handle(self.as_raw()), origin: StreamOrigin::Ours(self) }
     }
+
+    fn share_stream(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        Some(self.owner.clone())
+    }
 }
 
 impl AsStream for BorrowedStream<'_> {
     #[inline]
     fn as_stream(&self) -> BorrowedStream<'_> {
         *self
+    }
+
+    fn share_stream(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        match self.origin {
+            StreamOrigin::Ours(stream) => stream.share_stream(),
+            _ if self.raw.0.addr() > CU_STREAM_LEGACY.addr() => None,
+            // SAFETY: every context has this stream.
+            _ => Some(unsafe { StreamOwner::new(&self.context().ok()?, CU_STREAM_LEGACY) }),
+        }
     }
 }
 
@@ -360,14 +391,25 @@ impl AsStream for PerThreadStream<'_> {
 }
 
 macro_rules! through_pointer {
-    ($($pointer:ty),*) => {$(
+    ($($pointer:ty, |$this:ident| $share:expr;)*) => {$(
         impl<T: AsStream + ?Sized> AsStream for $pointer {
             #[inline]
             fn as_stream(&self) -> BorrowedStream<'_> {
                 (**self).as_stream()
             }
+
+            fn share_stream(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+                let $this = self;
+                $share
+            }
         }
     )*};
 }
 
-through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);
+through_pointer! {
+    &T, |pointer| T::share_stream(pointer);
+    &mut T, |pointer| T::share_stream(pointer);
+    Box<T>, |pointer| T::share_stream(pointer);
+    Rc<T>, |pointer| T::share_stream(pointer);
+    Arc<T>, |pointer| T::share_arc(pointer.clone());
+}

@@ -1,6 +1,6 @@
 //! The text of a report.
 
-use crate::text::{Plain, format_within};
+use crate::text::{Plain, shortened};
 use std::fmt::{self, Display};
 use std::io::Write;
 
@@ -52,8 +52,7 @@ impl Display for Report {
 }
 
 fn line(text: &dyn Display, room: usize) -> String {
-    let cut = |text: &dyn Display| format_within(text, room).unwrap_or_else(|part| part + "...");
-    cut(&Plain(&cut(text)))
+    shortened(&Plain(&shortened(text, room)), room)
 }
 
 #[test]

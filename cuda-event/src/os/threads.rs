@@ -28,6 +28,18 @@ pub fn spawn<T: Send + 'static>(
     })
 }
 
+/// Returns the number by which `top` and debuggers know this thread. It is remembered, so call it
+/// only once a driver is in use, after which a fork leaves nothing working.
+pub fn number() -> Option<std::num::NonZeroU32> {
+    #[cfg(target_os = "linux")]
+    {
+        thread_local!(static NUMBER: rustix::thread::Pid = rustix::thread::gettid());
+        Some(NUMBER.with(|number| number.as_raw_nonzero().unsigned_abs()))
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
 /// Waits for one of our threads to end, unless that is the caller.
 pub fn join(thread: JoinHandle<()>) {
     if thread.thread().id() != thread::current().id() {

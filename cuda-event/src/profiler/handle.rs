@@ -3,7 +3,7 @@
 use super::collect::{Collector, Pipeline, Round};
 use super::model::{Running, Span};
 use super::record::{EndPoint, HostScope, ScopeEnd, Track};
-use super::report::{Profile, Stall, Subscription, watchdog};
+use super::report::{Profile, Stall, StallSearch, StallWatch, Subscription, watchdog};
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::Timeline;
 use crate::wait::Wait;
@@ -33,7 +33,7 @@ const RENEWAL_WAIT: Duration = Duration::from_millis(20);
 /// compute.wait_for(&copy.end()?)?; // on the device, and drawn as an arrow
 /// drop(compute.scope("kernel")?);
 ///
-/// profiler.wait_timeout(Duration::from_secs(10))?;
+/// profiler.wait_for_stream_scopes(Duration::from_secs(10))?;
 /// let profile = profiler.snapshot()?;
 /// assert_eq!(profile.spans().len(), 2);
 /// println!("{profile}");
@@ -107,28 +107,32 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// Returns the first error that collection has met since one was last returned. Such scopes
+    /// Returns the first error that collection has met since one was last returned or
+    /// drained. Such scopes
     /// are counted as dropped.
     pub fn collect(&self) -> Result<(), Error> {
-        self.collect_for("Profiler::collect").map(drop)
+        let _round = self.collect_for("Profiler::collect")?;
+        self.0.pipeline.progress().findings.error.take().map_or(Ok(()), Err)
     }
 
-    /// Blocks until the work of every ended scope has finished, for at most `timeout`.
+    /// Blocks until the work of every scope that was ended on a stream has finished, for at most
+    /// `timeout`.
     ///
     /// That leaves out one kind: a scope that started while the profiler was off, and was dropped
     /// without [`Scope::end`](super::Scope::end), leaves nothing in the stream to wait for.
     ///
-    /// The profiler does not see graphs being launched. To wait for replays, wait for the stream.
+    /// Scopes in graphs are not covered, since the profiler does not see a graph being launched.
+    /// For those, wait for a marker after the launch.
     ///
     /// # Errors
     ///
     /// [`TimedOut`](ErrorKind::TimedOut) if some work is still pending then.
-    pub fn wait_timeout(&self, timeout: Duration) -> Result<(), Error> {
+    pub fn wait_for_stream_scopes(&self, timeout: Duration) -> Result<(), Error> {
         Wait::new().timeout(timeout).all(self.pending_ends()?)
     }
 
-    /// Returns what [`wait_timeout`](Self::wait_timeout) waits for, to wait for it in other ways,
-    /// such as [`wait_all_async`](crate::wait_all_async).
+    /// Returns what [`wait_for_stream_scopes`](Self::wait_for_stream_scopes) waits for, to wait for
+    /// it in other ways, such as [`wait_all_async`](crate::wait_all_async).
     ///
     /// # Errors
     ///
@@ -155,7 +159,8 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// As for [`collect`](Self::collect). Calling again gives the scopes that were not affected.
+    /// Only [`Forked`](ErrorKind::Forked). After a fault it gives the spans that led up to it, and
+    /// [`Profile::error`] has the fault.
     pub fn snapshot(&self) -> Result<Profile, Error> {
         let round = self.collect_for("Profiler::snapshot")?;
         let collected = round.store.collected.clone();
@@ -168,11 +173,12 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// As for [`snapshot`](Self::snapshot). Nothing is taken then.
+    /// As for [`snapshot`](Self::snapshot).
     pub fn drain(&self) -> Result<Profile, Error> {
         let mut round = self.collect_for("Profiler::drain")?;
         let mut progress = self.0.pipeline.progress();
         let profile = Profile::new(std::mem::take(&mut round.store.collected), &progress);
+        progress.findings.error = None;
         progress.findings.tracks.start_period(profile.epoch.elapsed());
         Ok(profile)
     }
@@ -194,9 +200,13 @@ impl Profiler {
     /// ```
     pub fn on_spans(
         &self,
-        hook: impl FnMut(&[Span]) + Send + 'static,
+        mut hook: impl FnMut(&[Span]) + Send + 'static,
     ) -> Result<Subscription, Error> {
-        Subscription::for_spans(self.pipeline("Profiler::on_spans")?, hook)
+        Subscription::for_spans(self.pipeline("Profiler::on_spans")?, move |spans, _| {
+            if !spans.is_empty() {
+                hook(spans);
+            }
+        })
     }
 
     /// Records each span's length with the global recorder of the `metrics` crate, until the result
@@ -204,17 +214,21 @@ impl Profiler {
     ///
     /// The histogram is `cuda_event_span_seconds`. Its label `name` is the scope's, and `on` is
     /// `device` or `host`. Past 4,096 names of either sort, spans with a new one are only counted,
-    /// in `cuda_event_unlabelled_spans_total`.
+    /// in `cuda_event_unlabelled_spans_total`. Scopes that gave no span are counted in
+    /// `cuda_event_dropped_spans_total`.
     #[cfg(feature = "metrics")]
     pub fn export_metrics(&self) -> Result<Subscription, Error> {
-        self.on_spans(super::export::metrics::hook())
+        let pipeline = self.pipeline("Profiler::export_metrics")?;
+        Subscription::for_spans(pipeline, super::export::metrics::hook())
     }
 
-    /// Calls `report` when the device seems to hang, until the result is dropped.
+    /// Calls `report` once for each hang or fault, until the result is dropped. `watch` is a time
+    /// limit, or a [`StallWatch`](crate::profiler_types::StallWatch).
     ///
-    /// It reports once for each scope that has run for longer than `limit`, once when a track has
-    /// scopes queued and has not moved for that long, and once when a device faults. It works inside
-    /// a graph's replay, and while other threads are blocked in the driver.
+    /// A hang is a track with unfinished scopes, on which none has started or ended within the
+    /// limit. The report names the innermost scope, and says whether the device or the host is stuck.
+    /// A last call, with [`Ended`](crate::profiler_types::StallCause::Ended), says if it comes right.
+    /// It works inside a graph's replay, and while other threads are blocked in the driver.
     ///
     /// `report` runs on a thread of its own, and may use the profiler.
     ///
@@ -223,16 +237,18 @@ impl Profiler {
     /// [`InvalidArgument`](ErrorKind::InvalidArgument) for a limit of zero.
     pub fn on_stall(
         &self,
-        limit: Duration,
+        watch: impl Into<StallWatch>,
         report: impl FnMut(&Stall) + Send + 'static,
     ) -> Result<Subscription, Error> {
         let pipeline = self.pipeline("Profiler::on_stall")?;
-        if limit.is_zero() {
+        let watch = watch.into();
+        if watch.limit.is_zero() {
             let advice = "every scope would be a stall; give a limit above zero";
             return Err(Error::new(ErrorKind::InvalidArgument, "Profiler::on_stall", advice));
         }
+        let search = StallSearch::new(watch);
         Subscription::start(pipeline, "cuda-event-hang", move |pipeline, cancelled| {
-            watchdog::watch(pipeline, cancelled, limit, report);
+            watchdog::watch(pipeline, cancelled, search, report);
         })
     }
 
@@ -243,8 +259,7 @@ impl Profiler {
 
     fn collect_for(&self, call: &'static str) -> Result<Round<'_>> {
         let pipeline = self.pipeline(call)?;
-        pipeline.activity.wait_for_renewal(RENEWAL_WAIT);
-        let round = pipeline.collect();
-        pipeline.progress().findings.error.take().map_or(Ok(round), Err)
+        pipeline.wait_for_clocks(RENEWAL_WAIT);
+        Ok(pipeline.collect())
     }
 }

@@ -26,4 +26,4 @@ mod report;
 pub use handle::Profiler;
 pub use model::{Running, Span, Summary, TrackSummary};
 pub use record::{HostScope, Scope, ScopeEnd, Track};
-pub use report::{Profile, Stall, StallCause, Subscription};
+pub use report::{Profile, Stall, StallCause, StallWatch, Subscription};

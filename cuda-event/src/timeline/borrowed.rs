@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::opencl;
 use crate::wait::Key;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 /// A borrowed stream or command queue.
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +106,12 @@ pub(crate) fn mixed_back_ends() -> Error {
 pub trait AsTimeline {
     #[doc(hidden)]
     fn as_timeline(&self) -> BorrowedTimeline<'_>;
+
+    /// See [`AsStream::share_stream`].
+    #[doc(hidden)]
+    fn share_timeline(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        None
+    }
 }
 
 impl AsTimeline for BorrowedTimeline<'_> {
@@ -117,6 +124,10 @@ impl<S: AsStream + ?Sized> AsTimeline for S {
     #[inline]
     fn as_timeline(&self) -> BorrowedTimeline<'_> {
         BorrowedTimeline::Cuda(self.as_stream())
+    }
+
+    fn share_timeline(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        self.share_stream()
     }
 }
 
@@ -141,7 +152,7 @@ queue_timelines!(
     &mut opencl::Queue,
     Box<opencl::Queue>,
     std::rc::Rc<opencl::Queue>,
-    std::sync::Arc<opencl::Queue>
+    Arc<opencl::Queue>
 );
 
 /// A stream or command queue of our own.

@@ -12,7 +12,7 @@ mod stalls;
 const NASTY: &str = "a\"b\\c\n\u{1b}[2J\u{202e}<b>é";
 
 fn finished(profiler: &Profiler) -> Profile {
-    profiler.wait_timeout(LONG).unwrap();
+    profiler.wait_for_stream_scopes(LONG).unwrap();
     profiler.snapshot().unwrap()
 }
 
@@ -46,7 +46,7 @@ fn scopes_nest_wait_and_sit_on_the_hosts_clock() -> Outcome {
     drop(inner);
     b.wait_for(&outer.end()?)?;
     drop((b.scope("after")?, host));
-    assert!(timed_out(profiler.wait_timeout(10 * SHORT)));
+    assert!(timed_out(profiler.wait_for_stream_scopes(10 * SHORT)));
     assert_eq!(profiler.snapshot()?.pending(), 3);
     let opened = Instant::now();
     gate.open()?;
@@ -102,7 +102,7 @@ fn names_and_tracks_are_bounded() -> Outcome {
     drop(profiler.host_scope("€".repeat(1000)));
     (0..5000).for_each(|index| drop(profiler.host_scope(index.to_string())));
     let profile = finished(&profiler);
-    assert_eq!(profile.spans()[0].name(), "€".repeat(85));
+    assert!(profile.spans()[0].name().starts_with(&("€".repeat(78) + "...#")));
     assert_eq!(
         (profile.spans().len(), profile.summary().len(), profile.unsummarised()),
         (5001, 4096, 905)

@@ -50,7 +50,7 @@ fn a_queue_keeps_its_context() -> Outcome {
     let scope = track.scope("fill")?;
     work()?;
     drop(scope);
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     assert_eq!(profiler.snapshot()?.spans().len(), 1);
     assert!(block_on(queue.time(work)?.1)? > Duration::ZERO);
     Ok(())

@@ -87,9 +87,9 @@ fn the_profiler_places_scopes_on_the_hosts_clock() -> Outcome {
     device.fill(&device.queue);
     second.wait_for(&scope.end()?)?;
     drop(second.scope("after")?);
-    assert!(timed_out(profiler.wait_timeout(40 * SHORT)));
+    assert!(timed_out(profiler.wait_for_stream_scopes(40 * SHORT)));
     user.complete()?;
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     let profile = profiler.snapshot()?;
     assert_eq!(profile.spans().len(), 2);
     for span in profile.spans() {

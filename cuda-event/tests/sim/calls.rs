@@ -90,7 +90,7 @@ fn the_profiler_holds_a_bounded_number_of_events() -> Outcome {
     (0..66_000).try_for_each(|_| track.scope("stuck").map(drop))?;
     assert!(sim.count("events") < 2 * 65_536 + 2000);
     gate.open()?;
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     let profile = profiler.snapshot()?;
     assert_eq!((profile.spans().len(), profile.dropped()), (65_536, 464));
     Ok(())

@@ -69,7 +69,7 @@ const SCENARIOS: [Scenario; 7] = [
         let profiler = Profiler::new();
         let track = profiler.track("a", stream)?;
         track.wait_for(&track.scope("one")?.end()?)?;
-        profiler.wait_timeout(LONG)?;
+        profiler.wait_for_stream_scopes(LONG)?;
         profiler.snapshot().map(drop)
     },
     |_, stream| {

@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 mod always_on;
+pub mod idle_neighbours;
 mod in_graphs;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -27,8 +28,9 @@ pub fn cost(gpu: &Gpu) -> Result {
         let profiler = Profiler::with_capacity(count as usize);
         let track = profiler.track("stream", &stream).unwrap();
         let queuing = each(count, || track.scope("scope").unwrap());
-        let collecting =
-            each(1, || (profiler.wait_timeout(MINUTE).unwrap(), profiler.collect().unwrap()));
+        let collecting = each(1, || {
+            (profiler.wait_for_stream_scopes(MINUTE).unwrap(), profiler.collect().unwrap())
+        });
         lost.set(lost.get() + count as usize - profiler.snapshot().unwrap().spans().len());
         queuing + if collect { collecting / f64::from(count) } else { 0.0 }
     };
@@ -50,7 +52,7 @@ pub fn cost(gpu: &Gpu) -> Result {
     );
     let [collected, baseline] =
         interleaved(3, drain, [&|| scopes(100_000, true), &|| raw(100_000)]);
-    compare("a scope, with collection", 1.5, [collected, baseline], two_records);
+    compare("a scope, with collection", 1.15, [collected, baseline], two_records);
     compare(
         "each of a million scopes",
         1.1,
@@ -73,7 +75,9 @@ pub fn in_a_server(gpu: &Gpu) -> Result {
     always_on::tail_of_a_scope(gpu)?;
     always_on::switched_off(gpu)?;
     always_on::many_threads()?;
-    always_on::stalls(gpu)
+    always_on::stalls(gpu)?;
+    always_on::deep_stall(gpu)?;
+    idle_neighbours::slowdown(gpu)
 }
 
 /// Runs `work` beside a thread that drains, and gives `each` every profile, the last too.

@@ -4,7 +4,7 @@
 
 use crate::cuda::BorrowedStream;
 use crate::cuda::driver::device_attribute;
-use crate::cuda::kernels::Module;
+use crate::cuda::kernels::{KernelStart, Module};
 use crate::error::Result;
 use crate::sys::CUdevice_attribute;
 use std::sync::Arc;
@@ -35,7 +35,14 @@ impl<'a> ClockProbe<'a> {
     pub fn queue(&self) -> Result<()> {
         let Module { kernels: [measure_clock], pages } = &self.module.0;
         // SAFETY: the module is the stream's context's, and so is the mapped word.
-        unsafe { measure_clock.launch(self.stream, &mut [pages.on_device()], None) }
+        unsafe {
+            measure_clock.launch(
+                self.stream,
+                KernelStart::AfterEarlierWork,
+                &mut [pages.on_device()],
+                None,
+            )
+        }
     }
 
     /// Returns what the last probe to finish has measured.

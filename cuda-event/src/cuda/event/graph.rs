@@ -2,8 +2,9 @@
 
 use super::owned::Event;
 use super::shared::SharedEvent;
+use crate::cuda::capture::Capture;
 use crate::cuda::driver::check_driver;
-use crate::cuda::stream::{AsStream, BorrowedStream, Capture};
+use crate::cuda::stream::{AsStream, BorrowedStream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CUresult, CUuserObject_flags};
 use crate::wait::drop_later;

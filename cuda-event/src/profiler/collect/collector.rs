@@ -84,8 +84,8 @@ fn run(pipeline: &Pipeline) {
     while activity.wait_until_awake(wakes, &never_cancelled) {
         let Some(driver_access) = DriverAccess::begin() else { return };
         wakes = activity.wakes();
-        let devices: Vec<_> =
-            pipeline.progress().devices.iter().map(|it| it.device.clone()).collect();
+        let mut devices = Vec::new();
+        pipeline.for_devices_in_use(|device| devices.push(device.clone()));
         devices.into_iter().for_each(|device| device.renew_clocks());
         activity.note_renewal(wakes);
         let host_spans = pipeline.collect().host_spans;

@@ -15,7 +15,7 @@ use crate::timeline::BorrowedTimeline;
 use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub struct Pipeline {
     pub epoch: Instant,
@@ -81,6 +81,27 @@ impl Pipeline {
         // Making a device can block, and so can dropping it, so both happen outside the lock.
         let device = Arc::new(Device::new(id, timeline)?);
         Ok(self.progress().add_device(&device))
+    }
+
+    /// Visits the devices whose clocks are worth renewing.
+    pub fn for_devices_in_use(&self, visit: impl FnMut(&Arc<Device>)) {
+        let has_new_marks = self.marks.has_new_marks();
+        let progress = self.progress();
+        let in_use = progress.devices.iter().filter(|it| {
+            has_new_marks || it.is_in_use() || self.is_enabled() && it.has_unread_entries()
+        });
+        in_use.map(|it| &it.device).for_each(visit);
+    }
+
+    /// Waits for the collector to renew the clocks, if it has just been woken, or if there is news
+    /// to place after a rest. Another thread calls this before it runs a round.
+    pub fn wait_for_clocks(&self, limit: Duration) {
+        let mut is_stale = false;
+        self.for_devices_in_use(|device| is_stale |= device.has_stale_clock());
+        if is_stale {
+            self.activity.wake();
+        }
+        self.activity.wait_for_renewal(limit);
     }
 
     /// Brings `progress` up to date. It makes no driver call that can block.

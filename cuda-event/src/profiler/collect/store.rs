@@ -23,12 +23,13 @@ pub struct HookCounts {
 }
 
 impl Hook {
-    fn send(&self, spans: &[Span]) {
+    fn send(&self, spans: &[Span], dropped: u64) {
         let room = MAX_HOOK_BACKLOG.saturating_sub(self.counts.backlog.load(Relaxed));
-        let (batch, missed) = spans.split_at(room.min(spans.len()));
-        self.counts.missed.fetch_add(missed.len() as u64, Relaxed);
-        if !batch.is_empty() {
-            self.counts.backlog.fetch_add(batch.len(), Relaxed);
+        let (batch, unsent) = spans.split_at(room.min(spans.len()));
+        self.counts.missed.fetch_add(dropped + unsent.len() as u64, Relaxed);
+        // An empty batch tells a hook that has caught up that the count has changed.
+        if !batch.is_empty() || dropped > 0 && room == MAX_HOOK_BACKLOG {
+            self.counts.backlog.fetch_add(batch.len().max(1), Relaxed);
             let _ = self.batches.send(batch.to_vec());
         }
     }
@@ -54,7 +55,7 @@ impl Store {
     }
 
     pub(super) fn add(&mut self, new_spans: Vec<Span>, newly_dropped: u64) {
-        self.hooks.iter().for_each(|hook| hook.send(&new_spans));
+        self.hooks.iter().for_each(|hook| hook.send(&new_spans, newly_dropped));
         let Collected { spans, totals, dropped } = &mut self.collected;
         *dropped += newly_dropped;
         for span in new_spans {
@@ -68,9 +69,6 @@ impl Store {
     }
 
     pub(super) fn add_host_batch(&mut self, batch: HostBatch) {
-        for hook in &self.hooks {
-            hook.counts.missed.fetch_add(batch.overflowed, Relaxed);
-        }
         self.add(batch.spans, batch.overflowed);
         self.collected.totals.merge(&batch.overflow);
     }

@@ -1,19 +1,26 @@
 //! Spans as histograms of the `metrics` crate.
 
 use crate::profiler::model::{MAX_NAMES, Span};
-use metrics::{Histogram, Unit};
-use std::collections::HashMap;
+use metrics::{SharedString, Unit};
+use std::collections::HashSet;
+use std::sync::Arc;
 
 const SECONDS: &str = "cuda_event_span_seconds";
 const UNLABELLED: &str = "cuda_event_unlabelled_spans_total";
+const DROPPED: &str = "cuda_event_dropped_spans_total";
 
 /// Returns a hook that records spans with the global recorder.
-pub(crate) fn hook() -> impl FnMut(&[Span]) + Send + 'static {
+///
+/// It keeps no handle, since an exporter may forget an idle metric, and never read that one again.
+pub(crate) fn hook() -> impl FnMut(&[Span], u64) + Send + 'static {
     metrics::describe_histogram!(SECONDS, Unit::Seconds, "How long each scope took");
     metrics::describe_counter!(UNLABELLED, "Spans whose names were past the limit");
-    let mut on_device = HashMap::new();
-    let mut on_host = HashMap::new();
-    move |spans| {
+    metrics::describe_counter!(DROPPED, "Scopes that gave no span, after a limit or an error");
+    let mut on_device = HashSet::new();
+    let mut on_host = HashSet::new();
+    let mut counted = 0;
+    move |spans, missed| {
+        metrics::counter!(DROPPED).increment(missed - std::mem::replace(&mut counted, missed));
         for span in spans {
             match span.track() {
                 Some(_) => record(&mut on_device, "device", span),
@@ -23,14 +30,38 @@ pub(crate) fn hook() -> impl FnMut(&[Span]) + Send + 'static {
     }
 }
 
-fn record(histograms: &mut HashMap<String, Histogram>, on: &'static str, span: &Span) {
-    if !histograms.contains_key(span.name()) && histograms.len() < MAX_NAMES {
-        // As a label's value a name can be any text, which the exporter escapes.
-        let histogram = metrics::histogram!(SECONDS, "name" => span.name().to_owned(), "on" => on);
-        histograms.insert(span.name().to_owned(), histogram);
+fn record(names: &mut HashSet<Arc<str>>, on: &'static str, span: &Span) {
+    if !names.contains(span.name()) && names.len() < MAX_NAMES {
+        names.insert(span.name().into());
     }
-    match histograms.get(span.name()) {
-        Some(histogram) => histogram.record(span.duration()),
+    // As a label's value a name can be any text, which the exporter escapes.
+    match names.get(span.name()).cloned().map(SharedString::from) {
+        Some(name) => {
+            metrics::histogram!(SECONDS, "name" => name, "on" => on).record(span.duration())
+        }
         None => metrics::counter!(UNLABELLED).increment(1),
     }
+}
+
+#[test]
+fn spans_are_still_exported_after_the_exporter_has_forgotten_an_idle_metric() {
+    use crate::profiler::model::{Ending, Label};
+    use metrics_exporter_prometheus::PrometheusBuilder;
+    use std::time::Duration;
+
+    let idle = Some(Duration::from_millis(10));
+    let all = metrics_util::MetricKindMask::ALL;
+    let recorder = PrometheusBuilder::new().idle_timeout(all, idle).build_recorder();
+    let is_exported = || recorder.handle().render().contains(r#"name="step""#);
+    let label = Label::now("step".into(), None);
+    let span = Span::on_host(label.clone(), None, Ending::default(), label.began);
+    metrics::with_local_recorder(&recorder, || {
+        let mut hook = hook();
+        for _ in 0..2 {
+            hook(std::slice::from_ref(&span), 0);
+            assert!(is_exported());
+            std::thread::sleep(Duration::from_millis(50));
+            assert!(!is_exported());
+        }
+    });
 }

@@ -1,5 +1,6 @@
 //! The summary as text.
 
+use crate::profiler::model::Span;
 use crate::profiler::report::Profile;
 use crate::text::Plain;
 use std::fmt;
@@ -29,6 +30,10 @@ impl fmt::Display for Profile {
             write!(f, "\nbusy {:5.1}%  {}", 100.0 * track.busy_share(), Plain(track.name()))?;
         }
         self.running().iter().try_for_each(|scope| write!(f, "\nrunning: {scope}"))?;
+        if let Some(tick) = self.spans().iter().find_map(Span::duration_uncertainty) {
+            write!(f, "\nscopes in graphs are timed in steps of {tick:.1?} on this device")?;
+        }
+        self.error().iter().try_for_each(|error| write!(f, "\nerror: {error}"))?;
         let notes = [
             (self.dropped(), "dropped from the timeline"),
             (self.unsummarised(), "left out of this table"),

@@ -1,16 +1,20 @@
 //! Follows all the streams and replays of one device, and notices when it faults.
 
 use super::findings::Findings;
+use super::lane::Lane;
 use super::replays::Replays;
 use super::stream::StreamProgress;
 use crate::error::{Error, ErrorKind};
 use crate::os::lock::unpoisoned;
 use crate::profiler::inbox::{Mark, MarkKind};
-use crate::profiler::model::{Device, Label, Running, TrackLabel};
-use std::collections::BTreeMap;
+use crate::profiler::model::{Device, Label, Running};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::thread::ThreadId;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// The clocks are still renewed for this long after the last news, ready for more.
+const STAY_ANCHORED: Duration = Duration::from_secs(1);
 
 pub struct DeviceProgress {
     pub device: Arc<Device>,
@@ -18,6 +22,8 @@ pub struct DeviceProgress {
     streams: BTreeMap<usize, Vec<TrackStream>>,
     replays: Option<Replays>,
     pub fault: Option<Fault>,
+    /// When a stream or a replay was last seen to move.
+    last_news: Option<Instant>,
 }
 
 /// One of a track's streams. Only a track on the per-thread handle has more than one.
@@ -27,26 +33,20 @@ struct TrackStream {
 }
 
 /// A device's first fault, and what was unfinished then.
+#[derive(Clone)]
 pub struct Fault {
     pub error: Error,
     pub running: Vec<Running>,
     pub waiting: Vec<Arc<Label>>,
 }
 
-/// A stream or a replay that has scopes ahead of it.
-pub struct Backlog<'a> {
-    /// One of its scopes, which names its track.
-    pub label: &'a Label,
-    /// It has not moved since this moment, unless its track has finished a span since.
-    pub since: Instant,
-}
-
 impl DeviceProgress {
     pub(super) fn new(device: Arc<Device>) -> Self {
-        Self { device, streams: BTreeMap::new(), replays: None, fault: None }
+        Self { device, streams: BTreeMap::new(), replays: None, fault: None, last_news: None }
     }
 
-    pub(super) fn add(&mut self, track: &TrackLabel, mark: Mark) {
+    pub(super) fn add(&mut self, mark: Mark, findings: &mut Findings) {
+        let Some(track) = &mark.label.track else { return };
         let thread = track.key.is_per_thread.then(|| mark.label.thread.id());
         let streams = self.streams.entry(track.index).or_default();
         let index =
@@ -54,7 +54,7 @@ impl DeviceProgress {
                 streams.push(TrackStream { thread, progress: StreamProgress::default() });
                 streams.len() - 1
             });
-        streams[index].progress.queued.push_back(mark);
+        streams[index].progress.add(mark, findings);
     }
 
     fn each_stream(&self) -> impl Iterator<Item = &StreamProgress> {
@@ -67,6 +67,7 @@ impl DeviceProgress {
     }
 
     pub(super) fn advance(&mut self, enabled: bool, findings: &mut Findings) {
+        let moves = findings.moves;
         let anchor = self.device.clock.anchor();
         let mut streams = self.streams.values_mut().flatten();
         let mut outcome =
@@ -84,6 +85,9 @@ impl DeviceProgress {
                 if enabled { replays.advance(findings) } else { replays.learn_new_scopes() }
             }
         }
+        if findings.moves != moves {
+            self.last_news = Some(Instant::now());
+        }
         if let Some(error) = outcome.err().filter(|error| error.kind() == ErrorKind::DeviceFault) {
             self.abandon(error, findings);
         }
@@ -95,9 +99,7 @@ impl DeviceProgress {
             let running = self.running(Instant::now());
             self.fault = Some(Fault { error, running, waiting: self.waiting(None) });
         }
-        for (_, replay) in self.replays.iter_mut().flat_map(|replays| replays.under_way.drain()) {
-            findings.dropped += replay.open.0.len() as u64;
-        }
+        findings.dropped += self.replays.as_mut().map_or(0, Replays::abandon) as u64;
         for stream in std::mem::take(&mut self.streams).into_values().flatten() {
             stream.progress.abandon(findings);
         }
@@ -114,17 +116,36 @@ impl DeviceProgress {
     }
 
     pub fn running(&self, now: Instant) -> Vec<Running> {
-        let replays = self.replays.iter().flat_map(|replays| replays.under_way.values());
+        let replays = self.replays.iter().flat_map(Replays::under_way).map(|(_, replay)| replay);
         let on_streams = self.each_stream().flat_map(|stream| stream.open.running(now));
         on_streams.chain(replays.flat_map(|replay| replay.open.running(now))).collect()
     }
 
-    pub fn backlogs(&self) -> impl Iterator<Item = Backlog<'_>> {
-        let replays = self.replays.iter().flat_map(|replays| replays.under_way.values());
-        let oldest_marks = self.each_stream().filter_map(|stream| stream.queued.front());
+    /// Whether the replay log has entries that the next round will read.
+    pub fn has_unread_entries(&self) -> bool {
+        match &self.replays {
+            Some(replays) => replays.has_news(),
+            None => self
+                .device
+                .replay_log
+                .get()
+                .is_some_and(|it| it.log.ring().has_news(it.first_entry)),
+        }
+    }
+
+    /// Whether there may soon be a time to place. Renewing the clocks runs work on the device, which
+    /// takes it away from other processes, so an idle profiler must not.
+    pub fn is_in_use(&self) -> bool {
+        self.queued().next().is_some()
+            || self.last_news.is_some_and(|at| at.elapsed() < STAY_ANCHORED)
+    }
+
+    /// Returns the streams and replays that have unfinished scopes.
+    pub fn lanes(&self) -> impl Iterator<Item = Lane<'_>> {
+        let replays = self.replays.iter().flat_map(Replays::under_way);
         replays
-            .map(|replay| Backlog { label: &replay.reached, since: replay.moved })
-            .chain(oldest_marks.map(|mark| Backlog { label: &mark.label, since: mark.label.began }))
+            .map(|(_, replay)| Lane::of_replay(replay))
+            .chain(self.each_stream().filter_map(Lane::of_stream))
     }
 
     /// Returns the scopes that have yet to start, on one track or on all.
@@ -132,9 +153,11 @@ impl DeviceProgress {
         let is_wanted = |index| track.is_none() || index == track;
         let mut waiting = Vec::new();
         if let Some(replays) = &self.replays {
-            for (sequence, replay) in &replays.under_way {
-                if is_wanted(Some(sequence.track)) {
-                    waiting.extend(replays.not_started(*sequence, replay));
+            // Copies of one graph would list the same scopes again.
+            let mut listed = HashSet::new();
+            for (sequence, replay) in replays.under_way() {
+                if is_wanted(Some(sequence.track)) && listed.insert(sequence) {
+                    waiting.extend(replays.not_started(sequence, replay));
                 }
             }
         }

@@ -22,6 +22,8 @@ pub(crate) struct Findings {
     /// How many scopes on timelines have ended, and still count as unfinished.
     pub(super) ended_scopes: usize,
     pub tracks: TrackHistories,
+    /// How often anything has moved, on any device.
+    pub moves: u64,
 }
 
 impl Findings {
@@ -34,11 +36,18 @@ impl Findings {
             finished_stamps: Vec::new(),
             ended_scopes: 0,
             tracks: TrackHistories::default(),
+            moves: 0,
         }
     }
 
+    /// Returns a new number, with which a stream or a replay shows that it has moved.
+    pub(super) fn next_move(&mut self) -> u64 {
+        self.moves += 1;
+        self.moves
+    }
+
     pub(super) fn add(&mut self, span: Span) {
-        self.tracks.add(&span);
+        self.tracks.add(&span, self.moves);
         if self.spans.len() < MAX_SPANS {
             self.spans.push(span);
         } else {

@@ -2,12 +2,15 @@
 
 mod device;
 mod findings;
+mod lane;
 mod open_scopes;
 mod progress;
+mod replay;
 mod replays;
 mod stream;
 mod track_history;
 
-pub use device::{Backlog, DeviceProgress, Fault};
+pub use device::{DeviceProgress, Fault};
+pub use lane::Lane;
 pub use progress::Progress;
 pub use track_history::Finished;

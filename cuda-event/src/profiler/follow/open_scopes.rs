@@ -10,25 +10,34 @@ const MAX_PATH_DEPTH: usize = 32;
 
 pub(crate) struct OpenScope<Start> {
     pub label: Arc<Label>,
-    pub parent: Option<u64>,
+    /// The id of the span that it will become. Each replay of a scope has its own.
+    pub span: u64,
+    parent: Option<Parent>,
     pub started: Moment,
     /// The device's own record of the start.
     pub start: Start,
 }
 
+#[derive(Clone, Copy)]
+struct Parent {
+    label: u64,
+    span: u64,
+}
+
 impl<Start> OpenScope<Start> {
     pub fn to_span(&self, duration: Duration, ending: Ending, epoch: Instant) -> Span {
-        let on_host = Span::on_host(self.label.clone(), self.parent, ending, epoch);
+        let parent = self.parent.map(|parent| parent.span);
         Span {
+            id: self.span,
             start: self.started.at - epoch,
             start_error: self.started.error,
             duration,
-            ..on_host
+            ..Span::on_host(self.label.clone(), parent, ending, epoch)
         }
     }
 }
 
-/// Each is keyed by the id of the span that it will become. Ids count up, so the innermost is last.
+/// Each is keyed by the id in its label. Ids count up, so the innermost is last.
 pub(crate) struct OpenScopes<Start>(pub BTreeMap<u64, OpenScope<Start>>);
 
 impl<Start> Default for OpenScopes<Start> {
@@ -38,19 +47,27 @@ impl<Start> Default for OpenScopes<Start> {
 }
 
 impl<Start> OpenScopes<Start> {
-    pub fn open(&mut self, id: u64, label: Arc<Label>, started: Moment, start: Start) {
-        let parent = self.0.range(..id).next_back().map(|(id, _)| *id);
-        self.0.insert(id, OpenScope { label, parent, started, start });
+    pub fn open(&mut self, label: Arc<Label>, span: u64, started: Moment, start: Start) {
+        let outer = self.0.range(..label.id).next_back();
+        let parent = outer.map(|(&label, scope)| Parent { label, span: scope.span });
+        self.0.insert(label.id, OpenScope { label, span, parent, started, start });
     }
 
-    pub fn running(&self, now: Instant) -> impl Iterator<Item = Running> {
-        self.0.iter().map(move |(&id, scope)| {
-            let outwards = |scope: &&OpenScope<Start>| self.0.get(&scope.parent?);
+    /// Returns them from the outermost to the innermost.
+    pub fn running(&self, now: Instant) -> impl DoubleEndedIterator<Item = Running> {
+        self.0.values().map(move |scope| {
+            let outwards = |scope: &&OpenScope<Start>| self.0.get(&scope.parent?.label);
             let outer = std::iter::successors(Some(scope), outwards).skip(1).take(MAX_PATH_DEPTH);
             let mut outer: Vec<_> = outer.map(|scope| scope.label.clone()).collect();
             outer.reverse();
             let started = scope.started.latest().min(now);
-            Running { id, label: scope.label.clone(), outer, started, age: now - started }
+            Running {
+                id: scope.span,
+                label: scope.label.clone(),
+                outer,
+                started,
+                age: now - started,
+            }
         })
     }
 }

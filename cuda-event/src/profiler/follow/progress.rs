@@ -41,9 +41,10 @@ impl Progress {
         // The time is taken first, or a scope that ends in between would seem to have run on.
         self.asked = now();
         inbox.drain(&mut self.spare_marks, |mark| {
-            let Some(track) = mark.label.track.clone() else { return };
-            let device = self.devices.iter_mut().find(|it| it.device.id == track.key.device);
-            device.expect("a track's device is added before its first scope").add(&track, mark);
+            let id = mark.label.track.as_ref().map(|track| track.key.device);
+            let device = self.devices.iter_mut().find(|it| Some(it.device.id) == id);
+            let device = device.expect("a track's device is added before its first scope");
+            device.add(mark, &mut self.findings);
         });
         self.devices.iter_mut().for_each(|device| device.advance(enabled, &mut self.findings));
         inbox.count_finished(self.findings.take_ended_scopes());

@@ -1,33 +1,26 @@
 //! Turns the entries that graph replays write to the replay log into spans.
 //!
-//! The device numbers the runs of each captured scope. A start and an end make a span only if
-//! they have one number, and no other run was under way at either. Every other run is dropped,
-//! and gaps in the numbers say how many were overwritten before they were read.
+//! The device numbers the runs of each captured scope, and gaps in the numbers say how many were
+//! overwritten before they were read.
 
 use super::findings::Findings;
-use super::open_scopes::OpenScopes;
+use super::replay::Replay;
 use crate::os::lock::unpoisoned;
-use crate::profiler::cuda::{LogEntry, ReplayLog};
+use crate::profiler::cuda::{Calibration, LogEntry, ReplayLog};
 use crate::profiler::model::{
-    Anchor, CapturedScope, Label, Moment, OpenReplayLog, STATED_ERROR, Sequence, Span, next_id,
+    Anchor, CapturedScope, Label, Moment, OpenReplayLog, STATED_ERROR, Sequence, Span,
 };
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// No more copies of one graph are followed at once. The oldest makes room, and loses its spans.
+const MAX_COPIES: usize = 256;
+
 struct KnownScope {
     captured: CapturedScope,
-    /// The id of the span that its latest run has become, or will.
+    /// The id of the span that its latest run has become.
     span: u64,
-}
-
-/// A replay that has run some of a sequence, and not all.
-pub(super) struct Replay {
-    pub open: OpenScopes<LogEntry>,
-    /// The scope that it started most recently. If it has only been seen to end one, it is that.
-    pub reached: Arc<Label>,
-    /// When it last wrote an entry, at the latest.
-    pub moved: Instant,
 }
 
 pub(super) struct Replays {
@@ -38,9 +31,10 @@ pub(super) struct Replays {
     scopes: HashMap<u16, KnownScope>,
     /// The slot of each of those scopes, by the id in its label.
     slots: HashMap<u64, u16>,
-    /// For each sequence, the slot of the scope whose end was captured last.
-    last_slots: HashMap<Sequence, u16>,
-    pub under_way: HashMap<Sequence, Replay>,
+    /// For each sequence, the order of the end that was captured last.
+    last_orders: HashMap<Sequence, u64>,
+    /// The replays that have run some of a sequence, and not all.
+    under_way: HashMap<Sequence, Vec<Replay>>,
 }
 
 impl Replays {
@@ -51,7 +45,7 @@ impl Replays {
             last_read: Instant::now(),
             scopes: HashMap::new(),
             slots: HashMap::new(),
-            last_slots: HashMap::new(),
+            last_orders: HashMap::new(),
             under_way: HashMap::new(),
         }
     }
@@ -62,11 +56,11 @@ impl Replays {
             if let Some(old) = self.scopes.remove(&slot) {
                 // Without all its scopes, nothing can tell where a replay of that graph is.
                 self.slots.remove(&old.captured.label.id);
-                self.last_slots.remove(&old.captured.sequence);
+                self.last_orders.remove(&old.captured.sequence);
                 self.under_way.remove(&old.captured.sequence);
             }
             self.slots.insert(captured.label.id, slot);
-            self.last_slots.insert(captured.sequence, slot);
+            self.last_orders.insert(captured.sequence, captured.end_order);
             self.scopes.insert(slot, KnownScope { captured, span: 0 });
         }
     }
@@ -93,7 +87,7 @@ impl Replays {
     /// Forgets where the replays are, and passes over their entries without counting them.
     pub fn skip(&mut self) {
         self.under_way.clear();
-        self.next_entry = self.opened.log.end();
+        self.next_entry = self.opened.log.ring().end();
         self.last_read = Instant::now();
         self.learn_new_scopes();
         for (&slot, scope) in &mut self.scopes {
@@ -106,7 +100,7 @@ impl Replays {
         let opened = self.opened.clone();
         let began = Instant::now();
         let mut entries = Vec::new();
-        let lost_none = opened.log.read(&mut self.next_entry, &mut entries);
+        let lost_none = opened.log.ring().read(&mut self.next_entry, &mut entries);
         let since_last_read = Moment::between(self.last_read, Instant::now());
         if lost_none {
             self.last_read = began;
@@ -114,53 +108,53 @@ impl Replays {
         // This comes after the read, so that every scope that wrote one of the entries is known.
         self.learn_new_scopes();
         let anchor = opened.clock.anchor();
+        let calibration = opened.log.calibration();
         let newest = entries.last().map_or(0, |entry| entry.time);
         for entry in entries {
             let moment = place(entry.time, anchor.as_ref(), newest, since_last_read);
-            self.take(entry, moment, findings);
+            self.take(entry, moment, calibration, findings);
         }
         lost_none
     }
 
-    fn take(&mut self, entry: LogEntry, moment: Moment, findings: &mut Findings) {
+    fn take(
+        &mut self,
+        entry: LogEntry,
+        moment: Moment,
+        calibration: Calibration,
+        findings: &mut Findings,
+    ) {
         let Some(KnownScope { captured, span }) = self.scopes.get_mut(&entry.site.slot) else {
             return;
         };
         let log = &self.opened.log;
-        let sequence = captured.sequence;
         if entry.site != captured.site {
             // A forgotten scope's graph is still in use, or another profiler has the slot now.
             if entry.is_end {
                 drop_runs_before(entry.run.wrapping_add(1), captured, log, findings);
             }
-            // Our scope may have been left open only because this run overlapped it.
-            let replay =
-                self.under_way.get_mut(&sequence).filter(|_| entry.is_end && entry.is_alone);
-            if replay.is_some_and(|replay| replay.open.0.remove(span).is_some()) {
-                self.under_way.remove(&sequence);
-            }
             return;
         }
-        let replay = self.under_way.entry(sequence).or_insert_with(|| Replay {
-            open: OpenScopes::default(),
-            reached: captured.label.clone(),
-            moved: moment.at,
+        let sequence = captured.sequence;
+        let order = if entry.is_end { captured.end_order } else { captured.label.id };
+        let copies = self.under_way.entry(sequence).or_default();
+        let index = Replay::find(copies, order, entry).unwrap_or_else(|| {
+            copies.drain(..copies.len().saturating_sub(MAX_COPIES - 1));
+            copies.push(Replay::new(captured.label.clone(), entry, moment));
+            copies.len() - 1
         });
-        replay.moved = moment.latest();
+        let replay = &mut copies[index];
+        replay.reach(&captured.label, order, entry, findings.next_move());
         if !entry.is_end {
-            if !replay.open.0.contains_key(span) {
-                *span = next_id();
-                replay.reached = captured.label.clone();
-                replay.open.open(*span, captured.label.clone(), moment, entry);
-            }
-            return;
+            return replay.start(entry.time, moment);
         }
 
-        // While another copy of the graph is in the scope, it stays open: that one may have hung.
-        let open = if entry.is_alone { replay.open.0.remove(span) } else { None };
-        let is_last = self.last_slots.get(&sequence).is_none_or(|last| *last == entry.site.slot);
-        if is_last && replay.open.0.is_empty() {
-            self.under_way.remove(&sequence);
+        let ended = replay.end(entry.time, calibration.overhead);
+        if self.last_orders.get(&sequence).map_or(replay.open.0.is_empty(), |last| *last == order) {
+            copies.remove(index);
+            if copies.is_empty() {
+                self.under_way.remove(&sequence);
+            }
         }
         drop_runs_before(entry.run, captured, log, findings);
         let was_counted = (entry.run.wrapping_sub(captured.counted_runs) as i32) < 0;
@@ -168,24 +162,40 @@ impl Replays {
             return;
         }
         captured.counted_runs = entry.run.wrapping_add(1);
-        let length = open.as_ref().and_then(|scope| entry.time_since(&scope.start));
-        let Some((scope, length)) = open.zip(length) else {
+        let Some((scope, length)) = ended else {
             findings.dropped += 1;
             return;
         };
-        let id = *span;
+        *span = scope.span;
         let mut ending = captured.ending.clone();
         // An arrow starts from the cause's span in this replay, not from its scope in the capture.
         let latest_span = |cause: &u64| Some(self.scopes.get(self.slots.get(cause)?)?.span);
         ending.causes = ending.causes.iter().filter_map(latest_span).collect();
-        findings.add(Span { id, replayed: true, ..scope.to_span(length, ending, findings.epoch) });
+        let tick = calibration.tick as u32;
+        findings.add(Span {
+            tick,
+            replayed: true,
+            ..scope.to_span(length, ending, findings.epoch)
+        });
+    }
+
+    pub fn under_way(&self) -> impl Iterator<Item = (Sequence, &Replay)> {
+        self.under_way.iter().flat_map(|(sequence, copies)| copies.iter().map(|it| (*sequence, it)))
+    }
+
+    /// Forgets the replays under way, and returns how many scopes they had open.
+    pub fn abandon(&mut self) -> usize {
+        self.under_way.drain().flat_map(|(_, copies)| copies).map(|it| it.open.0.len()).sum()
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.opened.log.ring().has_news(self.next_entry)
     }
 
     /// Returns the scopes that a replay has yet to start, in order.
     pub fn not_started(&self, sequence: Sequence, replay: &Replay) -> Vec<Arc<Label>> {
         let scopes = self.scopes.values().map(|scope| &scope.captured);
-        let later =
-            scopes.filter(|scope| scope.sequence == sequence && scope.label.id > replay.reached.id);
+        let later = scopes.filter(|it| it.sequence == sequence && it.label.id > replay.order);
         let mut labels: Vec<_> = later.map(|scope| scope.label.clone()).collect();
         labels.sort_by_key(|label| label.id);
         labels

@@ -31,11 +31,20 @@ pub(super) struct StreamProgress {
     /// The marks that the device has not reached, oldest first.
     pub queued: VecDeque<Mark>,
     pub open: OpenScopes<Stamp>,
+    /// See `Findings::next_move`.
+    pub last_move: u64,
 }
 
 impl StreamProgress {
     pub fn is_idle(&self) -> bool {
         self.queued.is_empty() && self.open.0.is_empty()
+    }
+
+    pub fn add(&mut self, mark: Mark, findings: &mut Findings) {
+        if self.is_idle() {
+            self.last_move = findings.next_move();
+        }
+        self.queued.push_back(mark);
     }
 
     /// Takes the marks that the device has reached.
@@ -75,11 +84,13 @@ impl StreamProgress {
 
     fn take_oldest(&mut self, reading: Reading, anchor: Option<&Anchor>, findings: &mut Findings) {
         let Some(Mark { label, stamp, kind }) = self.queued.pop_front() else { return };
+        self.last_move = findings.next_move();
         findings.ended_scopes += usize::from(!matches!(kind, MarkKind::Start));
         if let Reading::Start(placed) = reading {
             // Even with no anchor, the scope started between its queuing and now.
             let started = Moment::between(label.began, Instant::now()).or_surer(placed);
-            return self.open.open(label.id, label, started, stamp);
+            let span = label.id;
+            return self.open.open(label, span, started, stamp);
         }
         let mut scope = self.open.0.remove(&label.id);
         match (reading, kind, &mut scope) {

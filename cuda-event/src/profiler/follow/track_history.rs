@@ -18,8 +18,10 @@ pub struct Finished {
 pub(crate) struct TrackHistory {
     name: Arc<str>,
     pub recent: VecDeque<Finished>,
+    /// The count of moves when it last finished a span.
+    pub last_move: u64,
     /// Times here are since the profiler's epoch.
-    pub last_end: Duration,
+    last_end: Duration,
     busy: BusyTime,
     /// The start of what the next summary covers, and the busy time before it.
     period_start: Duration,
@@ -38,7 +40,12 @@ impl TrackHistories {
         self.by_track.get(&scope.track_index()?)
     }
 
-    pub fn add(&mut self, span: &Span) {
+    /// Returns the history of the track that finished a span last.
+    pub fn latest(&self) -> Option<&TrackHistory> {
+        self.by_track.values().max_by_key(|history| history.last_move)
+    }
+
+    pub fn add(&mut self, span: &Span, this_move: u64) {
         let Some(track) = &span.label.track else { return };
         if self.by_track.len() >= 2 * MAX_LIVE_TRACKS {
             self.forget_the_longest_idle();
@@ -46,6 +53,7 @@ impl TrackHistories {
         let history = self.by_track.entry(track.index).or_insert_with(|| TrackHistory {
             name: track.key.name.clone(),
             recent: VecDeque::new(),
+            last_move: 0,
             last_end: Duration::ZERO,
             busy: BusyTime::default(),
             period_start: self.last_drain.unwrap_or(span.start),
@@ -56,6 +64,7 @@ impl TrackHistories {
         }
         history.recent.push_back(Finished { label: span.label.clone(), duration: span.duration });
         let end = span.start.saturating_add(span.duration);
+        history.last_move = this_move;
         history.last_end = history.last_end.max(end);
         history.period_start = history.period_start.min(self.last_drain.unwrap_or(span.start));
         history.busy.add(span.start, end);

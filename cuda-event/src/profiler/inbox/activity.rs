@@ -29,6 +29,12 @@ struct State {
     closed: bool,
 }
 
+impl State {
+    fn goes_on(&self, cancelled: &AtomicBool) -> bool {
+        !self.closed && !cancelled.load(Ordering::Relaxed)
+    }
+}
+
 impl Activity {
     fn lock(&self) -> MutexGuard<'_, State> {
         unpoisoned(self.state.lock())
@@ -66,7 +72,9 @@ impl Activity {
     pub fn wait_for_renewal(&self, limit: Duration) {
         let state = self.lock();
         let wakes = state.wakes;
-        drop(self.changed.wait_timeout_while(state, limit, |state| state.renewed_after < wakes));
+        drop(self.changed.wait_timeout_while(state, limit, |state| {
+            state.renewed_after < wakes && !state.closed
+        }));
     }
 
     pub fn go_idle_unless(&self, has_work: impl FnOnce() -> bool) {
@@ -81,18 +89,22 @@ impl Activity {
     /// Blocks while the profiler is idle and the count of wake-ups is still `wakes`. Returns false
     /// once the profiler is dropped or `cancelled` is set.
     pub fn wait_until_awake(&self, wakes: u64, cancelled: &AtomicBool) -> bool {
-        let goes_on = |state: &State| !state.closed && !cancelled.load(Ordering::Relaxed);
-        let is_idle =
-            |state: &mut State| goes_on(state) && !self.is_awake() && state.wakes == wakes;
-        let state = unpoisoned(self.changed.wait_while(self.lock(), is_idle));
-        goes_on(&state)
+        let is_idle = |state: &mut State| {
+            state.goes_on(cancelled) && !self.is_awake() && state.wakes == wakes
+        };
+        unpoisoned(self.changed.wait_while(self.lock(), is_idle)).goes_on(cancelled)
+    }
+
+    /// Returns false once the profiler is dropped or `cancelled` is set.
+    pub fn goes_on(&self, cancelled: &AtomicBool) -> bool {
+        self.lock().goes_on(cancelled)
     }
 
     /// Sleeps for `period`. If a count of wake-ups is given, a later wake-up ends the sleep.
     pub fn sleep(&self, period: Duration, wakes: Option<u64>, cancelled: &AtomicBool) {
         drop(self.changed.wait_timeout_while(self.lock(), period, |state| {
             let was_woken = wakes.is_some_and(|wakes| wakes != state.wakes);
-            !(state.closed || was_woken || cancelled.load(Ordering::Relaxed))
+            state.goes_on(cancelled) && !was_woken
         }));
     }
 

@@ -76,7 +76,11 @@ impl MarkInbox {
 
     /// Whether any scope is unfinished, here or further along the pipeline.
     pub fn has_work(&self) -> bool {
-        self.unfinished.load(Relaxed) > 0 || self.shards.each().any(|shard| !shard.is_empty())
+        self.unfinished.load(Relaxed) > 0 || self.has_new_marks()
+    }
+
+    pub fn has_new_marks(&self) -> bool {
+        self.shards.each().any(|shard| !shard.is_empty())
     }
 }
 

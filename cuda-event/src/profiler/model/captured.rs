@@ -16,6 +16,8 @@ pub struct CapturedScope {
     pub ending: Ending,
     pub site: Site,
     pub sequence: Sequence,
+    /// An id that was taken at its end. With its label's, it orders a sequence's starts and ends.
+    pub end_order: u64,
     /// The runs that have become spans or been counted as dropped, by the device's numbering.
     pub counted_runs: u32,
 }

@@ -5,10 +5,11 @@
 //! To get one, we record a *probe* on an idle timeline of our own and poll it. It ran between the
 //! moment that it was queued, or last seen unfinished, and the moment that it was seen finished.
 //!
-//! The replay log's entries use another of the device's clocks. For that one, a probe also queues a
-//! kernel that reads it.
+//! The replay log's entries use another of the device's clocks. For that one, a probe also launches a
+//! graph that reads it.
 
 use super::moment::{DRIFT, Moment};
+use crate::cuda::graph::OwnGraph;
 use crate::error::Result;
 use crate::os::lock::unpoisoned;
 use crate::profiler::cuda::ReplayLog;
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
 const RENEW_EVERY: Duration = Duration::from_millis(250);
+const STALE_AFTER: Duration = Duration::from_millis(300);
 /// How soon a renewal that found no usable anchor is tried again.
 const RETRY_EVERY: Duration = Duration::from_millis(10);
 /// How long a renewal may spin. The first gets longer, since its timeline has yet to start.
@@ -60,6 +62,8 @@ struct Renewal {
     due: Instant,
     /// The next renewal goes on with this probe, since new ones would only pile up behind it.
     delayed: Option<Probe>,
+    /// Reads the log's clock, if that is the clock being anchored.
+    clock_reading: Option<OwnGraph>,
 }
 
 pub(crate) struct DeviceClock {
@@ -75,7 +79,10 @@ impl DeviceClock {
     /// Makes a clock for the device of `timeline`, and looks for its first anchor.
     pub fn new(timeline: BorrowedTimeline<'_>, log: Option<Arc<ReplayLog>>) -> Result<Self> {
         let timeline = timeline.new_beside()?;
-        let renewal = Mutex::new(Renewal { due: Instant::now(), delayed: None });
+        let stream = timeline.as_timeline().stream().filter(|_| log.is_some());
+        let read_clock = |stream| OwnGraph::of(stream, || ReplayLog::queue_clock_reading(stream));
+        let clock_reading = stream.map(read_clock).transpose()?;
+        let renewal = Mutex::new(Renewal { due: Instant::now(), delayed: None, clock_reading });
         let clock = Self { timeline, log, renewal, anchor: RwLock::default() };
         clock.renew_within(MAX_FIRST_SPIN)?;
         Ok(clock)
@@ -83,6 +90,11 @@ impl DeviceClock {
 
     pub fn anchor(&self) -> RwLockReadGuard<'_, Option<Anchor>> {
         unpoisoned(self.anchor.read())
+    }
+
+    /// Whether the anchor has missed its renewal, as it does while there is nothing to place.
+    pub fn is_stale(&self) -> bool {
+        self.anchor().as_ref().is_some_and(|anchor| anchor.moment.at.elapsed() > STALE_AFTER)
     }
 
     /// Looks for a better anchor if one is due. A failure shows as spans whose start is unsure.
@@ -98,7 +110,7 @@ impl DeviceClock {
         }
         renewal.due = began + RETRY_EVERY;
         for _ in 0..MAX_PROBES {
-            let mut probe = renewal.delayed.take().map_or_else(|| self.probe(), Ok)?;
+            let mut probe = renewal.delayed.take().map_or_else(|| self.probe(&mut renewal), Ok)?;
             let Some(anchor) = self.watch(&mut probe, began + spin)? else {
                 renewal.delayed = Some(probe);
                 break;
@@ -119,12 +131,13 @@ impl DeviceClock {
         self.log.as_ref().map_or(0, |log| log.clock())
     }
 
-    fn probe(&self) -> Result<Probe> {
+    fn probe(&self, renewal: &mut Renewal) -> Result<Probe> {
         let timeline = self.timeline.as_timeline();
         let not_before = Instant::now();
         let earlier_log_time = self.log_time();
-        if let Some(stream) = timeline.stream().filter(|_| self.log.is_some()) {
-            ReplayLog::queue_clock_reading(stream)?;
+        if let Some((graph, stream)) = renewal.clock_reading.as_mut().zip(timeline.stream()) {
+            // SAFETY: its kernel uses only the log, which lives as long as the context.
+            unsafe { graph.launch(stream) }?;
         }
         Ok(Probe { stamp: timeline.stamp(None)?, earlier_log_time, not_before, is_delayed: false })
     }

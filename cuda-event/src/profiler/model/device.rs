@@ -36,9 +36,11 @@ impl Device {
         if let Some(opened) = self.replay_log.get() {
             return Ok(opened);
         }
-        let log = ReplayLog::of(&stream.context()?)?;
+        let context = stream.context()?;
+        let log = ReplayLog::of(&context)?;
+        ReplayLog::calibrate(&context)?;
         let clock = DeviceClock::new(BorrowedTimeline::Cuda(stream), Some(log.clone()))?;
-        let first_entry = log.end();
+        let first_entry = log.ring().end();
         let opened = OpenReplayLog { log, clock, first_entry, newly_captured: Mutex::default() };
         Ok(self.replay_log.get_or_init(|| Arc::new(opened)))
     }
@@ -46,6 +48,10 @@ impl Device {
     pub fn renew_clocks(&self) {
         self.clock.renew();
         self.replay_log.get().inspect(|opened| opened.clock.renew());
+    }
+
+    pub fn has_stale_clock(&self) -> bool {
+        self.clock.is_stale() || self.replay_log.get().is_some_and(|opened| opened.clock.is_stale())
     }
 
     /// Asks about a finished marker, since reading the replay log would never meet a fault.

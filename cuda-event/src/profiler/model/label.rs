@@ -1,11 +1,13 @@
 //! What is known of a scope on the host. It holds nothing of a driver, so profiles can keep it.
 
 use super::track::TrackLabel;
-use crate::text::{clip, format_clipped};
+use crate::os::threads;
+use crate::text::{clip_name, format_clipped};
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::sync::Arc;
+use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -19,13 +21,24 @@ pub struct Label {
     /// `None` for a host scope.
     pub track: Option<Arc<TrackLabel>>,
     pub thread: Thread,
+    /// The system's number for that thread. `None` for a host scope, and on other systems than Linux.
+    pub thread_number: Option<NonZeroU32>,
     pub began: Instant,
+    /// A copy of the scope's arguments so far, for reports while it runs.
+    pub arguments: Mutex<Arguments>,
 }
 
 impl Label {
     pub fn now(name: Cow<'static, str>, track: Option<Arc<TrackLabel>>) -> Arc<Self> {
-        let thread = thread::current();
-        Arc::new(Self { id: next_id(), name: clip(name), track, thread, began: Instant::now() })
+        Arc::new(Self {
+            id: next_id(),
+            name: clip_name(name),
+            thread_number: track.as_ref().and_then(|_| threads::number()),
+            track,
+            thread: thread::current(),
+            began: Instant::now(),
+            arguments: Mutex::default(),
+        })
     }
 
     pub fn track_index(&self) -> Option<usize> {

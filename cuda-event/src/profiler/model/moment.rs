@@ -28,6 +28,11 @@ impl Moment {
         other.filter(|other| other.error < self.error).unwrap_or(self)
     }
 
+    /// Moves on by a time on the device's clock.
+    pub fn later_by(self, step: Duration) -> Self {
+        Self { at: self.at + step, error: self.error + step / DRIFT }
+    }
+
     /// Moves by seconds of the device's clock. Returns `None` for an absurd number of them.
     pub fn shifted(self, seconds: f64) -> Option<Self> {
         let step = Duration::try_from_secs_f64(seconds.abs()).ok()?;

@@ -1,10 +1,16 @@
 //! A scope that has started on the device and not ended.
 
 use super::label::Label;
-use crate::text::Plain;
+use crate::os::lock::unpoisoned;
+use crate::text::{Plain, shortened};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+const OUTERMOST_SHOWN: usize = 2;
+const INNERMOST_SHOWN: usize = 3;
+const MAX_OUTER_BYTES: usize = 80;
+const MAX_OWN_BYTES: usize = 320;
 
 /// A scope that has started on the device and not ended, from
 /// [`Profiler::running`](crate::Profiler::running).
@@ -38,11 +44,29 @@ impl Running {
     pub fn age(&self) -> Duration {
         self.age
     }
+
+    /// Shows the scopes around it with their arguments, then itself and its track. A long path
+    /// loses its middle, so that the scope's own name always fits in a report.
+    pub(crate) fn place(&self) -> String {
+        let (first, rest) = self.outer.split_at(self.outer.len().min(OUTERMOST_SHOWN));
+        let (hidden, last) = rest.split_at(rest.len().saturating_sub(INNERMOST_SHOWN));
+        let outer = |label: &Arc<Label>| described(label, MAX_OUTER_BYTES);
+        let mut path: Vec<String> = first.iter().map(outer).collect();
+        path.extend((!hidden.is_empty()).then(|| "...".into()));
+        path.extend(last.iter().map(outer).chain([described(&self.label, MAX_OWN_BYTES)]));
+        format!("{} on {}", path.join(" > "), shortened(&Plain(self.track()), MAX_OUTER_BYTES))
+    }
+}
+
+fn described(label: &Label, room: usize) -> String {
+    let arguments = unpoisoned(label.arguments.lock()).clone();
+    let pairs: Vec<_> = arguments.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let pairs = if pairs.is_empty() { String::new() } else { format!(" ({})", pairs.join(", ")) };
+    shortened(&Plain(&format!("{}{pairs}", label.name)), room)
 }
 
 impl fmt::Display for Running {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.outer.iter().try_for_each(|outer| write!(f, "{} > ", Plain(&outer.name)))?;
-        write!(f, "{} on {}, for {:.1?}", Plain(self.name()), Plain(self.track()), self.age)
+        write!(f, "{}, for {:.1?}", self.place(), self.age)
     }
 }

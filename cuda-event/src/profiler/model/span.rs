@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+const MAX_FINE_TICK: u32 = 100;
+
 /// One finished scope, or one replay of a scope in a graph.
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -16,6 +18,8 @@ pub struct Span {
     pub(crate) start: Duration,
     pub(crate) start_error: Duration,
     pub(crate) duration: Duration,
+    /// In nanoseconds, the step of the clock that gave the duration. Zero if it is unknown.
+    pub(crate) tick: u32,
     pub(crate) host_start: Duration,
     pub(crate) replayed: bool,
 }
@@ -34,6 +38,7 @@ impl Span {
             start: label.began - epoch,
             start_error: Duration::ZERO,
             duration: ending.host_duration,
+            tick: 0,
             host_start: label.began - epoch,
             replayed: false,
             label,
@@ -91,6 +96,14 @@ impl Span {
     /// Returns how long the work took.
     pub fn duration(&self) -> Duration {
         self.duration
+    }
+
+    /// Returns how far off [`duration`](Self::duration) may be, if the device's clock is coarse.
+    ///
+    /// Before Hopper, the clock that times scopes in graphs ticks about once a microsecond. The
+    /// mean of many spans is still right.
+    pub fn duration_uncertainty(&self) -> Option<Duration> {
+        (self.tick > MAX_FINE_TICK).then(|| Duration::from_nanos(self.tick.into()))
     }
 
     /// Returns whether it is from a graph's replay. Its host times are then the capture's.

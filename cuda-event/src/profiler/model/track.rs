@@ -1,5 +1,6 @@
 //! Tracks' identities, and the table that limits how many are in use.
 
+use crate::cuda::shared_stream::SharedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::DeviceId;
 use std::collections::HashMap;
@@ -27,7 +28,8 @@ pub struct TrackLabel {
 
 struct Entry {
     label: Arc<TrackLabel>,
-    users: usize,
+    /// One for each live `Track` with this key.
+    users: Vec<Arc<SharedStream>>,
 }
 
 #[derive(Default)]
@@ -40,8 +42,8 @@ pub struct TrackTable {
 
 impl TrackTable {
     /// The track is in use until its key is given to `release`.
-    pub fn acquire(&mut self, key: TrackKey) -> Result<Arc<TrackLabel>> {
-        if self.entries.get(&key).is_none_or(|entry| entry.users == 0) {
+    pub fn acquire(&mut self, key: TrackKey, user: Arc<SharedStream>) -> Result<Arc<TrackLabel>> {
+        if self.entries.get(&key).is_none_or(|entry| entry.users.is_empty()) {
             if self.live == MAX_LIVE_TRACKS {
                 let advice = format!(
                     "a profiler has at most {MAX_LIVE_TRACKS} tracks at a time; drop some first"
@@ -51,20 +53,26 @@ impl TrackTable {
             self.live += 1;
         }
         if self.entries.len() >= 2 * MAX_LIVE_TRACKS {
-            self.entries.retain(|_, entry| entry.users > 0);
+            self.entries.retain(|_, entry| !entry.users.is_empty());
         }
         let entry = self.entries.entry(key.clone()).or_insert_with(|| {
             self.last_index += 1;
-            Entry { label: Arc::new(TrackLabel { index: self.last_index, key }), users: 0 }
+            Entry { label: Arc::new(TrackLabel { index: self.last_index, key }), users: Vec::new() }
         });
-        entry.users += 1;
+        entry.users.push(user);
         Ok(entry.label.clone())
     }
 
-    pub fn release(&mut self, key: &TrackKey) {
-        if let Some(entry) = self.entries.get_mut(key) {
-            entry.users -= 1;
-            self.live -= usize::from(entry.users == 0);
+    pub fn release(&mut self, key: &TrackKey, user: &Arc<SharedStream>) {
+        if let Some(Entry { users, .. }) = self.entries.get_mut(key) {
+            let place = users.iter().rposition(|other| Arc::ptr_eq(other, user));
+            place.map(|place| users.swap_remove(place));
+            self.live -= usize::from(users.is_empty());
         }
+    }
+
+    /// Returns the track's stream, for a watchdog to ask about.
+    pub fn stream(&self, key: &TrackKey) -> Option<Arc<SharedStream>> {
+        self.entries.get(key)?.users.first().cloned()
     }
 }

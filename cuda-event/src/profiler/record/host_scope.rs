@@ -33,7 +33,7 @@ impl<'a> HostScope<'a> {
     /// Attaches a value to the span, as [`Scope::arg`](crate::Scope::arg) does.
     pub fn arg(&mut self, key: &str, value: impl Display) -> &mut Self {
         if let Some(recording) = &mut self.recording {
-            recording.host.arguments.set(key, &value);
+            recording.host.set_argument(key, &value);
         }
         self
     }

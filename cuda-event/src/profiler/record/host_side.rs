@@ -1,13 +1,15 @@
 //! What every open scope keeps on the host, whether it times the host or a device.
 
+use crate::os::lock::unpoisoned;
 use crate::profiler::model::{Arguments, Ending, Label, TrackLabel};
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::sync::Arc;
 
 #[derive(Debug)]
 pub(super) struct HostSide {
     pub label: Arc<Label>,
-    pub arguments: Arguments,
+    arguments: Arguments,
     /// Shows the scope to NVIDIA's profilers until it is dropped. Scopes can cross and change
     /// threads, so this is a free range, and not one on a thread's stack.
     #[cfg(feature = "nvtx")]
@@ -22,6 +24,13 @@ impl HostSide {
             _range: nvtx::Range::new(c_text(&label.name)),
             label,
             arguments: Arguments::default(),
+        }
+    }
+
+    pub fn set_argument(&mut self, key: &str, value: &dyn Display) {
+        self.arguments.set(key, value);
+        if self.label.track.is_some() {
+            *unpoisoned(self.label.arguments.lock()) = self.arguments.clone();
         }
     }
 

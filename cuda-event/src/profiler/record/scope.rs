@@ -12,7 +12,7 @@ use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::cuda::{ReplayLog, Site};
 use crate::profiler::inbox::{Mark, MarkKind};
-use crate::profiler::model::{CapturedScope, Label, Sequence};
+use crate::profiler::model::{CapturedScope, Label, Sequence, next_id};
 use crate::timeline::{BorrowedTimeline, Stamp};
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -72,7 +72,7 @@ impl<'a> Scope<'a> {
     /// formatted while the profiler is off.
     pub fn arg(&mut self, key: &str, value: impl Display) -> &mut Self {
         if let Some(recording) = &mut self.recording {
-            recording.host.arguments.set(key, &value);
+            recording.host.set_argument(key, &value);
         }
         self
     }
@@ -113,7 +113,14 @@ impl<'a> Scope<'a> {
             }
             Start::Captured { stream, capture, site, earlier_runs: counted_runs } => {
                 let sequence = Sequence { track: self.track.label.index, capture };
-                let scope = CapturedScope { label, ending, site, sequence, counted_runs };
+                let scope = CapturedScope {
+                    label,
+                    ending,
+                    site,
+                    sequence,
+                    end_order: next_id(),
+                    counted_runs,
+                };
                 end_in_capture(self.track, stream, scope).inspect_err(|error| {
                     self.track.pipeline().marks.count_dropped();
                     self.track.notice(error);

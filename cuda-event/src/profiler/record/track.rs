@@ -19,7 +19,7 @@ pub struct Track<T> {
 
 impl<T: Timeline> Track<T> {
     pub(crate) fn new(collector: &Arc<Collector>, name: &str, timeline: T) -> Result<Self> {
-        Ok(Self { state: TrackState::new(collector, name, timeline.as_timeline())?, timeline })
+        Ok(Self { state: TrackState::new(collector, name, &timeline)?, timeline })
     }
 
     /// Returns the stream or queue.
@@ -33,10 +33,7 @@ impl<T: Timeline> Track<T> {
     /// gives a span. It must end in the same capture. The first such scope in a context loads a
     /// kernel, which can wait for the device.
     ///
-    /// On a forked stream, end the scope before the stream is joined back. Its end is a kernel
-    /// there, and one that comes after the join makes the capture fail as unjoined.
-    ///
-    /// A name is cut at 256 bytes.
+    /// A name of over 256 bytes is cut, and ends with a hash of the whole.
     #[inline(always)]
     pub fn scope(&self, name: impl Into<Cow<'static, str>>) -> Result<Scope<'_>, Error> {
         fork::check("Track::scope")?;

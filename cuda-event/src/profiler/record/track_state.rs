@@ -3,6 +3,7 @@
 use super::scope_end::{EndPoint, ScopeEnd};
 use crate::cuda::StreamExt;
 use crate::cuda::driver::is;
+use crate::cuda::shared_stream::SharedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
@@ -10,8 +11,8 @@ use crate::profiler::collect::{Collector, Pipeline};
 use crate::profiler::inbox::Mark;
 use crate::profiler::model::{Device, TrackKey, TrackLabel};
 use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
-use crate::text::format_clipped;
-use crate::timeline::{BorrowedTimeline, Stamp, mixed_back_ends};
+use crate::text::clip_name;
+use crate::timeline::{BorrowedTimeline, Stamp, Timeline, mixed_back_ends};
 use crate::wait::Completion;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -24,6 +25,7 @@ const MAX_ARROWS: usize = 64;
 pub(super) struct TrackState {
     pub label: Arc<TrackLabel>,
     pub device: Arc<Device>,
+    shared_stream: Arc<SharedStream>,
     /// The ids of the scopes that the track has waited for since its last scope.
     causes: Mutex<Vec<u64>>,
     /// On the per-thread handle, a wait holds only the stream of the thread that made it. This
@@ -39,24 +41,24 @@ struct ThreadStamp {
 }
 
 impl TrackState {
-    pub fn new(
-        collector: &Arc<Collector>,
-        name: &str,
-        timeline: BorrowedTimeline<'_>,
-    ) -> Result<Self> {
+    pub fn new(collector: &Arc<Collector>, name: &str, timeline: &impl Timeline) -> Result<Self> {
+        let shared_stream = Arc::new(SharedStream::new(timeline.share_timeline()));
+        let timeline = timeline.as_timeline();
         let stream = timeline.stream();
         stream.map_or(Ok(()), |stream| stream.check_thread())?;
         collector.start_thread()?;
         let device = collector.pipeline.device_of(timeline)?;
         let key = TrackKey {
-            name: format_clipped(&name).into(),
+            name: clip_name(name.into()).into(),
             device: device.id,
             timeline_address: timeline.address(),
             is_per_thread: stream.is_some_and(|stream| stream.as_raw() == CU_STREAM_PER_THREAD),
         };
         Ok(Self {
-            label: unpoisoned(collector.pipeline.tracks.lock()).acquire(key)?,
+            label: unpoisoned(collector.pipeline.tracks.lock())
+                .acquire(key, shared_stream.clone())?,
             device,
+            shared_stream,
             causes: Mutex::default(),
             after_waits: Mutex::default(),
             collector: collector.clone(),
@@ -139,7 +141,8 @@ fn explain_ended_capture(error: Error) -> Error {
 impl Drop for TrackState {
     fn drop(&mut self) {
         if !fork::in_child() {
-            unpoisoned(self.pipeline().tracks.lock()).release(&self.label.key);
+            unpoisoned(self.pipeline().tracks.lock()).release(&self.label.key, &self.shared_stream);
+            self.shared_stream.revoke();
         }
     }
 }

@@ -3,9 +3,13 @@
 mod profile;
 mod stall;
 mod stall_search;
+mod stream_asker;
 mod subscription;
+mod suspect;
 pub mod watchdog;
+mod wording;
 
 pub use profile::Profile;
-pub use stall::{Stall, StallCause};
+pub use stall::{Stall, StallCause, StallWatch};
+pub(crate) use stall_search::StallSearch;
 pub use subscription::Subscription;

@@ -1,5 +1,6 @@
 //! What a profiler has collected.
 
+use crate::error::Error;
 use crate::profiler::collect::Collected;
 use crate::profiler::follow::Progress;
 use crate::profiler::model::{Running, Span, Summary, TrackSummary};
@@ -19,12 +20,14 @@ pub struct Profile {
     pub(crate) dropped: u64,
     pub(crate) unsummarised: u64,
     pub(crate) pending: usize,
+    pub(crate) error: Option<Error>,
 }
 
 impl Profile {
     pub(crate) fn new(collected: Collected, progress: &Progress) -> Self {
         let epoch = progress.findings.epoch;
         let now = Instant::now();
+        let fault = progress.devices.iter().find_map(|device| device.fault.as_ref());
         Self {
             epoch,
             wall_clock_epoch: SystemTime::now() - (now - epoch),
@@ -37,6 +40,7 @@ impl Profile {
             dropped: collected.dropped,
             unsummarised: collected.totals.unsummarised,
             pending: progress.unfinished_ends().count(),
+            error: fault.map(|fault| &fault.error).or(progress.findings.error.as_ref()).cloned(),
         }
     }
 
@@ -72,9 +76,14 @@ impl Profile {
 
     /// Returns how many scopes are missing from [`spans`](Self::spans): the oldest beyond the
     /// capacity, those that started while 65,536 were unfinished, those that met an error, and
-    /// replays that outran collection or overlapped.
+    /// replays that outran collection.
     pub fn dropped(&self) -> u64 {
         self.dropped
+    }
+
+    /// Returns the fault of a device, or else the first error that cost a span since the last drain.
+    pub fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
     }
 
     /// Returns how many spans the summary leaves out, because it already had 4,096 names.

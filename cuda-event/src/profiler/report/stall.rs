@@ -1,37 +1,80 @@
 //! The report of a stall or a fault.
 
 use crate::error::Error;
+use crate::hang::Report;
 use crate::profiler::follow::Finished;
 use crate::profiler::model::{Label, Running};
-use crate::text::Plain;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The text lists this many scopes of each sort, and counts the rest.
-const MAX_LISTED: usize = 8;
+/// What [`Profiler::on_stall`](crate::Profiler::on_stall) is to look for. A `Duration` converts to one.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct StallWatch {
+    pub(crate) limit: Duration,
+    pub(crate) host: bool,
+    pub(crate) silence: bool,
+}
 
-/// What [`Profiler::on_stall`](crate::Profiler::on_stall) found. `Display` gives the whole report.
+impl StallWatch {
+    /// Looks for a device or a host that is stuck for `limit`, and for faults.
+    pub fn new(limit: Duration) -> Self {
+        Self { limit, host: true, silence: false }
+    }
+
+    /// With `false`, a thread may keep a scope open for any time while its stream has no work, as it
+    /// does while compiling or at a breakpoint.
+    pub fn host(self, host: bool) -> Self {
+        Self { host, ..self }
+    }
+
+    /// With `true`, it is also a stall if no track has a scope for that long. Use it for a job that
+    /// should never rest, such as training.
+    pub fn silence(self, silence: bool) -> Self {
+        Self { silence, ..self }
+    }
+}
+
+impl From<Duration> for StallWatch {
+    fn from(limit: Duration) -> Self {
+        Self::new(limit)
+    }
+}
+
+/// What [`Profiler::on_stall`](crate::Profiler::on_stall) found. `Display` gives the whole report,
+/// with the time, host, process and rank, in under 8 KB.
 #[derive(Clone, Debug)]
 pub struct Stall {
     pub(crate) cause: StallCause,
-    pub(crate) track: Option<Arc<str>>,
+    /// The stuck scope's, or that of another scope on the track in question.
+    pub(crate) label: Option<Arc<Label>>,
     pub(crate) scope: Option<Running>,
     pub(crate) running: Vec<Running>,
     pub(crate) waiting: Vec<Arc<Label>>,
     pub(crate) finished: Vec<Finished>,
+    pub(crate) report: Report,
 }
 
 /// Why a [`Stall`] was reported.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum StallCause {
-    /// A scope has run past the limit.
+    /// The device has not finished the work in a scope, and nothing has started or ended inside it.
     LongScope,
     /// A track has scopes queued and none running, and has not moved for this long.
     NoProgress(Duration),
     /// The device faulted.
     Fault(Error),
+    /// The device has finished all that a track was given, but a thread has not ended its scope.
+    StuckHost,
+    /// A thread has not ended its scope, and the stream cannot be asked whether it has work: see
+    /// [`AsStream::share_stream`](crate::AsStream::share_stream).
+    StuckHostOrDevice,
+    /// No track has had a scope for this long.
+    Silence(Duration),
+    /// A stall that was reported has ended, after this long in all.
+    Ended(Duration),
 }
 
 impl Stall {
@@ -40,14 +83,22 @@ impl Stall {
         &self.cause
     }
 
-    /// Returns the track's name. A fault has none if nothing was unfinished.
+    /// Returns the track's name. A fault or a silence may have none.
     pub fn track(&self) -> Option<&str> {
-        self.track.as_deref()
+        Some(&self.label.as_ref()?.track.as_ref()?.key.name)
     }
 
-    /// Returns the scope that ran past the limit, or the innermost one that was running at a fault.
+    /// Returns the innermost scope that is stuck, or that was running at a fault.
     pub fn scope(&self) -> Option<&Running> {
         self.scope.as_ref()
+    }
+
+    /// Returns the thread that may be stuck, by the number that `top` and debuggers show. It is the
+    /// one that opened the scope, or after a silence the last scope. Linux only.
+    pub fn thread_number(&self) -> Option<u32> {
+        use StallCause::{Silence, StuckHost, StuckHostOrDevice};
+        let blames_the_host = matches!(self.cause, StuckHost | StuckHostOrDevice | Silence(_));
+        self.label.as_ref().filter(|_| blames_the_host)?.thread_number.map(u32::from)
     }
 
     /// Returns all that was running on the track, or for a fault, on the device.
@@ -64,45 +115,15 @@ impl Stall {
     pub fn finished(&self) -> impl Iterator<Item = (&str, Duration)> {
         self.finished.iter().map(|span| (&*span.label.name, span.duration))
     }
+
+    /// Writes the report to standard error, in one piece.
+    pub fn print(&self) {
+        self.report.print();
+    }
 }
 
 impl Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let track = Plain(self.track().unwrap_or_default());
-        match (&self.cause, &self.scope) {
-            (StallCause::Fault(error), Some(scope)) => {
-                write!(f, "device fault in {scope}: {error}")
-            }
-            (StallCause::Fault(error), None) => write!(f, "device fault: {error}"),
-            (StallCause::NoProgress(time), _) => {
-                write!(f, "stall: {track} has work queued and has not moved for {time:.1?}")
-            }
-            (StallCause::LongScope, scope) => {
-                scope.iter().try_for_each(|scope| write!(f, "stall in {scope}"))
-            }
-        }?;
-        let is_other =
-            |other: &&Running| self.scope.as_ref().is_none_or(|scope| scope.id != other.id);
-        write_list(f, "also running", self.running.iter().filter(is_other))?;
-        write_list(f, "waiting", self.waiting().map(Plain))?;
-        write_list(
-            f,
-            "last finished",
-            self.finished().map(|(name, time)| format!("{} ({time:.1?})", Plain(name))),
-        )
-    }
-}
-
-fn write_list(
-    f: &mut fmt::Formatter<'_>,
-    title: &str,
-    mut items: impl Iterator<Item = impl Display>,
-) -> fmt::Result {
-    for (index, item) in items.by_ref().take(MAX_LISTED).enumerate() {
-        if index == 0 { write!(f, "\n  {title}: {item}") } else { write!(f, "; {item}") }?;
-    }
-    match items.count() {
-        0 => Ok(()),
-        more => write!(f, "; and {more} more"),
+        self.report.fmt(f)
     }
 }

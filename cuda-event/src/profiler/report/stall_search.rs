@@ -1,115 +1,213 @@
-//! Finds what has stalled or faulted, and remembers it so that each is reported once.
+//! Finds what has stalled or faulted, and reports each hang once.
+//!
+//! One hang soon stops other tracks too, which wait for it on the device or on the host. So the lane
+//! that is most to blame is reported, and the others are part of that hang for as long as it lasts.
+//! A track that has finished a span since has shown that it does not depend on it.
 
-use super::stall::{Stall, StallCause};
-use crate::profiler::follow::{Backlog, DeviceProgress, Fault, Progress};
-use crate::profiler::model::{Label, Running};
+use super::stall::{Stall, StallWatch};
+use super::stream_asker::StreamAsker;
+use super::suspect::{Blame, Suspect};
+use super::wording;
+use crate::hang::Watch;
+use crate::os::lock::unpoisoned;
+use crate::profiler::collect::Pipeline;
+use crate::profiler::follow::{DeviceProgress, Lane, Progress};
+use crate::profiler::model::Label;
 use crate::timeline::DeviceId;
-use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
-/// Further stalls wait for the next look, which bounds the time spent under the lock.
-const MAX_REPORTS_PER_LOOK: usize = 64;
+/// More hangs than this at once say nothing new, and would flood the log.
+const MAX_OPEN_HANGS: usize = 4;
+/// A report waits for a lane that is more to blame, if that has reached this share of the limit.
+const NEARLY_DUE: f64 = 0.9;
 
-/// What a report is about.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Subject {
-    Scope { span: u64 },
-    Track { index: Option<usize>, since: Instant },
-    Fault(DeviceId),
+/// Changes whenever a lane moves. For a stream, a span that a replay finishes on its track counts.
+type Position = (u64, u64);
+
+/// A hang that has been reported, and has not ended.
+struct Hang {
+    /// `None` for a silence.
+    position: Option<Position>,
+    blame: Blame,
+    since: Duration,
+    moves_at_report: u64,
+    label: Option<Arc<Label>>,
+    place: String,
 }
 
-pub(super) struct StallSearch {
-    limit: Duration,
-    /// All that were stalled at the last look, and have been reported.
-    reported: HashSet<Subject>,
+pub(crate) struct StallSearch {
+    pub watch: Watch,
+    wanted: StallWatch,
+    asker: StreamAsker,
+    suspects: HashMap<Position, Suspect>,
+    open: Vec<Hang>,
+    faulted: HashSet<DeviceId>,
+    /// The count of moves at the last look, and since when nothing has had a scope.
+    silence: (u64, Duration),
+}
+
+struct Located<'a> {
+    position: Position,
+    device: &'a DeviceProgress,
+    lane: Lane<'a>,
 }
 
 impl StallSearch {
-    pub fn new(limit: Duration) -> Self {
-        Self { limit, reported: HashSet::new() }
+    pub fn new(wanted: StallWatch) -> Self {
+        Self {
+            watch: Watch::new(wanted.limit),
+            wanted,
+            asker: StreamAsker::default(),
+            suspects: HashMap::new(),
+            open: Vec::new(),
+            faulted: HashSet::new(),
+            silence: (0, Duration::ZERO),
+        }
     }
 
-    pub fn new_stalls(&mut self, progress: &Progress) -> Vec<Stall> {
-        let reported_before = std::mem::take(&mut self.reported);
-        let mut stalls = Vec::new();
-        let mut add = |subject, describe: &dyn Fn() -> Stall| {
-            if !reported_before.contains(&subject) {
-                if stalls.len() == MAX_REPORTS_PER_LOOK {
-                    return;
-                }
-                stalls.push(describe());
-            }
-            self.reported.insert(subject);
-        };
-        // Ages are taken at the last question to the device, since this thread may be delayed after.
-        let now = progress.asked;
-        for device in &progress.devices {
-            if let Some(fault) = &device.fault {
-                add(Subject::Fault(device.device.id), &|| describe_fault(progress, fault));
-            }
-            let running = device.running(now);
-            let describe = |cause, label| describe_track(progress, device, &running, cause, label);
-            for scope in running.iter().filter(|scope| scope.age > self.limit) {
-                add(Subject::Scope { span: scope.id }, &|| Stall {
-                    scope: Some(scope.clone()),
-                    ..describe(StallCause::LongScope, &scope.label)
-                });
-            }
-            // A track with a running scope is left out, since that scope will be reported.
-            let mut covered: HashSet<_> = running.iter().map(|it| it.label.track_index()).collect();
-            for Backlog { label, since } in device.backlogs() {
-                let history = progress.findings.tracks.of(label);
-                let last_end = history.map_or(Duration::ZERO, |history| history.last_end);
-                let since = since.max(progress.findings.epoch + last_end);
-                let index = label.track_index();
-                if now - since > self.limit && covered.insert(index) {
-                    let cause = || StallCause::NoProgress(now - since);
-                    add(Subject::Track { index, since }, &|| describe(cause(), label));
-                }
-            }
+    pub fn needs_looks_while_idle(&self) -> bool {
+        self.wanted.silence || !self.open.is_empty()
+    }
+
+    pub fn look(&mut self, pipeline: &Pipeline) -> Vec<Stall> {
+        let progress = &*pipeline.advance();
+        let now = self.watch.tick();
+        let lanes = lanes_of(progress);
+        let mut stalls = self.new_faults(progress);
+        stalls.extend(self.ended_hangs(progress, &lanes, pipeline.is_enabled(), now));
+
+        let mut known = std::mem::take(&mut self.suspects);
+        for Located { position, lane, .. } in &lanes {
+            let mut suspect = known.remove(position).unwrap_or_else(|| Suspect::new(now));
+            suspect.update(*lane, now, self.wanted.limit, || {
+                let track = lane.label.track.as_ref();
+                self.asker
+                    .ask(track.and_then(|it| unpoisoned(pipeline.tracks.lock()).stream(&it.key)))
+            });
+            self.suspects.insert(*position, suspect);
+        }
+        stalls.extend(self.new_hang(progress, &lanes, now));
+
+        let is_silent = lanes.is_empty() && pipeline.is_enabled() && self.faulted.is_empty();
+        if !is_silent || self.silence.0 != progress.findings.moves {
+            self.silence = (progress.findings.moves, now);
+        }
+        stalls.extend(self.new_silence(progress, now));
+        stalls
+    }
+
+    fn new_faults(&mut self, progress: &Progress) -> Vec<Stall> {
+        let devices = progress.devices.iter();
+        let faults = devices.filter_map(|it| Some((it.device.id, it.fault.as_ref()?)));
+        let new = faults.filter(|(device, _)| self.faulted.insert(*device));
+        let stalls: Vec<_> = new.map(|(_, it)| wording::fault(&self.watch, progress, it)).collect();
+        if !stalls.is_empty() {
+            // A hang that ends in a fault has not come right.
+            self.open.clear();
         }
         stalls
     }
-}
 
-/// Describes the track that `label` is on.
-fn describe_track(
-    progress: &Progress,
-    device: &DeviceProgress,
-    running: &[Running],
-    cause: StallCause,
-    label: &Label,
-) -> Stall {
-    let track = label.track_index();
-    Stall {
-        running: running.iter().filter(|it| it.label.track_index() == track).cloned().collect(),
-        waiting: device.waiting(track),
-        ..bare_stall(progress, cause, Some(label))
+    fn ended_hangs(
+        &mut self,
+        progress: &Progress,
+        lanes: &[Located<'_>],
+        is_enabled: bool,
+        now: Duration,
+    ) -> Vec<Stall> {
+        let has_moved = |hang: &Hang| progress.findings.moves > hang.moves_at_report;
+        let goes_on = |hang: &Hang| match hang.position {
+            Some(position) => lanes.iter().any(|it| it.position == position),
+            None => !has_moved(hang),
+        };
+        let (open, gone): (Vec<_>, Vec<_>) = self.open.drain(..).partition(goes_on);
+        self.open = open;
+        if !gone.is_empty() {
+            // The lanes that waited for it need time to move.
+            self.suspects.clear();
+        }
+        // Switching the profiler off forgets the replays, although they have not moved.
+        let ended = gone.into_iter().filter(|hang| is_enabled || has_moved(hang));
+        ended.map(|it| wording::ended(&self.watch, it.label, &it.place, now - it.since)).collect()
+    }
+
+    fn new_hang(
+        &mut self,
+        progress: &Progress,
+        lanes: &[Located<'_>],
+        now: Duration,
+    ) -> Option<Stall> {
+        let nearly_due = self.wanted.limit.as_secs_f64() * NEARLY_DUE;
+        let candidates = lanes.iter().filter_map(|located| {
+            let suspect = &self.suspects[&located.position];
+            let (blame, age) = suspect.blame(located.lane, now);
+            let is_wanted = self.wanted.host || blame != Blame::Host;
+            let is_new = is_wanted && !self.is_part_of_a_hang(progress, located, blame);
+            (is_new && age.as_secs_f64() >= nearly_due).then_some((blame, age, suspect, located))
+        });
+        let (blame, age, suspect, &Located { position, device, lane }) =
+            candidates.max_by_key(|(blame, age, ..)| (*blame, *age))?;
+        if age < self.wanted.limit || suspect.is_in_doubt(lane, now) {
+            return None;
+        }
+        let stall = wording::stuck(&self.watch, progress, (device, lane), blame.cause(age), age);
+        self.open.push(Hang {
+            position: Some(position),
+            blame,
+            since: now - age,
+            moves_at_report: progress.findings.moves,
+            label: stall.label.clone(),
+            place: wording::place(lane.label, stall.scope()),
+        });
+        Some(stall)
+    }
+
+    fn is_part_of_a_hang(&self, progress: &Progress, located: &Located<'_>, blame: Blame) -> bool {
+        let history = progress.findings.tracks.of(located.lane.label);
+        let last_span = history.map_or(0, |history| history.last_move);
+        self.open.len() == MAX_OPEN_HANGS
+            || self.open.iter().any(|hang| {
+                // A stuck host does not keep the device from finishing what it has.
+                let may_be_the_cause = hang.blame != Blame::Host || blame <= Blame::HostOrDevice;
+                let is_same = hang.position == Some(located.position) && hang.blame == blame;
+                is_same || may_be_the_cause && last_span <= hang.moves_at_report
+            })
+    }
+
+    fn new_silence(&mut self, progress: &Progress, now: Duration) -> Option<Stall> {
+        let since = self.silence.1;
+        let is_due =
+            self.wanted.silence && now - since >= self.wanted.limit && self.open.is_empty();
+        let stall = is_due.then(|| wording::silence(&self.watch, progress, now - since))?;
+        self.open.push(Hang {
+            position: None,
+            blame: Blame::Host,
+            since,
+            moves_at_report: progress.findings.moves,
+            label: stall.label.clone(),
+            place: "with no scope".into(),
+        });
+        Some(stall)
     }
 }
 
-fn describe_fault(progress: &Progress, Fault { error, running, waiting }: &Fault) -> Stall {
-    // With scopes running on several tracks, any of them may be to blame.
-    let is_one_track =
-        running.windows(2).all(|pair| pair[0].label.track_index() == pair[1].label.track_index());
-    let label = running.last().map(|scope| &scope.label).or(waiting.first());
-    Stall {
-        scope: running.last().filter(|_| is_one_track).cloned(),
-        running: running.clone(),
-        waiting: waiting.clone(),
-        ..bare_stall(progress, StallCause::Fault(error.clone()), label.map(|label| &**label))
+/// Leaves out a stream while a replay is under way on its track, since that knows more.
+fn lanes_of(progress: &Progress) -> Vec<Located<'_>> {
+    let all = progress.devices.iter().flat_map(|device| device.lanes().map(move |it| (device, it)));
+    let mut replaying = HashSet::new();
+    let mut lanes = Vec::new();
+    // A device lists its replays first.
+    for (device, lane) in all {
+        let track = lane.label.track_index();
+        if lane.is_replay() {
+            replaying.insert(track);
+            lanes.push(Located { position: (lane.last_move, 0), device, lane });
+        } else if !replaying.contains(&track) {
+            let last_span = progress.findings.tracks.of(lane.label).map_or(0, |it| it.last_move);
+            lanes.push(Located { position: (lane.last_move, last_span), device, lane });
+        }
     }
-}
-
-/// Returns a report with only its cause, and the name and last spans of the label's track.
-fn bare_stall(progress: &Progress, cause: StallCause, label: Option<&Label>) -> Stall {
-    let history = label.and_then(|label| progress.findings.tracks.of(label));
-    Stall {
-        cause,
-        track: label.and_then(|label| label.track.as_ref()).map(|track| track.key.name.clone()),
-        scope: None,
-        running: Vec::new(),
-        waiting: Vec::new(),
-        finished: history.iter().flat_map(|history| &history.recent).cloned().collect(),
-    }
+    lanes
 }

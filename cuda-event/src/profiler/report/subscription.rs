@@ -42,17 +42,18 @@ impl Subscription {
         Ok(Self { pipeline: pipeline.clone(), cancelled, counts: Arc::default(), thread })
     }
 
+    /// The hook is also given the count of missed spans so far.
     pub(crate) fn for_spans(
         pipeline: &Arc<Pipeline>,
-        mut hook: impl FnMut(&[Span]) + Send + 'static,
+        mut hook: impl FnMut(&[Span], u64) + Send + 'static,
     ) -> Result<Self> {
         let (batches, received) = mpsc::channel::<Vec<Span>>();
         let counts = Arc::<HookCounts>::default();
         let hook_counts = counts.clone();
         let mut subscription = Self::start(pipeline, "cuda-event-span", move |_, _| {
             for batch in received {
-                shielded(|| hook(&batch));
-                hook_counts.backlog.fetch_sub(batch.len(), Relaxed);
+                shielded(|| hook(&batch, hook_counts.missed.load(Relaxed)));
+                hook_counts.backlog.fetch_sub(batch.len().max(1), Relaxed);
             }
         })?;
         subscription.counts = counts.clone();
@@ -61,7 +62,8 @@ impl Subscription {
         Ok(subscription)
     }
 
-    /// Returns how many spans a hook was not given, because it or collection fell 262,144 behind.
+    /// Returns how many spans a hook was not given, because it fell 262,144 behind, or because the
+    /// profiler dropped their scopes at a limit or after an error.
     pub fn missed(&self) -> u64 {
         self.counts.missed.load(Relaxed)
     }

@@ -18,7 +18,7 @@ fn draining_beside_launches_gives_each_span_once() -> Outcome {
         let launcher = threads.spawn(move || (0..3000).for_each(both));
         eventually(|| (drain(), launcher.is_finished()).1);
     });
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     drain();
     assert_eq!((ids.len(), counted), (6000, 6000));
     let rest = profiler.snapshot()?;
@@ -102,7 +102,7 @@ fn a_hook_gets_every_span_on_another_thread_even_after_it_panics() -> Outcome {
     assert!(thread != std::thread::current().id() && first == 1);
     let track = profiler.track("a", &gpu.a)?;
     (0..1000).try_for_each(|_| track.scope("step").map(drop))?;
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     assert_eq!(hook.missed(), 0);
     drop(hook);
     drop(profiler.host_scope("too late"));

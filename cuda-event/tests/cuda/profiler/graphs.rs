@@ -1,7 +1,7 @@
 //! Scopes inside graphs.
 
 use super::*;
-use std::ptr::null_mut;
+use support::two_copies;
 
 const LAYER: Duration = Duration::from_micros(200);
 
@@ -105,43 +105,103 @@ fn waiting_for_a_captured_scope_makes_an_edge_and_the_host_cannot() -> Outcome {
     Ok(())
 }
 
-/// Returns an executable of the captured graph, and one of its clone.
-fn two_copies(
-    stream: &Stream,
-    queue_work: impl FnOnce() -> Result<(), Error>,
-) -> Result<[Graph; 2], Error> {
-    let (mode, mut graphs) =
-        (sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL, [null_mut(); 2]);
-    // SAFETY: the stream is alive, and each graph is destroyed once, after its last use.
-    unsafe {
-        cuda!(cuStreamBeginCapture(stream.as_raw(), mode))?;
-        queue_work().and(cuda!(cuStreamEndCapture(stream.as_raw(), &mut graphs[0])))?;
-        cuda!(cuGraphClone(&mut graphs[1], graphs[0]))?;
-        Ok([Graph::instantiate(graphs[0])?, Graph::instantiate(graphs[1])?])
+#[test]
+fn copies_of_a_graph_that_overlap_each_give_their_own_spans_and_no_stall() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("a", &gpu.a)?;
+    let length = 2 * SHORT;
+    let [one, other] = two_copies(&gpu.a, || {
+        let _step = track.scope("step")?;
+        track.scope("layer").and_then(|_layer| gpu.kernels.spin(&gpu.a, length))
+    })?;
+    let (sender, stalls) = std::sync::mpsc::channel();
+    let _watch = profiler.on_stall(60 * SHORT, move |stall| _ = sender.send(stall.to_string()))?;
+    // Each copy starts while the other is halfway through, so the scope is never empty.
+    gpu.kernels.spin(&gpu.b, SHORT)?;
+    (0..60).try_for_each(|_| one.launch(&gpu.a).and(other.launch(&gpu.b)))?;
+    wait_all([gpu.a.mark()?, gpu.b.mark()?])?;
+
+    let profile = profiler.drain()?;
+    let [steps, layers] = ["step", "layer"].map(|name| named(&profile, name));
+    assert_eq!((steps.len(), layers.len(), profile.dropped()), (120, 120, 0));
+    for layer in layers {
+        let step = steps.iter().find(|step| Some(step.id()) == layer.parent()).unwrap();
+        assert!(layer.duration() >= length && step.duration() - layer.duration() < SHORT / 2);
     }
+    assert_eq!(stalls.try_recv().ok(), None);
+    Ok(())
 }
 
 #[test]
-fn copies_of_a_graph_count_in_turn_and_are_dropped_when_they_overlap() -> Outcome {
+fn an_empty_scope_reads_nearly_nothing_and_lies_inside_its_parent() -> Outcome {
     let (gpu, profiler) = (capturing_gpu(), Profiler::new());
     let track = profiler.track("a", &gpu.a)?;
-    let [one, other] = two_copies(&gpu.a, || {
-        let _scope = track.scope("layer")?;
-        gpu.kernels.spin(&gpu.a, 40 * SHORT)
+    let graph = Graph::capture(&gpu.a, || {
+        let _outer = track.scope("outer")?;
+        track.scope("empty").map(drop)
     })?;
-    let counts = || profiler.drain().map(|new| (new.spans().len(), new.dropped()));
-    replay(&one, &gpu.a, 1).and(replay(&other, &gpu.b, 1))?;
-    assert_eq!(counts()?, (2, 0));
+    replay(&graph, &gpu.a, 300)?;
+    let profile = finished(&profiler);
+    for (outer, empty) in named(&profile, "outer").into_iter().zip(named(&profile, "empty")) {
+        assert!(outer.start() <= empty.start() && end(empty) <= end(outer), "{outer:?} {empty:?}");
+    }
+    let empty = profile.summary().iter().find(|row| row.name() == "empty").unwrap();
+    assert!(
+        empty.count() == 300 && empty.percentile(50.0) < Duration::from_nanos(300),
+        "{profile}"
+    );
+    Ok(())
+}
 
-    let gate = gpu.a.hold(LONG)?;
-    gpu.b.wait_stream(&gpu.a)?;
-    gpu.kernels.spin(&gpu.b, SHORT)?;
-    one.launch(&gpu.a).and(other.launch(&gpu.b)).and(gate.open())?;
-    wait_all([gpu.a.mark()?, gpu.b.mark()?])?;
-    assert_eq!(counts()?, (0, 2));
+#[test]
+fn scopes_on_a_forked_stream_may_end_after_it_is_joined() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let side = profiler.track("side", &gpu.b)?;
+    let graph = Graph::capture(&gpu.a, || {
+        gpu.b.wait_stream(&gpu.a)?;
+        let (_outer, _inner) = (side.scope("outer")?, side.scope("inner")?);
+        gpu.kernels.spin(&gpu.b, LAYER)?;
+        gpu.a.wait_stream(&gpu.b)
+    })?;
+    replay(&graph, &gpu.a, 3)?;
+    let profile = finished(&profiler);
+    assert_eq!((profile.spans().len(), profile.dropped()), (6, 0));
+    assert!(profile.spans().iter().all(|span| span.duration() >= LAYER));
+    Ok(())
+}
 
-    replay(&other, &gpu.a, 1)?;
-    assert_eq!(counts()?, (1, 0));
+#[test]
+fn a_scope_left_open_by_its_capture_does_not_spoil_the_next_in_its_slot() -> Outcome {
+    isolated(&[], || {
+        let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+        let (track, mut open) = (profiler.track("a", &gpu.a)?, None);
+        let unended = Graph::capture(&gpu.a, || track.scope("open").map(|it| open = Some(it)))?;
+        drop(open);
+        replay(&unended, &gpu.a, 1)?;
+        profiler.drain()?;
+        for _ in 0..66 {
+            replay(&empty_scopes(&track, "later", 1000)?, &gpu.a, 1)?;
+            let new = profiler.drain()?;
+            assert_eq!((new.spans().len(), new.dropped(), new.running().len()), (1000, 0, 0));
+        }
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU with programmatic dependent launch"]
+fn a_kernel_that_starts_early_still_sees_the_work_before_a_scope() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("a", &gpu.a)?;
+    let (early, word) = (support::EarlyKernel::load(&gpu.ctx)?, Word::new(&gpu.ctx)?);
+    let graph = Graph::capture(&gpu.a, || {
+        (0..50).try_for_each(|_| {
+            let _scope = track.scope("increment")?;
+            early.increment(&gpu.a, &word, Duration::ZERO, Duration::from_micros(20))
+        })
+    })?;
+    replay(&graph, &gpu.a, 10)?;
+    assert_eq!((word.get(), finished(&profiler).spans().len()), (500, 500));
     Ok(())
 }
 

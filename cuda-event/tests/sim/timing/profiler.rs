@@ -43,6 +43,51 @@ fn it_polls_only_while_a_scope_is_pending_or_captured() -> Outcome {
 }
 
 #[test]
+fn an_idle_profiler_gives_the_device_no_work_and_still_places_the_next_replay() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    let (graph, _open) = (empty_scopes(&track, 1)?, track.scope("open")?);
+    let work = || sim.count("cuEventRecord") + sim.count("cuGraphLaunch");
+    eventually(|| {
+        let before = work();
+        std::thread::sleep(4 * QUIET);
+        work() == before
+    });
+    let launches = sim.count("cuGraphLaunch");
+    graph.launch(&stream).and(stream.mark()?.wait())?;
+    assert_eq!(profiler.snapshot()?.spans().len(), 1);
+    eventually(|| sim.count("cuGraphLaunch") > launches + 1);
+    Ok(())
+}
+
+#[test]
+fn a_coarse_clock_shows_in_the_spans_and_the_table() -> Outcome {
+    for tick in [32u32, 1024] {
+        let (sim, profiler) = (sim(), Profiler::new());
+        let (_coarse, stream) = (sim.set("clock tick", tick), Stream::new(&Context::primary(0)?)?);
+        empty_scopes(&profiler.track("a", &stream)?, 1)?.launch(&stream)?;
+        stream.mark()?.wait()?;
+        let profile = profiler.snapshot()?;
+        let expected = (tick > 32).then_some(Duration::from_nanos(1024));
+        assert_eq!(profile.spans()[0].duration_uncertainty(), expected);
+        assert_eq!(profile.to_string().contains("timed in steps of 1.0µs"), tick > 32);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_driver_that_cannot_compile_our_kernels_gets_advice() -> Outcome {
+    const JIT_COMPILER_NOT_FOUND: u32 = 221;
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let _refused = sim.set("cuModuleLoadData", JIT_COMPILER_NOT_FOUND);
+    let captured = empty_scopes(&profiler.track("a", &stream)?, 1).map(drop);
+    assert_fails(captured, ErrorKind::Unsupported, "libnvidia-ptxjitcompiler");
+    Ok(())
+}
+
+#[test]
 fn a_track_on_a_busy_device_does_not_wait_and_its_spans_keep_to_their_bounds() -> Outcome {
     let (sim, profiler) = (sim(), Profiler::new());
     let stream = Stream::non_blocking(&Context::primary(0)?)?;
@@ -54,7 +99,7 @@ fn a_track_on_a_busy_device_does_not_wait_and_its_spans_keep_to_their_bounds() -
     let (_still_held, before) = (behind.hold(LONG)?, Instant::now() + 4 * SHORT);
     std::thread::sleep(before - Instant::now());
     gate.open()?;
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     let (after, profile) = (Instant::now(), profiler.snapshot()?);
     let span = &profile.spans()[0];
     let (start, error) = (profile.epoch() + span.start(), span.start_uncertainty());
@@ -119,7 +164,7 @@ fn a_stall_is_reported_while_the_collector_is_blocked() -> Outcome {
         let _open = track.scope("hung")?;
         let _watch =
             profiler.on_stall(10 * SHORT, move |stall| sender.send(stall.to_string()).unwrap())?;
-        assert!(stalls.recv_timeout(LONG)?.starts_with("stall in hung on a"));
+        assert!(stalls.recv_timeout(LONG)?.contains(" in hung on a"));
         assert_eq!(profiler.snapshot()?.running().len(), 1);
         Ok(())
     })
@@ -132,7 +177,7 @@ fn replays_that_outrun_collection_are_counted_exactly() -> Outcome {
     let track = profiler.track("a", &stream)?;
     let (once, often) = (empty_scopes(&track, 7)?, empty_scopes(&track, 100)?);
     with_the_collector_blocked(&sim, &track, || {
-        profiler.wait_timeout(LONG)?;
+        profiler.wait_for_stream_scopes(LONG)?;
         assert_eq!(profiler.drain()?.spans().len(), 3000);
         once.launch(&stream)?;
         (0..700).try_for_each(|_| often.launch(&stream))?;
@@ -156,7 +201,7 @@ fn a_capture_survives_a_driver_that_cannot_make_the_log() -> Outcome {
     let track = profiler.track("a", &stream)?;
     make_current(stream.context())?;
     let graph = Graph::capture(&stream, || {
-        for call in ["cuModuleLoadData", "cuMemHostRegister_v2", "cuLaunchKernel"] {
+        for call in ["cuModuleLoadData", "cuMemHostRegister_v2", "cuLaunchKernelEx"] {
             let _refused = sim.set(call, super::NOT_SUPPORTED);
             assert_fails(track.scope("refused"), ErrorKind::Unsupported, "NOT_SUPPORTED");
         }
@@ -223,9 +268,9 @@ fn a_wait_covers_the_ends_of_scopes_while_off_and_keeps_one_for_each_stream() ->
     for track in tracks.iter().cycle().take(200) {
         track.scope("off")?.end()?;
     }
-    assert!(timed_out(profiler.wait_timeout(SHORT)) && sim.count("events") < events + 10);
+    assert!(timed_out(profiler.wait_for_stream_scopes(SHORT)) && sim.count("events") < events + 10);
     gate.open()?;
-    profiler.wait_timeout(LONG)?;
+    profiler.wait_for_stream_scopes(LONG)?;
     assert!(profiler.snapshot()?.spans().is_empty());
     Ok(())
 }
@@ -244,9 +289,9 @@ fn a_wait_covers_scopes_that_were_refused_for_being_too_many() -> Outcome {
         } else {
             drop(scope.end()?)
         }
-        assert!(timed_out(profiler.wait_timeout(SHORT)));
+        assert!(timed_out(profiler.wait_for_stream_scopes(SHORT)));
         gate.open()?;
-        profiler.wait_timeout(LONG)?;
+        profiler.wait_for_stream_scopes(LONG)?;
     }
     assert_eq!(profiler.snapshot()?.dropped(), 2);
     Ok(())
@@ -275,22 +320,22 @@ fn a_hang_in_one_copy_of_a_graph_is_reported_after_another_has_passed() -> Outco
     let (hung, free) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
     let (track, event) = (profiler.track("a", &hung)?, Event::new(&context)?);
     make_current(&context)?;
-    let graph = Graph::capture(&hung, || {
+    let [one, other] = support::two_copies(&hung, || {
         track.scope("layer").and_then(|_layer| wait_external(&hung, &event))
     })?;
-    // Each launch waits for the event's latest record. The simulator lets launches overlap.
+    // Each launch waits for the event's latest record.
     let elsewhere = Stream::non_blocking(&context)?;
     let gate = elsewhere.hold(LONG)?;
-    event.record(&elsewhere).and(graph.launch(&hung))?;
+    event.record(&elsewhere).and(one.launch(&hung))?;
     eventually(|| profiler.running().unwrap().len() == 1);
-    event.record(&free).and(graph.launch(&free)).and(free.mark()?.wait())?;
+    event.record(&free).and(other.launch(&free)).and(free.mark()?.wait())?;
     assert_eq!(profiler.running()?.len(), 1);
     let (sender, stalls) = mpsc::channel();
     let _watch = profiler.on_stall(SHORT, move |stall| _ = sender.send(stall.to_string()))?;
-    assert!(stalls.recv_timeout(LONG)?.starts_with("stall in layer on a"));
+    assert!(stalls.recv_timeout(LONG)?.contains(", in layer on a"));
     gate.open().and(hung.mark()?.wait())?;
     let profile = profiler.snapshot()?;
-    assert_eq!((profile.running().len(), profile.spans().len(), profile.dropped()), (0, 0, 2));
+    assert_eq!((profile.running().len(), profile.spans().len(), profile.dropped()), (0, 2, 0));
     Ok(())
 }
 

@@ -1,0 +1,91 @@
+//! A lane that has not moved since the last look, and who is to blame for that.
+
+use super::stall::StallCause;
+use super::stream_asker::Answer;
+use crate::profiler::follow::Lane;
+use std::time::Duration;
+
+/// A stream whose scope the host has yet to end is asked this many times within the limit.
+const QUESTIONS_PER_LIMIT: u32 = 8;
+
+/// The thread that asks has to start, on a host that may be busy.
+const MIN_TIME_TO_ANSWER: Duration = Duration::from_millis(50);
+
+/// Who keeps a lane from moving. The order is that of blame: a stuck device can stop a host too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Blame {
+    Host,
+    HostOrDevice,
+    DeviceBetweenScopes,
+    DeviceInScope,
+}
+
+impl Blame {
+    pub fn cause(self, age: Duration) -> StallCause {
+        match self {
+            Self::Host => StallCause::StuckHost,
+            Self::HostOrDevice => StallCause::StuckHostOrDevice,
+            Self::DeviceBetweenScopes => StallCause::NoProgress(age),
+            Self::DeviceInScope => StallCause::LongScope,
+        }
+    }
+}
+
+/// Times are those of the watchdog's clock.
+pub(super) struct Suspect {
+    pub since: Duration,
+    /// Since when the device may have had work here without a break. `None` if it was last seen
+    /// with none.
+    busy_since: Option<Duration>,
+    /// Whether the stream has ever said whether it has work.
+    has_answered: bool,
+    asked_at: Duration,
+    answer: Option<Answer>,
+}
+
+impl Suspect {
+    pub fn new(now: Duration) -> Self {
+        let busy_since = Some(now);
+        Self { since: now, busy_since, has_answered: false, asked_at: now, answer: None }
+    }
+
+    /// Takes the stream's last answer, and asks again if that is due.
+    pub fn update(
+        &mut self,
+        lane: Lane<'_>,
+        now: Duration,
+        limit: Duration,
+        ask: impl FnOnce() -> Answer,
+    ) {
+        if let Some(is_idle) = self.answer.take_if(|answer| answer.get().is_some()) {
+            let is_idle = is_idle.get().copied().flatten();
+            self.has_answered |= is_idle.is_some();
+            self.busy_since = self.busy_since.or(Some(now)).filter(|_| is_idle == Some(false));
+        }
+        let is_due = now - self.asked_at >= limit / QUESTIONS_PER_LIMIT;
+        if lane.has_queued_marks() || self.answer.is_some() && is_due {
+            self.busy_since.get_or_insert(now);
+        } else if is_due {
+            self.asked_at = now;
+            self.answer = Some(ask());
+        }
+    }
+
+    /// Returns who is to blame, and for how long they have been.
+    pub fn blame(&self, lane: Lane<'_>, now: Duration) -> (Blame, Duration) {
+        match self.busy_since {
+            Some(since) if lane.is_in_a_scope() => (Blame::DeviceInScope, now - since),
+            Some(since) => (Blame::DeviceBetweenScopes, now - since),
+            None if self.has_answered => (Blame::Host, now - self.since),
+            None => (Blame::HostOrDevice, now - self.since),
+        }
+    }
+
+    /// Whether it is too soon to blame the device, since the stream has not had time to answer.
+    pub fn is_in_doubt(&self, lane: Lane<'_>, now: Duration) -> bool {
+        !lane.has_queued_marks()
+            && !self.has_answered
+            && self.busy_since.is_some()
+            && (self.answer.is_none() || now - self.asked_at < MIN_TIME_TO_ANSWER)
+    }
+}
