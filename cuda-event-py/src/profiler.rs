@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Wait;
+use cuda_event::profiler_types::StallWatch;
 use profile::{Profile, Running};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet};
@@ -51,14 +52,14 @@ impl Profiler {
         device: Option<Device>,
     ) -> Result<Track> {
         let py = stream.py();
-        let stream = Stream::of(stream, device, "Profiler.track")?;
+        let stream = Stream::of(stream, device, "Profiler.track")?.for_track(py)?;
         let track = py.detach(|| this.get().profiler.track(name, stream))?;
         Ok(Track { track: Arc::new(track), profiler: this })
     }
 
     /// Return a context manager for a span of host time. Keyword arguments are attached as text.
     #[pyo3(signature = (name, /, **args))]
-    fn host_scope(this: Py<Self>, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Scope> {
+    fn host_scope(this: Py<Self>, name: String, args: Option<&Bound<'_, PyDict>>) -> Scope {
         let profiler = this.get().profiler.clone();
         Scope::new(Place { track: None, profiler, owner: this.into_any() }, name, args)
     }
@@ -74,10 +75,11 @@ impl Profiler {
         py.detach(|| self.profiler.set_enabled(enabled));
     }
 
-    /// Block until the work of every ended scope has finished or `timeout` seconds have passed,
-    /// and return whether it has finished. For a graph's replays, wait for their stream instead.
+    /// Block until the work of every scope that was ended on a stream has finished or `timeout`
+    /// seconds have passed, and return whether it has finished. For scopes in a graph, wait for a
+    /// marker after its launch instead.
     #[pyo3(signature = (timeout=None))]
-    fn wait(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<bool> {
+    fn wait_for_stream_scopes(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<bool> {
         let all = |wait: Wait| wait.all(self.profiler.pending_ends()?);
         Ok(block(py, Wait::new(), timeout, all)?.is_some())
     }
@@ -97,19 +99,25 @@ impl Profiler {
         Ok(py.detach(|| self.profiler.running())?.into_iter().map(Running).collect())
     }
 
-    /// Report once for each scope that runs for over `limit` seconds, each track that does not
-    /// move for that long, and each device fault, until the result is closed or the profiler is gone.
+    /// Report each hang and each device fault once, until the result is closed or the profiler is
+    /// gone. A hang is a track with unfinished scopes that has not moved for `limit` seconds.
+    ///
+    /// With `host=False`, a thread may keep a scope open for any time while its stream has no work.
+    /// With `silence=True`, it is also a hang if no track has any scope for that long.
     ///
     /// `handler` gets a `Stall`, on a thread of its own. Without one, the report is written to
-    /// standard error, even while another thread holds the GIL.
-    #[pyo3(signature = (limit, handler=None))]
+    /// standard error, even while another thread holds the GIL. A stuck thread's stack follows.
+    #[pyo3(signature = (limit, handler=None, *, host=true, silence=false))]
     fn on_stall<'py>(
         &self,
         py: Python<'py>,
         limit: Seconds,
         handler: Option<&Bound<'py, PyAny>>,
+        host: bool,
+        silence: bool,
     ) -> Result<Bound<'py, Subscription>> {
-        Subscription::start(&self.profiler, self.handlers.bind(py), limit.0, handler)
+        let watch = StallWatch::new(limit.0).host(host).silence(silence);
+        Subscription::start(&self.profiler, self.handlers.bind(py), watch, handler)
     }
 }
 
@@ -128,7 +136,7 @@ impl Track {
     /// Keyword arguments are attached as text. While the stream is being captured, the scope
     /// becomes part of the graph, and each replay gives a span.
     #[pyo3(signature = (name, /, **args))]
-    fn scope(this: Py<Self>, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Scope> {
+    fn scope(this: Py<Self>, name: String, args: Option<&Bound<'_, PyDict>>) -> Scope {
         let track = Some(this.get().track.clone());
         let profiler = this.get().profiler.get().profiler.clone();
         Scope::new(Place { track, profiler, owner: this.into_any() }, name, args)

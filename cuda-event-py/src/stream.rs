@@ -4,11 +4,12 @@ use crate::context;
 use crate::device::{Device, device_of_default_stream};
 use crate::error::{Exception, Result, refusal};
 use crate::per_thread::{PerThreadStream, check_thread, unknown_thread};
+use crate::python_call::Function;
 use cuda_event::sys::{CU_STREAM_PER_THREAD, CUstream};
 use cuda_event::{AsStream, BorrowedStream, Context, ErrorKind};
 use handle::handle_of;
 use pyo3::prelude::*;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 mod handle;
@@ -22,6 +23,14 @@ pub struct Stream {
     object: Py<PyAny>,
     /// Whose stream the per-thread handle means. For another library's, the first use decides.
     thread: OnceLock<ThreadId>,
+    /// Whether it is PyTorch's. Only a track's stream is asked.
+    is_pytorchs: bool,
+}
+
+/// One of PyTorch's streams, which it never destroys.
+struct LastingStream {
+    handle: usize,
+    context: Context,
 }
 
 impl Stream {
@@ -69,7 +78,19 @@ impl Stream {
             // that stream's context.
             unsafe { Context::of_stream(handle as CUstream, object.clone().unbind()) }?
         };
-        Ok(Self { handle, context, device, object: object.clone().unbind(), thread })
+        Ok(Self {
+            handle,
+            context,
+            device,
+            object: object.clone().unbind(),
+            thread,
+            is_pytorchs: false,
+        })
+    }
+
+    pub fn for_track(self, py: Python<'_>) -> PyResult<Self> {
+        static IS_PYTORCHS: Function = Function::new("cuda_event._streams", "is_pytorchs");
+        Ok(Self { is_pytorchs: IS_PYTORCHS.call(py, (&self.object,))?.extract()?, ..self })
     }
 
     pub fn object(&self) -> &Py<PyAny> {
@@ -113,6 +134,21 @@ fn no_device() -> Exception {
 impl AsStream for Stream {
     fn as_stream(&self) -> BorrowedStream<'_> {
         // SAFETY: the object keeps the stream alive, and the context is the stream's own.
+        unsafe { BorrowedStream::from_raw(&self.context, self.handle as CUstream) }
+    }
+
+    /// Other libraries' streams can be closed at any moment, and a watchdog would not know.
+    fn share_stream(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
+        if !self.is_pytorchs {
+            return self.as_stream().share_stream();
+        }
+        Some(Arc::new(LastingStream { handle: self.handle, context: self.context.clone() }))
+    }
+}
+
+impl AsStream for LastingStream {
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: the stream lives as long as its context.
         unsafe { BorrowedStream::from_raw(&self.context, self.handle as CUstream) }
     }
 }

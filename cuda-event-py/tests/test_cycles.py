@@ -122,7 +122,7 @@ def test_an_open_scope_ends_before_its_stream_is_finalized() -> None:
     scope.__enter__()
     del stream, scope, cycle
     gc.collect()
-    assert profiler.wait(PATIENCE)
+    assert profiler.wait_for_stream_scopes(PATIENCE)
     assert [span.name for span in profiler.drain().spans] == ["step"]
     assert (finalizer.alive, stale_handles()) == (False, before)
 

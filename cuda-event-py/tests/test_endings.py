@@ -126,7 +126,7 @@ def test_leaving_while_daemon_threads_run_code_that_we_called() -> None:
             lambda: cuda_event.Event(device=slow(__str__=stay)),
             lambda: cuda_event.wait_all(stay() for _ in range(1)),
             lambda: cuda_event.wait_all([], timeout=slow(total_seconds=stay)),
-            lambda: cuda_event.Profiler().host_scope("scope", value=slow(__str__=stay)),
+            lambda: cuda_event.Profiler().host_scope("scope", value=slow(__str__=stay)).__enter__(),
             lambda: cuda_event.benchmark(stay, stream),
             lambda: cuda_event.benchmark(lambda: None, stream, time_limit=0),
         ]

@@ -34,7 +34,7 @@ def test_its_stream_is_waited_for_and_timed(green: GreenContext, is_current: boo
         work = [mark(stream), on_new_thread(lambda: mark(stream)), *events]
         assert cuda_event.wait_any(work, PATIENCE) is not None
         assert (done.value, driver.current_context()) == (1, before)
-    assert cuda_event.wait_all(work, PATIENCE) and profiler.wait(PATIENCE)
+    assert cuda_event.wait_all(work, PATIENCE) and profiler.wait_for_stream_scopes(PATIENCE)
     assert timer.wait_elapsed() >= 0.045
     assert profiler.drain().summary[0].mean >= 0.045
 

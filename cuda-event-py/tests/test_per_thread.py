@@ -57,9 +57,9 @@ def test_our_object_covers_this_threads_work_and_no_others() -> None:
             pass
         assert on_new_thread(lambda: mark(per_thread_stream(), device=0)).wait(PATIENCE / 2)
         assert on_new_thread(lambda: cuda_event.wait_any([marker, event], 0.01)) is None
-        assert not profiler.wait(0)
+        assert not profiler.wait_for_stream_scopes(0)
     assert cuda_event.wait_all([marker, event], PATIENCE)
-    assert profiler.wait(PATIENCE)
+    assert profiler.wait_for_stream_scopes(PATIENCE)
 
 
 def test_our_object_waits_on_the_device(stream: Stream) -> None:

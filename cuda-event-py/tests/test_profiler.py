@@ -1,8 +1,10 @@
 """Scopes, profiles and stall reports."""
 
+import ctypes
 import json
 import queue
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,7 @@ def test_scopes_give_nested_spans_a_summary_and_a_trace(stream: Stream, tmp_path
         stream.spin(0.004)
         with track.scope(awkward):
             stream.spin(0.01)
-    assert profiler.wait(PATIENCE)
+    assert profiler.wait_for_stream_scopes(PATIENCE)
 
     profile = profiler.snapshot()
     spans = {span.name: span for span in profile.spans}
@@ -46,7 +48,7 @@ def test_an_exception_ends_the_scope_and_passes_through(stream: Stream) -> None:
     profiler = Profiler()
     with pytest.raises(KeyError), profiler.track("compute", stream).scope("step"):
         raise KeyError
-    assert profiler.wait(PATIENCE)
+    assert profiler.wait_for_stream_scopes(PATIENCE)
     assert [span.name for span in profiler.drain().spans] == ["step"]
 
 
@@ -84,14 +86,14 @@ def test_a_wait_ends_though_another_thread_keeps_queueing_scopes(stream: Stream)
     markers = [step() for _ in range(8)]
     last, thread = markers[-1], threading.Thread(target=keep_ahead)
     thread.start()
-    finished = profiler.wait(PATIENCE), last.is_complete()
+    finished = profiler.wait_for_stream_scopes(PATIENCE), last.is_complete()
     stop.set()
     thread.join()
     assert finished == (True, True)
     with stream.held():
         step()
-        assert not profiler.wait(0.1)
-    assert profiler.wait()
+        assert not profiler.wait_for_stream_scopes(0.1)
+    assert profiler.wait_for_stream_scopes()
 
 
 def test_misused_scopes_are_refused(stream: Stream) -> None:
@@ -122,7 +124,7 @@ def test_a_scope_whose_exit_is_skipped_or_interrupted_ends_when_dropped() -> Non
     profiler.host_scope("on the host").__enter__()
     with pytest.raises(KeyboardInterrupt), track.scope("interrupted"):
         stream.armed = True
-    assert profiler.wait(PATIENCE)
+    assert profiler.wait_for_stream_scopes(PATIENCE)
     assert [span.parent for span in profiler.drain().spans] == [None] * 3
 
 
@@ -158,7 +160,7 @@ def test_a_handler_hears_of_each_stall_even_after_it_raised(
             assert stall.scope.age >= 0.05
             assert name in str(stall)
             assert [scope.name for scope in profiler.running()] == [name]
-        assert profiler.wait(PATIENCE)
+        assert profiler.wait_for_stream_scopes(PATIENCE)
     del profiler, track
     eventually(lambda: not stall_threads())
     assert "in the handler" in capsys.readouterr().err
@@ -182,10 +184,61 @@ def test_a_fault_is_reported_with_its_scope() -> None:
         profiler, stalls = cuda_event.Profiler(), queue.Queue()
         track = profiler.track("compute", stream)
         profiler.on_stall(1, stalls.put)
+        with track.scope("before"):
+            pass
         with track.scope("attention"):
             stream.fault(after=0.5)
         while (stall := stalls.get(timeout=driver.PATIENCE)).error is None:
             pass
-        print(stall.error.kind, "attention" in str(stall))
+        profile = profiler.drain()
+        print(stall.error.kind, "attention" in str(stall), profile.error.kind, *profile.spans)
     """
-    assert run_script(WITH_A_STREAM, script) == "DeviceFault True"
+    assert run_script(WITH_A_STREAM, script).startswith("DeviceFault True DeviceFault <Span")
+
+
+def test_arguments_are_not_formatted_while_off_unless_captured(stream):
+    class Tensor:
+        formatted = 0
+
+        def __str__(self):
+            self.formatted += 1
+            return "a tensor"
+
+    profiler, loss = Profiler(), Tensor()
+    track = profiler.track("compute", stream)
+    profiler.enabled = False
+    with track.scope("step", loss=loss), profiler.host_scope("step", loss=loss):
+        assert loss.formatted == 0
+    with stream.capturing() as replay, track.scope("layer", loss=loss):
+        pass
+    profiler.enabled = True
+    replay()
+    mark(stream).wait()
+    assert [span.args for span in profiler.drain().spans] == [{"loss": "a tensor"}]
+
+
+def test_a_stuck_host_is_reported_without_the_gil_and_its_stack_follows(capfd):
+    profiler, said = Profiler(), []
+    track = profiler.track("compute", Stream(0))
+
+    def deadlocks_here():
+        # A call through `PyDLL` keeps the GIL.
+        ctypes.PyDLL(None).usleep(1_000_000)
+        eventually(lambda: said.append(capfd.readouterr().err) or "is at:" in said[-1])
+
+    with profiler.on_stall(0.2), track.scope("step"):
+        deadlocks_here()
+    report, stack = "".join(said).split("is at:")
+    assert "the host is stuck" in report and f"thread {threading.get_native_id()}" in report
+    assert "deadlocks_here" in stack
+
+
+def test_the_host_and_silence_can_be_chosen():
+    profiler, stalls = Profiler(), queue.Queue()
+    track = profiler.track("compute", Stream(0))
+    with profiler.on_stall(0.1, stalls.put, host=False), track.scope("compiles"):
+        time.sleep(0.5)
+    assert stalls.empty()
+    with profiler.on_stall(0.1, stalls.put, silence=True):
+        stall = stalls.get(timeout=PATIENCE)
+    assert (stall.cause, stall.thread_id) == ("Silence", threading.get_native_id())

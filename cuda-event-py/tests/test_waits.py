@@ -159,7 +159,7 @@ def wait_for_profiler(stream: Stream) -> None:
     profiler = cuda_event.Profiler()
     with profiler.track("compute", stream).scope("step"):
         pass
-    profiler.wait()
+    profiler.wait_for_stream_scopes()
 
 
 @pytest.mark.parametrize(

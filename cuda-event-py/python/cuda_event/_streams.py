@@ -43,6 +43,15 @@ def may_be_stream(kind: type) -> bool:
     return not any(callable(getattr(kind, name, None)) for name in dir(kind) if name[0] != "_")
 
 
+def is_pytorchs(stream: object) -> bool:
+    """Return whether it is one of the streams that PyTorch makes, and never destroys."""
+    kind = type(stream)
+    is_its_class = kind.__module__.partition(".")[0] == "torch" and kind.__name__ == "Stream"
+    # For a stream that PyTorch has only borrowed, the id is the handle.
+    stream_id = getattr(stream, "stream_id", 0)
+    return is_its_class and (stream_id == 0 or stream_id % 2 == 1)
+
+
 class _UncheckedStream:
     def __init__(self, handle: int) -> None:
         self._handle = handle

@@ -4,12 +4,15 @@ They are daemons, so work in flight does not keep the interpreter from ending.
 """
 
 import functools
+import sys
 import threading
 import traceback
 import weakref
 from collections.abc import Callable
 
 from ._native import Stall, Subscription, next_released
+
+_MAX_FRAMES = 30
 
 
 def start_releasing() -> None:
@@ -22,6 +25,17 @@ def start_releasing() -> None:
     threading.Thread(target=release, name="cuda-event-release", daemon=True).start()
 
 
+def _print_stack(stall: Stall) -> None:
+    """Follow a report, which was printed without the GIL, with the stack of the thread it blames."""
+    for thread in threading.enumerate():
+        if thread.native_id == stall.thread_id and thread.ident in (
+            frames := sys._current_frames()
+        ):
+            stack = "".join(traceback.format_stack(frames[thread.ident], limit=_MAX_FRAMES))
+            title = f"cuda-event: thread {stall.thread_id} ({thread.name!r}) is at:"
+            print(f"{title}\n{stack}", end="", file=sys.stderr, flush=True)
+
+
 def start_reporting(
     subscription: Subscription, handler: Callable[[Stall], object] | None, handlers: set[object]
 ) -> None:
@@ -31,7 +45,7 @@ def start_reporting(
     leads back to its profiler, which could then never be collected.
     """
     # Unlike some handlers, a partial can always be hashed and weakly referred to.
-    entry = functools.partial(handler if handler is not None else lambda _: None)
+    entry = functools.partial(handler if handler is not None else _print_stack)
     weak_entry, weak_handlers = weakref.ref(entry), weakref.ref(handlers)
 
     def report(stall: Stall) -> None:

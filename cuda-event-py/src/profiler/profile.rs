@@ -1,5 +1,6 @@
 //! What a profiler has collected.
 
+use crate::error::Exception;
 use cuda_event::profiler_types;
 use pyo3::prelude::*;
 use std::collections::BTreeMap;
@@ -35,6 +36,12 @@ impl Profile {
     #[getter]
     fn pending(&self) -> usize {
         self.0.pending()
+    }
+
+    /// The device's fault, or else the first error that cost a span since the last drain.
+    #[getter]
+    fn error(&self) -> Option<PyErr> {
+        self.0.error().map(|error| Exception::from(error.clone()).into())
     }
 
     /// Write Chrome trace JSON, for Perfetto. With a `process_name` for each, such as "rank 3",

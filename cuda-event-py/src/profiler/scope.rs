@@ -3,7 +3,7 @@
 use crate::error::{Result, refusal, unless_interrupt};
 use crate::python_call::text;
 use crate::stream::Stream;
-use cuda_event::{Error, ErrorKind, Profiler, Track};
+use cuda_event::{Error, ErrorKind, Profiler, StreamExt, Track};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -22,7 +22,7 @@ pub struct Place {
 
 enum Guard<'a> {
     Track(cuda_event::Scope<'a>),
-    Host(#[expect(dead_code, reason = "dropping it ends the scope")] cuda_event::HostScope<'a>),
+    Host(cuda_event::HostScope<'a>),
 }
 
 self_cell::self_cell! {
@@ -39,7 +39,7 @@ type OptionalGuard<'a> = Option<Guard<'a>>;
 #[pyclass(module = "cuda_event")]
 pub struct Scope {
     name: String,
-    arguments: Vec<(String, String)>,
+    arguments: Option<Py<PyDict>>,
     /// Taken when the block is entered.
     place: Option<Place>,
     /// Ending a scope uses its stream, so that happens only after checking that it is still open.
@@ -50,28 +50,36 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn new(place: Place, name: String, args: Option<&Bound<'_, PyDict>>) -> Result<Self> {
-        let mut arguments = Vec::new();
-        for (key, value) in args.into_iter().flatten() {
-            arguments.push((text(&key)?, text(&value)?));
+    pub fn new(place: Place, name: String, args: Option<&Bound<'_, PyDict>>) -> Self {
+        let arguments = args.map(|args| args.clone().unbind());
+        Self { name, arguments, place: Some(place), open: None, stream_in_use: None }
+    }
+
+    /// Formats the arguments only if they will be kept, since a tensor's text waits for the device.
+    fn take_arguments(&mut self, py: Python<'_>, place: &Place) -> Result<Vec<(String, String)>> {
+        let Some(arguments) = self.arguments.take() else { return Ok(Vec::new()) };
+        let is_capturing = || place.stream().map_or(Ok(false), StreamExt::is_capturing);
+        if !place.profiler.is_enabled() && !is_capturing()? {
+            return Ok(Vec::new());
         }
-        Ok(Self { name, arguments, place: Some(place), open: None, stream_in_use: None })
+        arguments.bind(py).iter().map(|(key, value)| Ok((text(&key)?, text(&value)?))).collect()
     }
 
     fn start<'a>(&mut self, place: &'a Place) -> Result<Guard<'a>, Error> {
         let name = std::mem::take(&mut self.name);
         Ok(match &place.track {
-            Some(track) => {
-                let mut scope = track.scope(name)?;
-                self.arguments.iter().for_each(|(key, value)| _ = scope.arg(key, value));
-                Guard::Track(scope)
-            }
-            None => {
-                let mut scope = place.profiler.host_scope(name);
-                self.arguments.iter().for_each(|(key, value)| _ = scope.arg(key, value));
-                Guard::Host(scope)
-            }
+            Some(track) => Guard::Track(track.scope(name)?),
+            None => Guard::Host(place.profiler.host_scope(name)),
         })
+    }
+
+    fn set_argument(&mut self, key: &str, value: &str) {
+        let Some(open) = &mut self.open else { return };
+        open.with_dependent_mut(|_, guard| match guard {
+            Some(Guard::Track(scope)) => _ = scope.arg(key, value),
+            Some(Guard::Host(scope)) => _ = scope.arg(key, value),
+            None => {}
+        });
     }
 
     fn end(&mut self, py: Python<'_>) -> Result<()> {
@@ -97,11 +105,13 @@ impl Scope {
         let place = self.place.take().ok_or_else(|| {
             refusal(ErrorKind::InvalidArgument, "Scope", "it covers one block; make a new scope")
         })?;
+        let arguments = self.take_arguments(py, &place)?;
         place.check_still_open(py)?;
         place.check_same_stream(py)?;
         let open = Open::try_new(place, |place| py.detach(|| self.start(place).map(Some)))?;
         self.stream_in_use = open.borrow_owner().stream().map(|it| it.object().clone_ref(py));
         self.open = Some(ManuallyDrop::new(open));
+        arguments.iter().for_each(|(key, value)| self.set_argument(key, value));
         Ok(())
     }
 
@@ -114,6 +124,7 @@ impl Scope {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let place = self.open.as_ref().map(|open| open.borrow_owner()).or(self.place.as_ref());
+        visit.call(&self.arguments)?;
         visit.call(place.map(|place| &place.owner))
     }
 }

@@ -3,14 +3,12 @@
 use super::profile::Running;
 use crate::error::{Exception, Result};
 use crate::python_call::Function;
-use cuda_event::profiler_types::{self, StallCause};
+use cuda_event::profiler_types::{self, StallCause, StallWatch};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PySet, PyTuple};
-use std::io::Write;
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
 
 /// Watches for stalls until it is closed, or its `with` block ends.
 #[pyclass(frozen, module = "cuda_event")]
@@ -23,7 +21,7 @@ impl Subscription {
     pub fn start<'py>(
         profiler: &cuda_event::Profiler,
         handlers: &Bound<'py, PySet>,
-        limit: Duration,
+        watch: StallWatch,
         handler: Option<&Bound<'py, PyAny>>,
     ) -> Result<Bound<'py, Self>> {
         static START: Function = Function::new("cuda_event._threads", "start_reporting");
@@ -33,11 +31,12 @@ impl Subscription {
         }
         let (sender, stalls) = mpsc::channel();
         let has_handler = handler.is_some();
-        let watchdog = profiler.on_stall(limit, move |stall| {
-            if has_handler {
+        let watchdog = profiler.on_stall(watch, move |stall| {
+            if !has_handler {
+                stall.print();
+            }
+            if has_handler || stall.thread_number().is_some() {
                 let _ = sender.send(stall.clone());
-            } else {
-                let _ = writeln!(std::io::stderr(), "cuda_event: {stall}");
             }
         })?;
         let this = Self { watchdog: Mutex::new(Some(watchdog)), stalls: Mutex::new(stalls) };
@@ -77,13 +76,26 @@ pub struct Stall(profiler_types::Stall);
 
 #[pymethods]
 impl Stall {
-    /// The track's name. A fault has none if nothing was unfinished.
+    /// "LongScope" or "NoProgress" if the device is stuck, "StuckHost", "StuckHostOrDevice",
+    /// "Silence", "Fault", or "Ended" for a stall that has come right.
+    #[getter]
+    fn cause(&self) -> String {
+        format!("{:?}", self.0.cause()).chars().take_while(char::is_ascii_alphabetic).collect()
+    }
+
+    /// The `native_id` of the thread that may be stuck, if the host may be to blame.
+    #[getter]
+    fn thread_id(&self) -> Option<u32> {
+        self.0.thread_number()
+    }
+
+    /// The track's name. A fault or a silence may have none.
     #[getter]
     fn track(&self) -> Option<&str> {
         self.0.track()
     }
 
-    /// The scope that ran past the limit or was running at a fault, if any.
+    /// The innermost scope that is stuck, or that was running at a fault, if any.
     #[getter]
     fn scope(&self) -> Option<Running> {
         self.0.scope().cloned().map(Running)

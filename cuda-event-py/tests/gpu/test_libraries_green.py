@@ -44,7 +44,9 @@ def test_pytorchs_green_stream_is_waited_for_and_timed() -> None:
     event.record(stream)
     marker = mark(stream)
     assert not marker.is_complete() and not event.is_complete()
-    assert marker.wait(PATIENCE) and event.is_complete() and profiler.wait(PATIENCE)
+    assert (
+        marker.wait(PATIENCE) and event.is_complete() and profiler.wait_for_stream_scopes(PATIENCE)
+    )
     assert timer.wait_elapsed() > 0.1
     assert profiler.drain().summary[0].mean > 0.1
 
