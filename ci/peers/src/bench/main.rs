@@ -68,6 +68,9 @@ fn main() -> Result {
     if chosen == [unchanged::FLAG] {
         return unchanged::serve();
     }
+    if chosen == [profiler::idle_neighbours::FLAG] {
+        return profiler::idle_neighbours::rest();
+    }
     let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         return Err(

@@ -3,6 +3,7 @@
 use super::while_draining;
 use crate::measure::{each, interleaved, median, percentile, verdict};
 use crate::{Gpu, Result};
+use cuda_event::profiler_types::{StallCause, Subscription};
 use cuda_event::{Completion, Event, Profile, Profiler, Stream, StreamExt, sys};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -63,10 +64,10 @@ pub fn switched_off(gpu: &Gpu) -> Result {
         ],
     );
     verdict(
-        on_stream <= 10.0,
-        "a scope on a stream, switched off: at most 10 ns",
+        on_stream <= raw + 10.0,
+        "a scope on a stream, switched off: at most 10 ns more than cuStreamIsCapturing",
         format!("{on_stream:.1} ns"),
-        format!("cuStreamIsCapturing, which it must call, {raw:.1}"),
+        format!("{raw:.1} ns"),
     );
     let target = "a host scope, switched off: at most 10 ns";
     verdict(on_host <= 10.0, target, format!("{on_host:.1} ns"), "no driver call");
@@ -105,11 +106,46 @@ pub fn many_threads() -> Result {
     Ok(())
 }
 
+/// Sends the time and the size of each report of a hang.
+fn watch(
+    profiler: &Profiler,
+    limit: Duration,
+    sender: mpsc::Sender<(Instant, usize)>,
+) -> Result<Subscription> {
+    Ok(profiler.on_stall(limit, move |stall| {
+        if !matches!(stall.cause(), StallCause::Ended(_)) {
+            let _ = sender.send((Instant::now(), stall.to_string().len()));
+        }
+    })?)
+}
+
+pub fn deep_stall(gpu: &Gpu) -> Result {
+    let limit = Duration::from_millis(500);
+    let (profiler, (sender, reports)) = (Profiler::new(), mpsc::channel());
+    let track = profiler.track("stream", Stream::non_blocking(&gpu.ctx)?)?;
+    let _watchdog = watch(&profiler, limit, sender)?;
+    let open = |depth| track.scope(format!("scope {depth}"));
+    let _open = (0..10_000).map(open).collect::<std::result::Result<Vec<_>, _>>()?;
+    let began = Instant::now();
+    gpu.kernels.spin(track.timeline(), 3 * limit)?;
+    track.timeline().mark()?.wait()?;
+    let reports: Vec<_> = reports.try_iter().collect();
+    let &(time, bytes) = reports.first().ok_or("the hang was not reported")?;
+    let share = (time - began).div_duration_f64(limit);
+    verdict(
+        reports.len() == 1 && bytes < 8000 && share <= 1.2,
+        "one hang under 10,000 open scopes: one report, under 8 KB, within 1.2 times the limit",
+        format!("{} of {bytes} bytes, at {share:.3}", reports.len()),
+        format!("a limit of {limit:?}"),
+    );
+    Ok(())
+}
+
 pub fn stalls(gpu: &Gpu) -> Result {
     for limit in [100, 500].map(Duration::from_millis) {
         let (profiler, (sender, reports)) = (Profiler::new(), mpsc::channel());
         let track = profiler.track("stream", Stream::non_blocking(&gpu.ctx)?)?;
-        let _watchdog = profiler.on_stall(limit, move |_| _ = sender.send(Instant::now()))?;
+        let _watchdog = watch(&profiler, limit, sender)?;
         let stream = track.timeline();
         let hang =
             || track.scope("hang").and_then(|_scope| gpu.kernels.spin(stream, limit * 5 / 4));
@@ -117,7 +153,7 @@ pub fn stalls(gpu: &Gpu) -> Result {
             let began = Instant::now();
             launch()?;
             stream.mark()?.wait()?;
-            Ok((reports.recv_timeout(limit)? - began).div_duration_f64(limit))
+            Ok((reports.recv_timeout(limit)?.0 - began).div_duration_f64(limit))
         };
         let on_stream = reported_after(&|| Ok(hang()?))?;
         let graph = Graph::capture(stream, hang)?;

@@ -3,7 +3,7 @@
 use super::while_draining;
 use crate::measure::{each, interleaved, micros, verdict};
 use crate::{Gpu, Result};
-use cuda_event::{Benchmark, Completion, Profiler, Stream, StreamExt, Track};
+use cuda_event::{Completion, Error, Profiler, Stream, StreamExt, Timeline, Track};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 use support::Graph;
@@ -11,10 +11,18 @@ use support::Graph;
 const SCOPES: u32 = 64;
 
 fn capture(gpu: &Gpu, track: &Track<Stream>, kernel: Duration, scoped: bool) -> Result<Graph> {
+    capture_with(track, scoped, || gpu.kernels.spin(track.timeline(), kernel))
+}
+
+fn capture_with(
+    track: &Track<Stream>,
+    scoped: bool,
+    launch: impl Fn() -> std::result::Result<(), Error>,
+) -> Result<Graph> {
     Ok(Graph::capture(track.timeline(), || {
         (0..SCOPES).try_for_each(|layer| {
             let _scope = scoped.then(|| track.scope(format!("layer {layer}"))).transpose()?;
-            gpu.kernels.spin(track.timeline(), kernel)
+            launch()
         })
     })?)
 }
@@ -26,13 +34,21 @@ pub fn cost(gpu: &Gpu) -> Result {
     let (plain, scoped) =
         (capture(gpu, &track, kernel, false)?, capture(gpu, &track, kernel, true)?);
 
-    let replays = Benchmark::new().repeats(SCOPES).time_limit(Duration::from_secs(1));
-    let found = replays
-        .compare(stream, &mut [&mut || plain.launch(stream), &mut || scoped.launch(stream)])?;
-    let [without, with] = [0, 1].map(|index| micros(found.measurements()[index].median()));
+    let early = support::EarlyKernel::load(&gpu.ctx)?;
+    let [early_plain, early_scoped] = [false, true].map(|scoped| {
+        capture_with(&track, scoped, || early.increment(stream, None, Duration::ZERO, kernel))
+    });
+    let (early_plain, early_scoped) = (early_plain?, early_scoped?);
+    let each_kernel = |graph: &Graph| {
+        graph.launch(stream).unwrap();
+        let ((), timing) = stream.time(|| graph.launch(stream).unwrap()).unwrap();
+        micros(timing.wait_elapsed().unwrap()) / f64::from(SCOPES)
+    };
+    let [without, with] =
+        interleaved(21, || (), [&|| each_kernel(&early_plain), &|| each_kernel(&early_scoped)]);
     verdict(
-        with - without <= 2.2,
-        "a scope in a graph: adds at most 2.2 µs of device time",
+        with - without <= 1.9,
+        "a scope in a graph of PDL kernels: adds at most 1.9 µs",
         format!("{:.2} µs", with - without),
         format!("a kernel takes {without:.2} µs without"),
     );
