@@ -38,7 +38,7 @@ mod _native {
         per_thread::{PerThreadStream, per_thread_stream},
         profiler::{
             Profiler, Track,
-            profile::{Profile, Running, Span, Summary},
+            profile::{Collected, Running},
             scope::Scope,
             stall::{Stall, Subscription},
         },

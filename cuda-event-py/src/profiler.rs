@@ -8,7 +8,7 @@ use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Wait;
 use cuda_event::profiler_types::StallWatch;
-use profile::{Profile, Running};
+use profile::Running;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet};
 use pyo3::{PyTraverseError, PyVisit};
@@ -85,13 +85,13 @@ impl Profiler {
     }
 
     /// Return a copy of the profile so far, without waiting for unfinished work.
-    fn snapshot(&self, py: Python<'_>) -> Result<Profile> {
-        Ok(Profile(py.detach(|| self.profiler.snapshot())?))
+    fn snapshot<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        Ok(profile::to_python(py, py.detach(|| self.profiler.snapshot())?)?)
     }
 
     /// Take the profile so far, which gives each finished span once.
-    fn drain(&self, py: Python<'_>) -> Result<Profile> {
-        Ok(Profile(py.detach(|| self.profiler.drain())?))
+    fn drain<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        Ok(profile::to_python(py, py.detach(|| self.profiler.drain())?)?)
     }
 
     /// Return the scopes that have started on the device and not ended.

@@ -14,15 +14,12 @@ from ._native import (
     Event,
     Marker,
     Measurement,
-    Profile,
     Profiler,
     Ratio,
     Running,
     Scope,
-    Span,
     Stall,
     Subscription,
-    Summary,
     Timer,
     Track,
     benchmark,
@@ -34,6 +31,7 @@ from ._native import (
     wait_any,
 )
 from ._native import __version__ as __version__
+from ._profile import Profile, Span, Summary
 from ._streams import StreamLike, unchecked_stream
 
 __all__ = [
