@@ -1,7 +1,7 @@
 //! The extension module `cuda_event._native`. Doc comments on exported items are their docstrings.
 //!
 //! No thread that Rust starts ever takes the GIL. Such threads reach an event loop through a file
-//! descriptor (`wakeups`), and Python threads through a channel (`keep_alive`, `profiler::stall`).
+//! descriptor (`wakeups`), and Python threads through a channel (`keep_alive`, `profiler::subscription`).
 
 #![expect(missing_debug_implementations, reason = "no Rust code uses these types")]
 
@@ -40,7 +40,8 @@ mod _native {
             Profiler, Track,
             profile::{Collected, Running},
             scope::Scope,
-            stall::{Stall, Subscription},
+            stall::Stall,
+            subscription::Subscription,
         },
         timer::Timer,
         wakeups::{PendingWait, Wakeups},

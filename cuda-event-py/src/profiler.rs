@@ -13,12 +13,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet};
 use pyo3::{PyTraverseError, PyVisit};
 use scope::{Place, Scope};
-use stall::Subscription;
 use std::sync::Arc;
+use subscription::Subscription;
 
 pub mod profile;
 pub mod scope;
 pub mod stall;
+pub mod subscription;
 
 /// Collects named scopes from streams, graphs and threads, and keeps the latest `capacity` spans.
 ///
@@ -26,7 +27,7 @@ pub mod stall;
 #[pyclass(frozen, module = "cuda_event")]
 pub struct Profiler {
     profiler: DroppedDetached<cuda_event::Profiler>,
-    /// The only strong references to the stall handlers, where the garbage collector can see them.
+    /// The only strong references to the handlers, where the garbage collector can see them.
     handlers: Py<PySet>,
 }
 
@@ -117,7 +118,13 @@ impl Profiler {
         silence: bool,
     ) -> Result<Bound<'py, Subscription>> {
         let watch = StallWatch::new(limit.0).host(host).silence(silence);
-        Subscription::start(&self.profiler, self.handlers.bind(py), watch, handler)
+        Subscription::to_stalls(&self.profiler, self.handlers.bind(py), watch, handler)
+    }
+
+    /// Give `handler` every span that finishes from now on, in lists, on a thread of its own, until
+    /// the result is closed or the profiler is gone. The spans still go to the profile too.
+    fn on_spans<'py>(&self, handler: &Bound<'py, PyAny>) -> Result<Bound<'py, Subscription>> {
+        Subscription::to_spans(&self.profiler, self.handlers.bind(handler.py()), handler)
     }
 }
 

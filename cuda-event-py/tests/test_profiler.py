@@ -291,3 +291,24 @@ def test_records_are_flat_and_inherit_arguments(stream):
     layer, step = profile_of_a_few_steps(stream).records()[-2:]
     assert (layer["name"], layer["parent"], layer["step"]) == ("layer", step["id"], "39")
     assert (step["name"], step["arg_name"]) == ("step", "mine")
+
+
+def test_a_handler_gets_each_span_and_may_close_its_own_subscription(stream):
+    profiler, names = Profiler(), queue.Queue()
+    track = profiler.track("compute", stream)
+
+    def handler(spans):
+        for span in spans:
+            if span.name == "last":
+                subscription.close()
+            names.put(span.name)
+
+    subscription = profiler.on_spans(handler)
+    with stream.capturing():
+        (unended := track.scope("dropped")).__enter__()
+    del unended
+    for name in ["first", "last"]:
+        with track.scope(name):
+            pass
+        assert names.get(timeout=PATIENCE) == name
+    assert (subscription.missed, len(profiler.drain().spans)) == (1, 2)

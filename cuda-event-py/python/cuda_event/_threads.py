@@ -9,8 +9,10 @@ import threading
 import traceback
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 from ._native import Stall, Subscription, next_released
+from ._profile import Span, SpanFields
 
 _MAX_FRAMES = 30
 
@@ -39,28 +41,47 @@ def _print_stack(stall: Stall) -> None:
 def start_reporting(
     subscription: Subscription, handler: Callable[[Stall], object] | None, handlers: set[object]
 ) -> None:
-    """Start giving `handler` the stalls, until the subscription ends.
+    """Start giving `handler` the stalls."""
+    chosen = handler if handler is not None else _print_stack
+    _start("cuda-event-stall", subscription, chosen, handlers)
+
+
+def start_delivering(
+    subscription: Subscription, handler: Callable[[list[Span]], object], handlers: set[object]
+) -> None:
+    """Start giving `handler` the spans."""
+
+    def deliver(batch: list[SpanFields]) -> None:
+        handler([Span(*fields) for fields in batch])
+
+    _start("cuda-event-spans", subscription, deliver, handlers)
+
+
+def _start(
+    name: str, subscription: Subscription, handler: Callable[[Any], object], handlers: set[object]
+) -> None:
+    """Start a thread that calls `handler` until the subscription ends.
 
     `handlers` is the profiler's. The thread holds only weak references, since a handler often
     leads back to its profiler, which could then never be collected.
     """
     # Unlike some handlers, a partial can always be hashed and weakly referred to.
-    entry = functools.partial(handler if handler is not None else _print_stack)
+    entry = functools.partial(handler)
     weak_entry, weak_handlers = weakref.ref(entry), weakref.ref(handlers)
 
-    def report(stall: Stall) -> None:
+    def deliver(news: object) -> None:
         try:
             if (call := weak_entry()) is not None:
-                call(stall)
+                call(news)
         except BaseException:
-            # A handler that fails once, or calls sys.exit, must still hear of later stalls.
+            # A handler that fails once, or calls sys.exit, must still hear later news.
             traceback.print_exc()
 
     def run() -> None:
-        for stall in iter(subscription._next, None):
-            report(stall)
+        for news in iter(subscription._next, None):
+            deliver(news)
         if (remaining := weak_handlers()) is not None:
             remaining.discard(weak_entry())
 
     handlers.add(entry)
-    threading.Thread(target=run, name="cuda-event-stall", daemon=True).start()
+    threading.Thread(target=run, name=name, daemon=True).start()
