@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub struct Event(Arc<DroppedDetached<cuda_event::Event>>);
 
 impl Event {
-    fn initializer(event: cuda_event::Event) -> PyClassInitializer<Self> {
+    pub fn initializer(event: cuda_event::Event) -> PyClassInitializer<Self> {
         let event = Arc::new(DroppedDetached::from(event));
         PyClassInitializer::from(Completion(Work::Event(event.clone()))).add_subclass(Self(event))
     }

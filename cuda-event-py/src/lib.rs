@@ -22,6 +22,7 @@ mod seconds;
 mod stream;
 mod timer;
 mod wakeups;
+mod wrap;
 
 #[pyo3::pymodule]
 mod _native {
@@ -45,6 +46,7 @@ mod _native {
         },
         timer::Timer,
         wakeups::{PendingWait, Wakeups},
+        wrap::wrap,
     };
 
     #[pymodule_export]

@@ -29,6 +29,7 @@ from ._native import (
     stream_wait,
     wait_all,
     wait_any,
+    wrap,
 )
 from ._native import __version__ as __version__
 from ._profile import Profile, Span, Summary
@@ -62,4 +63,5 @@ __all__ = [
     "unchecked_stream",
     "wait_all",
     "wait_any",
+    "wrap",
 ]

@@ -83,6 +83,26 @@ def test_other_objects_of_theirs_are_refused() -> None:
             mark(given)
 
 
+def test_each_librarys_events_can_be_wrapped():
+    streams = [torch.cuda.Stream(), cupy.cuda.Stream(True), core_device().create_stream()]
+    for stream, record in zip(streams, ["record_event", "record", "record"], strict=True):
+        with driver.Stream(stream.__cuda_stream__()[1]).held():
+            ours = cuda_event.wrap(getattr(stream, record)())
+            assert not ours.wait(0.01)
+        assert ours.wait(PATIENCE)
+    with raises("Unrecorded"):
+        cuda_event.wrap(torch.cuda.Event())
+
+
+def test_a_scope_on_a_stream_that_is_not_pytorchs_current_one_is_refused():
+    stream = torch.cuda.Stream()
+    track = cuda_event.Profiler().track("side", stream)
+    with raises("InvalidArgument", "cuda_event.torch.scope"), track.scope("reads zero"):
+        pass
+    with torch.cuda.stream(stream), track.scope("right"):
+        pass
+
+
 def test_pytorch_waits_for_cupy_and_the_host_awaits_the_result() -> None:
     producer, consumer = cupy.cuda.Stream(non_blocking=True), torch.cuda.Stream()
     data, result = torch.zeros(1024, device="cuda"), torch.zeros(1024).pin_memory()

@@ -59,7 +59,7 @@ macro_rules! peer {
                 let context = Context::of_peer(event.context())?;
                 let raw = event.cu_event().cast();
                 // SAFETY: the event is in that context, and is destroyed only with its owner.
-                Ok(unsafe { Self::of_peer(&context, raw, Owner::foreign(event, context.as_raw())) })
+                Ok(unsafe { Self::from_raw_with_owner(&context, raw, event) })
             }
         }
     };

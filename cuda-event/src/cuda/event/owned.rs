@@ -6,7 +6,7 @@ use super::raw::to_duration;
 use super::shared::EventOwnership;
 use super::tracked::TrackedEvent;
 use crate::cuda::context::Context;
-use crate::cuda::driver::is;
+use crate::cuda::driver::{Owner, is};
 use crate::cuda::stream::AsStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::identified_by_handle;
@@ -80,18 +80,22 @@ impl Event {
         Self { tracked, flags: None }
     }
 
+    /// Uses another library's event, which `owner` keeps alive. That library's records are not seen,
+    /// so a wait means whichever is the latest. The owner may be dropped on the callback thread.
+    ///
     /// # Safety
     ///
-    /// `raw` must be an event of `context` that is valid while `owner` is held.
-    #[cfg(any(feature = "cudarc-0_19", feature = "cuda-core-0_5"))]
-    pub(crate) unsafe fn of_peer(
+    /// `raw` must be a valid event until `owner` is dropped.
+    pub unsafe fn from_raw_with_owner(
         context: &Context,
         raw: CUevent,
-        owner: crate::cuda::driver::Owner,
+        owner: impl Send + Sync + 'static,
     ) -> Self {
-        let ownership = EventOwnership::Peer { _owner: owner };
+        // SAFETY: the event holds `context` for as long as it holds the owner.
+        let _owner = unsafe { Owner::foreign(Arc::new(owner), context.as_raw()) };
         // SAFETY: the caller vouches for the owner.
-        Self { tracked: unsafe { TrackedEvent::new(context, raw, ownership) }, flags: None }
+        let tracked = unsafe { TrackedEvent::new(context, raw, EventOwnership::Peer { _owner }) };
+        Self { tracked, flags: None }
     }
 
     #[inline]

@@ -24,7 +24,6 @@ use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard, Weak};
 #[derive(Clone, Debug)]
 pub enum EventOwnership {
     Us,
-    #[cfg_attr(not(any(feature = "cudarc-0_19", feature = "cuda-core-0_5")), expect(dead_code))]
     Peer {
         _owner: Owner,
     },
