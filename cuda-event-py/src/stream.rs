@@ -23,8 +23,10 @@ pub struct Stream {
     object: Py<PyAny>,
     /// Whose stream the per-thread handle means. For another library's, the first use decides.
     thread: OnceLock<ThreadId>,
-    /// Whether it is PyTorch's. Only a track's stream is asked.
-    is_pytorchs: bool,
+    /// For a track on one of PyTorch's streams, the function that gives its current stream's handle.
+    pytorchs_current: Option<Py<PyAny>>,
+    /// Whether it is a track's stream, and will never be destroyed.
+    is_lasting: bool,
 }
 
 /// One of PyTorch's streams, which it never destroys.
@@ -84,13 +86,27 @@ impl Stream {
             device,
             object: object.clone().unbind(),
             thread,
-            is_pytorchs: false,
+            pytorchs_current: None,
+            is_lasting: false,
         })
     }
 
     pub fn for_track(self, py: Python<'_>) -> PyResult<Self> {
-        static IS_PYTORCHS: Function = Function::new("cuda_event._streams", "is_pytorchs");
-        Ok(Self { is_pytorchs: IS_PYTORCHS.call(py, (&self.object,))?.extract()?, ..self })
+        static READ: Function = Function::new("cuda_event._streams", "read_pytorchs");
+        let (pytorchs_current, is_lasting) = READ.call(py, (&self.object,))?.extract()?;
+        Ok(Self { pytorchs_current, is_lasting, ..self })
+    }
+
+    /// PyTorch queues work in its current stream, so a scope on any other would read zero.
+    pub fn check_is_current(&self, py: Python<'_>, call: &'static str) -> Result<()> {
+        let Some(current) = &self.pytorchs_current else { return Ok(()) };
+        if current.call0(py)?.extract::<usize>(py)? == self.handle {
+            return Ok(());
+        }
+        let advice = "the track's stream is not PyTorch's current one, so the scope would miss \
+                      the work; enter torch.cuda.stream(stream) first, or use \
+                      cuda_event.torch.scope, which follows the current stream";
+        Err(refusal(ErrorKind::InvalidArgument, call, advice))
     }
 
     pub fn object(&self) -> &Py<PyAny> {
@@ -139,7 +155,7 @@ impl AsStream for Stream {
 
     /// Other libraries' streams can be closed at any moment, and a watchdog would not know.
     fn share_stream(&self) -> Option<Arc<dyn AsStream + Send + Sync>> {
-        if !self.is_pytorchs {
+        if !self.is_lasting {
             return self.as_stream().share_stream();
         }
         Some(Arc::new(LastingStream { handle: self.handle, context: self.context.clone() }))

@@ -2,7 +2,9 @@
 
 import functools
 import operator
-from typing import Protocol, SupportsIndex, TypeAlias
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 
 class _HasProtocol(Protocol):
@@ -43,13 +45,15 @@ def may_be_stream(kind: type) -> bool:
     return not any(callable(getattr(kind, name, None)) for name in dir(kind) if name[0] != "_")
 
 
-def is_pytorchs(stream: object) -> bool:
-    """Return whether it is one of the streams that PyTorch makes, and never destroys."""
-    kind = type(stream)
-    is_its_class = kind.__module__.partition(".")[0] == "torch" and kind.__name__ == "Stream"
+def read_pytorchs(stream: Any) -> tuple[Callable[[], int] | None, bool]:  # noqa: ANN401
+    """For one of PyTorch's streams, return a function that gives the current stream's handle on its
+    device, and whether it is a stream that PyTorch made, and so never destroys."""
+    if not any(it.__module__ == "torch" and it.__name__ == "Stream" for it in type(stream).__mro__):
+        return None, False
+    current = sys.modules["torch"]._C._cuda_getCurrentRawStream
     # For a stream that PyTorch has only borrowed, the id is the handle.
-    stream_id = getattr(stream, "stream_id", 0)
-    return is_its_class and (stream_id == 0 or stream_id % 2 == 1)
+    is_its_own = stream.stream_id == 0 or stream.stream_id % 2 == 1
+    return functools.partial(current, stream.device_index), is_its_own
 
 
 class _UncheckedStream:

@@ -108,6 +108,7 @@ impl Scope {
         let arguments = self.take_arguments(py, &place)?;
         place.check_still_open(py)?;
         place.check_same_stream(py)?;
+        place.stream().map_or(Ok(()), |stream| stream.check_is_current(py, "Scope"))?;
         let open = Open::try_new(place, |place| py.detach(|| self.start(place).map(Some)))?;
         self.stream_in_use = open.borrow_owner().stream().map(|it| it.object().clone_ref(py));
         self.open = Some(ManuallyDrop::new(open));
