@@ -84,7 +84,7 @@ def training(width: int, batch: int) -> serving.Step:
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        return loss.item
+        return lambda: loss.item()
 
     return step
 
@@ -98,7 +98,7 @@ def generating() -> serving.Step:
 def reduced() -> Callable[[], object]:
     total = products(square)
     torch.distributed.all_reduce(total)
-    return total.item
+    return lambda: total.item()
 
 
 def profiled() -> Callable[[], object]:
