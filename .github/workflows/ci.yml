@@ -18,6 +18,7 @@ jobs:
         with:
           # The released manual comes from the history.
           fetch-depth: 0
+      - uses: mamba-org/setup-micromamba@v2
       - run: cargo xtask test
       - run: cargo xtask test --all
       - run: cargo xtask demo
@@ -31,4 +32,5 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
+      - uses: mamba-org/setup-micromamba@v2
       - run: cargo xtask release

@@ -24,7 +24,7 @@ pub mod subscription;
 /// Collects named scopes from streams, graphs and threads, and keeps the latest `capacity` spans.
 ///
 /// It is cheap enough to leave on.
-#[pyclass(frozen, module = "cuda_event")]
+#[pyclass(frozen, subclass, module = "cuda_event")]
 pub struct Profiler {
     profiler: DroppedDetached<cuda_event::Profiler>,
     /// The only strong references to the handlers, where the garbage collector can see them.

@@ -100,7 +100,7 @@ fn python_files(sh: &Shell) -> Result<Vec<(String, PathBuf)>> {
     let wheel = python::wheel(sh, "release")?;
     let name = wheel.file_name().unwrap_or_default().to_string_lossy();
     let mut files = vec![(format!("python/{name}"), wheel.clone())];
-    let sources = cmd!(sh, "git -C {PACKAGE} ls-files tests bench README.md").read()?;
+    let sources = cmd!(sh, "git -C {PACKAGE} ls-files tests bench examples README.md").read()?;
     files.extend(
         sources.lines().map(|file| (format!("python/{file}"), Path::new(PACKAGE).join(file))),
     );

@@ -38,6 +38,8 @@ pub enum Stage {
     Valgrind,
     /// The Python package: its types, its stubs and its tests
     Python,
+    /// `cuda_event.torch`, on PyTorch's CPU build. It needs micromamba
+    Pytorch,
     /// The released manual's programs: each works, or has an upgrade step in the changelog
     Upgrade,
     /// The packages' examples, and consumers of the packages and of a git URL, in Rust and Python
@@ -70,6 +72,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Peers => with_peers(sh, &sim),
             Stage::Valgrind => valgrind::run(sh, &sim),
             Stage::Python => python::run(sh, &sim),
+            Stage::Pytorch => python::with_pytorch(sh, &sim),
             Stage::Upgrade => upgrade::run(sh, &sim),
             Stage::Packages => packages::check(sh, &sim),
         }?;

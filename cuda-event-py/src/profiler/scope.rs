@@ -116,6 +116,15 @@ impl Scope {
         Ok(())
     }
 
+    /// Attach an argument that is known only inside the block, as text.
+    fn arg(&mut self, key: &str, value: &Bound<'_, PyAny>) -> Result<()> {
+        if self.open.is_none() {
+            return Err(refusal(ErrorKind::InvalidArgument, "Scope.arg", "call it in the block"));
+        }
+        self.set_argument(key, &text(value)?);
+        Ok(())
+    }
+
     #[pyo3(signature = (kind, /, *_details))]
     fn __exit__(&mut self, kind: &Bound<'_, PyAny>, _details: &Bound<'_, PyTuple>) -> Result<()> {
         let ended = self.end(kind.py());

@@ -1,0 +1,14 @@
+"""Profile and watch PyTorch models.
+
+    profiler = cuda_event.torch.instrument(model, optimizer)
+    ...
+    print(profiler.drain())
+
+This is the only part of the package that imports PyTorch.
+"""
+
+from ._instrument import ModelProfiler, instrument
+from ._ranks import Ranks, gather
+from ._scopes import scope
+
+__all__ = ["ModelProfiler", "Ranks", "gather", "instrument", "scope"]

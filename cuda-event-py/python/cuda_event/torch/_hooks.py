@@ -1,0 +1,155 @@
+"""The hooks on a timed module, which its copies and saved forms do not get."""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import torch
+from torch import nn
+from torch._dynamo.eval_frame import set_code_exec_strategy
+from torch._dynamo.types import FrameAction, FrameExecStrategy
+
+from . import _in_graph
+from ._in_graph import Place, Stamped
+
+Args: TypeAlias = tuple[object, ...]
+Kwargs: TypeAlias = dict[str, object]
+
+# PyTorch gives each hook a new key, and blocks whose keys differ cannot share their compiled code.
+_KEY = -1
+_HOOK_TABLES = (
+    "_forward_pre_hooks",
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+)
+
+
+class ModuleHooks:
+    """They lie inside any other hooks, so a span leaves out FSDP's waits for its parameters."""
+
+    def __init__(self, module: nn.Module, place: Place, *, in_compiled_code: bool) -> None:
+        self._place, self._in_compiled_code = place, in_compiled_code
+        self._is_model = not place.part.path
+        # A strong reference would keep a deleted model's memory until the next collection.
+        self._module = weakref.ref(module)
+        module._forward_pre_hooks[_KEY] = self._before
+        module._forward_hooks[_KEY] = self._after
+        module._forward_hooks.move_to_end(_KEY, last=False)
+        for name in _HOOK_TABLES:
+            vars(module)[name].setdefault(_KEY, True)
+        vars(module)["__getstate__"] = functools.partial(_state_without_hooks, self._module)
+
+    def remove(self) -> None:
+        if (module := self._module()) is not None:
+            del vars(module)["__getstate__"]
+            for name in _HOOK_TABLES:
+                vars(module)[name].pop(_KEY, None)
+
+    def _before(self, _module: nn.Module, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
+        if torch.compiler.is_compiling():
+            return self._before_when_traced(args, kwargs)
+        self._place.recorder.start_forward(self._place.part)
+        # The model's backward scope lasts until the end of the pass.
+        if not self._is_model:
+            self._when_reached((args, kwargs), self._place.recorder.end_backward)
+        return None
+
+    def _after(self, _module: nn.Module, args: Args, kwargs: Kwargs, output: object) -> object:
+        if torch.compiler.is_compiling():
+            return self._after_when_traced(args, kwargs, output)
+        self._place.recorder.end_forward(self._place.part)
+        self._when_reached(output, self._place.recorder.start_backward)
+        return None
+
+    def _when_reached(self, value: object, action: Callable[[Any], None]) -> None:
+        """Call `action` when a backward pass comes to the operator that made `value`."""
+        if torch.is_grad_enabled():
+            part = self._place.part
+            for node in {tensor.grad_fn for tensor in _tensors(value)}:
+                if node is not None:
+                    # A module's inner modules end first, but their scopes must start last.
+                    hook = node.register_prehook(lambda _grads: action(part))
+                    _move_first(hook)
+
+    def _before_when_traced(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
+        if torch.compiler.is_exporting():
+            return None
+        if not self._in_compiled_code:
+            if self._is_model:
+                _refuse_traced_model()
+            return None
+        edges = _in_graph.FORWARD_START, _in_graph.BACKWARD_END
+        stamped: tuple[Args, Kwargs] | None = self._stamp_first((args, kwargs), edges)
+        return stamped
+
+    def _after_when_traced(self, args: Args, kwargs: Kwargs, output: object) -> object:
+        if torch.compiler.is_exporting() or not self._in_compiled_code:
+            return None
+        inputs = list(_tensors((args, kwargs)))
+        has_end = bool(inputs) and inputs[0].requires_grad
+        start = _in_graph.BACKWARD_START if has_end else _in_graph.BACKWARD_START_ALONE
+        return self._stamp_first(output, (_in_graph.FORWARD_END, start))
+
+    def _stamp_first(self, value: Any, edges: tuple[int, int]) -> Any:  # noqa: ANN401
+        """Return `value` with its first tensor stamped, or `None` if it holds no tensor."""
+        if isinstance(value, torch.Tensor):
+            return Stamped.apply(value, self._place.number, *edges)
+        for key, item in _items(value):
+            stamped = self._stamp_first(item, edges)
+            if stamped is None:
+                continue
+            if isinstance(value, dict):
+                value[key] = stamped
+                return value
+            items = [*value[:key], stamped, *value[key + 1 :]]
+            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        return None
+
+
+# A hook that is called from outside a compiled region runs as it is, and so times the region whole.
+for _hook in (ModuleHooks._before, ModuleHooks._after):
+    set_code_exec_strategy(_hook.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+
+
+def _move_first(handle: torch.utils.hooks.RemovableHandle) -> None:
+    hooks = handle.hooks_dict_ref()
+    for key in list(hooks)[:-1]:
+        hooks[key] = hooks.pop(key)
+
+
+def _items(value: object) -> list[tuple[Any, object]]:
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, (tuple, list)) else []
+
+
+def _tensors(value: object) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    for _, item in _items(value):
+        yield from _tensors(item)
+
+
+@torch.compiler.assume_constant_result
+def _refuse_traced_model() -> None:
+    raise RuntimeError(
+        "the instrumented model is called inside compiled code, where it would give no spans; "
+        "give instrument the result of torch.compile(model), or pass depth=0 to put its scopes "
+        "in the compiled code"
+    )
+
+
+def is_hooked(module: nn.Module) -> bool:
+    return _KEY in module._forward_hooks
+
+
+def _state_without_hooks(module: "weakref.ref[Any]") -> dict[str, object]:
+    original: Any = module()
+    state: dict[str, Any] = dict(original.__class__.__getstate__(original))
+    del state["__getstate__"]
+    for name in _HOOK_TABLES:
+        state[name] = type(state[name])(item for item in state[name].items() if item[0] != _KEY)
+    return state

@@ -1,0 +1,247 @@
+"""`instrument` and `scope` in eager mode."""
+
+import copy
+import functools
+import gc
+import io
+import weakref
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import cuda_event
+from cuda_event.torch import _device, instrument, scope
+from helpers import eventually, raises
+from models import (
+    DEVICE,
+    PATHS,
+    WIDTH,
+    Model,
+    Spinning,
+    current_stream,
+    drain,
+    on_a_new_stream,
+    real_index_of,
+    sgd,
+    shortest,
+    spin,
+    tokens,
+    train,
+    tree,
+)
+
+STEP = [
+    ("step", None),
+    ("forward", "step"),
+    *[(f"forward/{path}", "forward") for path in PATHS],
+    ("backward", "step"),
+    *[(f"backward/{path}", "backward") for path in reversed(PATHS)],
+    ("optimizer", "step"),
+]
+
+
+def test_each_step_has_its_phases_and_blocks():
+    model = Model()
+    optimizer = sgd(model)
+    profiler = instrument(model, optimizer)
+    assert isinstance(profiler, cuda_event.Profiler)
+    train(model, optimizer, steps=2)
+    profile = drain(profiler)
+    assert tree(profile) == STEP * 2
+    steps = [row["step"] for row in profile.records() if row["name"] == "backward/layers.1"]
+    assert steps == ["0", "1"]
+
+
+def test_a_span_holds_its_modules_work_on_any_stream():
+    model = Model(seconds=0.002)
+    profiler = instrument(model)
+    train(model)
+    with on_a_new_stream():
+        train(model)
+        profile = drain(profiler)
+    assert len({span.track for span in profile.spans}) == 2
+    for layer in range(3):
+        assert shortest(profile, f"forward/layers.{layer}") > 0.0039
+        assert shortest(profile, f"backward/layers.{layer}") > 0.0079
+
+
+def test_a_depth_or_a_filter_goes_finer():
+    model = Model(layers=2)
+    profiler = instrument(model, depth=1)
+    train(model)
+    inner = [name for name, parent in tree(drain(profiler)) if parent == "backward/layers.1"]
+    assert inner == [f"backward/layers.1.{name}" for name in ("mlp", "relu", "attention")]
+    profiler.remove()
+
+    profiler = instrument(model, select=lambda path, _module: path.endswith("0.mlp"))
+    model(tokens())
+    names = [name for name, parent in tree(drain(profiler)) if parent not in (None, "forward")]
+    assert names == ["forward/layers.0.mlp"]
+
+
+def test_blocks_are_found_in_stages_of_their_own():
+    def stage():
+        return nn.Sequential(Spinning(0), nn.ReLU(), Spinning(0))
+
+    model = nn.Sequential(Spinning(0), nn.Tanh(), stage()).to(DEVICE)
+    profiler = instrument(model)
+    model(torch.ones(WIDTH, device=DEVICE))
+    names = [name for name, _ in tree(drain(profiler))]
+    assert names == ["forward", "forward/0", "forward/2.0", "forward/2.2"]
+
+
+def test_accumulated_gradients_and_autocast_make_one_step():
+    model = Model()
+    optimizer = sgd(model)
+    profiler = instrument(model, optimizer)
+    with torch.autocast(DEVICE, torch.bfloat16):
+        train(model, steps=2)
+    optimizer.step()
+    with torch.no_grad():
+        model(tokens())
+    phases = [it for it in tree(drain(profiler)) if "/" not in it[0]]
+    in_step = [(name, "step") for name in ["forward", "backward"] * 2 + ["optimizer"]]
+    assert phases == [("step", None), *in_step, ("forward", None)]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_shows_what_is_computed_again(reentrant):
+    model = Model(0.001, call=functools.partial(checkpoint, use_reentrant=reentrant))
+    profiler = instrument(model)
+    train(model)
+    profile = drain(profiler)
+    counts = {row.name: row.count for row in profile.summary}
+    for layer in range(3):
+        assert [counts[f"{it}/layers.{layer}"] for it in ("forward", "recompute", "backward")] == [
+            1,
+            1,
+            1,
+        ]
+        assert shortest(profile, f"backward/layers.{layer}") > 0.0039
+    assert not profiler.running()
+
+
+@pytest.mark.parametrize("phase", ["forward", "backward"])
+def test_an_exception_leaves_no_scope_open(phase):
+    def fail(*_):
+        raise ZeroDivisionError
+
+    model = Model()
+    profiler = instrument(model)
+    mlp = model.layers[1].mlp
+    hook = mlp.register_forward_hook(fail) if phase == "forward" else mlp.weight.register_hook(fail)
+    with pytest.raises(ZeroDivisionError):
+        train(model)
+    hook.remove()
+    drain(profiler)
+    train(model)
+    assert ("backward", None) in tree(drain(profiler))
+    assert not profiler.running()
+
+
+def test_the_model_computes_copies_and_saves_as_before():
+    model = Model()
+    plain = copy.deepcopy(model)
+    profiler = instrument(model)
+    train(model), train(plain)
+    for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
+        assert torch.equal(ours.grad, theirs.grad)
+    assert list(model.state_dict()) == list(plain.state_dict())
+    drain(profiler)
+
+    saved = io.BytesIO()
+    torch.save(model, saved)
+    assert b"cuda_event" not in saved.getvalue()
+    saved.seek(0)
+    for other in (copy.deepcopy(model), torch.load(saved, weights_only=False)):
+        assert torch.equal(other(tokens())["logits"], plain(tokens())["logits"])
+        assert vars(other).keys() == vars(plain).keys()
+    assert not drain(profiler).spans
+
+
+def test_it_can_be_taken_off_in_the_middle_of_a_step():
+    model = Model()
+    optimizer = sgd(model)
+    before = [set(vars(module)) for module in model.modules()]
+    profiler = instrument(model, optimizer)
+    with raises("InvalidArgument", "already"):
+        instrument(model.layers[0])
+    loss = model(tokens())["logits"].sum()
+    profiler.remove()
+    profiler.remove()
+    assert ("step", None) in tree(drain(profiler))
+    loss.backward()
+    train(model, optimizer)
+    assert not drain(profiler).spans
+    assert [set(vars(module)) for module in model.modules()] == before
+
+
+def test_a_deleted_model_is_freed_at_once():
+    model = Model()
+    profiler = instrument(model)
+    train(model)
+    weight = weakref.ref(model.head.weight)
+    gc.disable()
+    try:
+        del model
+        assert weight() is None
+    finally:
+        gc.enable()
+    profiler.remove()
+
+
+def test_what_cannot_be_instrumented_is_refused(monkeypatch):
+    with pytest.raises(TypeError, match="torch.nn.Module"):
+        instrument(lambda x: x)
+    with pytest.raises(ValueError, match="depth"):
+        instrument(Model(), depth=-1)
+    with pytest.raises(TypeError, match="optimizer"):
+        instrument(Model(), "adam")
+    with raises("InvalidArgument", "DataParallel"):
+        instrument(nn.DataParallel(Model()))
+    monkeypatch.setattr(_device, "index_of", real_index_of)
+    with raises("InvalidArgument", "model.cuda()"):
+        instrument(nn.Linear(2, 2))
+
+
+def test_a_hang_is_reported_with_its_step_phase_and_layer(capfd):
+    model = Model()
+    optimizer = sgd(model)
+    train(model, optimizer)
+    profiler = instrument(model, optimizer, stall=0.3)
+    train(model, optimizer, steps=2)
+    model.layers[1].mlp.weight.register_hook(lambda _grad: current_stream().spin(1.5))
+    train(model, optimizer)
+    drain(profiler)
+    profiler.remove()
+    report = capfd.readouterr().err.splitlines()[0]
+    assert "the device has been stuck" in report
+    assert "step=2" in report and "> backward/layers.1 " in report
+
+
+def test_the_host_is_watched_only_on_request(capfd):
+    quiet, watched = Model(), Model()
+    profilers = (
+        instrument(quiet, sgd(quiet), stall=0.05),
+        instrument(watched, sgd(watched), stall=0.5, watch_host=True),
+    )
+    drain(profilers[0])
+    watched(tokens()), quiet(tokens())
+    reports = []
+    eventually(lambda: reports.append(capfd.readouterr().err) or "stall:" in "".join(reports))
+    for profiler in profilers:
+        profiler.remove()
+    assert "the host is stuck" in "".join(reports)
+    assert "".join(reports).count("] stall") == 1
+
+
+def test_a_scope_by_hand_follows_the_current_stream():
+    profiler = cuda_event.Profiler()
+    with on_a_new_stream():
+        with scope(profiler, "sampling", name="top-k"):
+            spin(tokens(), 0.003)
+        (span,) = drain(profiler).spans
+    assert (span.name, span.args) == ("sampling", {"name": "top-k"})
+    assert span.duration > 0.0029
