@@ -1,12 +1,12 @@
 //! The parts of the benchmark that only CUDA has.
 
 mod cache_flusher;
-mod clock_probe;
 mod graph_nodes;
+mod kernels;
 mod other_streams;
 mod own_graph;
 
 pub use cache_flusher::CacheFlusher;
-pub use clock_probe::ClockProbe;
+pub use kernels::ClockProbe;
 pub use other_streams::OtherStreams;
 pub use own_graph::{BatchCapture, BatchGraph};

@@ -26,7 +26,7 @@ impl<'a> ClockProbe<'a> {
         let _entered = context.enter()?;
         let peak_khz = device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
         let module = context.state().extras.get_or_try_init(|| {
-            let ptx = include_str!("clock_probe.ptx");
+            let ptx = include_str!("kernels.ptx");
             Module::load(&context, ptx, [c"measure_clock"], size_of::<u64>()).map(ProbeModule)
         })?;
         Ok(Self { stream, module, peak_mhz: peak_khz / 1000 })
