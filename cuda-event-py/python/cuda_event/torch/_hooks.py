@@ -53,7 +53,7 @@ class ModuleHooks:
             return self._before_when_traced(args, kwargs)
         self._place.recorder.start_forward(self._place.part)
         # The model's backward scope lasts until the end of the pass.
-        if not self._is_model:
+        if not self._is_model and torch.is_grad_enabled():
             self._when_reached((args, kwargs), self._place.recorder.end_backward)
         return None
 
@@ -61,21 +61,20 @@ class ModuleHooks:
         if torch.compiler.is_compiling():
             return self._after_when_traced(args, kwargs, output)
         self._place.recorder.end_forward(self._place.part)
-        self._when_reached(output, self._place.recorder.start_backward)
+        if torch.is_grad_enabled():
+            self._when_reached(output, self._place.recorder.start_backward)
         return None
 
     def _when_reached(self, value: object, action: Callable[[Any], None]) -> None:
         """Call `action` when a backward pass comes to the operator that made `value`."""
-        if torch.is_grad_enabled():
-            part = self._place.part
-            for node in {tensor.grad_fn for tensor in _tensors(value)}:
-                if node is not None:
-                    # A module's inner modules end first, but their scopes must start last.
-                    hook = node.register_prehook(lambda _grads: action(part))
-                    _move_first(hook)
+        part = self._place.part
+        for node in {tensor.grad_fn for tensor in _tensors(value)}:
+            if node is not None:
+                # A module's inner modules end first, but their scopes must start last.
+                _move_first(node.register_prehook(lambda _grads: action(part)))
 
     def _before_when_traced(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
-        if torch.compiler.is_exporting():
+        if _is_exporting():
             return None
         if not self._in_compiled_code:
             if self._is_model:
@@ -86,7 +85,7 @@ class ModuleHooks:
         return stamped
 
     def _after_when_traced(self, args: Args, kwargs: Kwargs, output: object) -> object:
-        if torch.compiler.is_exporting() or not self._in_compiled_code:
+        if _is_exporting() or not self._in_compiled_code:
             return None
         inputs = list(_tensors((args, kwargs)))
         has_end = bool(inputs) and inputs[0].requires_grad
@@ -131,6 +130,12 @@ def _tensors(value: object) -> Iterator[torch.Tensor]:
         yield value
     for _, item in _items(value):
         yield from _tensors(item)
+
+
+@torch.compiler.assume_constant_result
+def _is_exporting() -> bool:
+    """When PyTorch 2.11 traces this question itself, it always answers yes."""
+    return bool(torch.compiler.is_exporting())
 
 
 @torch.compiler.assume_constant_result
