@@ -1,9 +1,11 @@
 """Scopes, profiles and stall reports."""
 
 import ctypes
+import io
 import json
 import pickle
 import queue
+import sys
 import threading
 import time
 from pathlib import Path
@@ -137,13 +139,18 @@ def test_any_number_of_keywords_can_be_used() -> None:
     assert [span.args for span in profiler.drain().spans] == [{f"key{n}": "1"} for n in range(5000)]
 
 
-def stall_threads() -> list[threading.Thread]:
-    return [thread for thread in threading.enumerate() if thread.name == "cuda-event-stall"]
+@pytest.fixture
+def stall_threads():
+    """Lists those that the test has started. Other tests' profilers may not be collected yet."""
+    before = set(threading.enumerate())
+    return lambda: [
+        it for it in set(threading.enumerate()) - before if it.name == "cuda-event-stall"
+    ]
 
 
 @pytest.mark.parametrize("error", [KeyError, SystemExit])
 def test_a_handler_hears_of_each_stall_even_after_it_raised(
-    stream: Stream, error: type[BaseException], capsys: pytest.CaptureFixture[str]
+    stream: Stream, error: type[BaseException], capsys: pytest.CaptureFixture[str], stall_threads
 ) -> None:
     profiler, stalls = Profiler(), queue.Queue[Stall]()
     track = profiler.track("compute", stream)
@@ -168,7 +175,7 @@ def test_a_handler_hears_of_each_stall_even_after_it_raised(
 
 
 def test_without_a_handler_stalls_are_printed_until_closed(
-    stream: Stream, capfd: pytest.CaptureFixture[str]
+    stream: Stream, capfd: pytest.CaptureFixture[str], stall_threads
 ) -> None:
     profiler = Profiler()
     track = profiler.track("compute", stream)
@@ -218,20 +225,22 @@ def test_arguments_are_not_formatted_while_off_unless_captured(stream):
     assert [span.args for span in profiler.drain().spans] == [{"loss": "a tensor"}]
 
 
-def test_a_stuck_host_is_reported_without_the_gil_and_its_stack_follows(capfd):
-    profiler, said = Profiler(), []
+def test_a_stuck_host_is_reported_without_the_gil_and_its_stack_follows(capfd, monkeypatch):
+    profiler, stack = Profiler(), io.StringIO()
+    # Reading `capfd` can lose what another thread writes meanwhile.
+    monkeypatch.setattr(sys, "stderr", stack)
     track = profiler.track("compute", Stream(0))
 
     def deadlocks_here():
         # A call through `PyDLL` keeps the GIL.
         ctypes.PyDLL(None).usleep(1_000_000)
-        eventually(lambda: said.append(capfd.readouterr().err) or "is at:" in said[-1])
+        eventually(lambda: "is at:" in stack.getvalue())
 
     with profiler.on_stall(0.2), track.scope("step"):
         deadlocks_here()
-    report, stack = "".join(said).split("is at:")
+    report = capfd.readouterr().err
     assert "the host is stuck" in report and f"thread {threading.get_native_id()}" in report
-    assert "deadlocks_here" in stack
+    assert "deadlocks_here" in stack.getvalue()
 
 
 def test_the_host_and_silence_can_be_chosen():

@@ -4,6 +4,7 @@ import copy
 import functools
 import gc
 import io
+import sys
 import weakref
 
 import pytest
@@ -221,20 +222,20 @@ def test_a_hang_is_reported_with_its_step_phase_and_layer(capfd):
     assert "step=2" in report and "> backward/layers.1 " in report
 
 
-def test_the_host_is_watched_only_on_request(capfd):
-    quiet, watched = Model(), Model()
-    profilers = (
-        instrument(quiet, sgd(quiet), stall=0.05),
-        instrument(watched, sgd(watched), stall=0.5, watch_host=True),
-    )
-    drain(profilers[0])
+def test_the_host_is_watched_only_on_request(capfd, monkeypatch):
+    stack, quiet, watched = io.StringIO(), Model(), Model()
+    monkeypatch.setattr(sys, "stderr", stack)
+    train(quiet)
+    profilers = [
+        instrument(quiet, sgd(quiet), stall=0.2),
+        instrument(watched, sgd(watched), stall=1, watch_host=True),
+    ]
     watched(tokens()), quiet(tokens())
-    reports = []
-    eventually(lambda: reports.append(capfd.readouterr().err) or "stall:" in "".join(reports))
+    eventually(lambda: "is at:" in stack.getvalue())
     for profiler in profilers:
         profiler.remove()
-    assert "the host is stuck" in "".join(reports)
-    assert "".join(reports).count("] stall") == 1
+    (report,) = [line for line in capfd.readouterr().err.splitlines() if "] stall: " in line]
+    assert "the host is stuck" in report
 
 
 def test_a_scope_by_hand_follows_the_current_stream():
