@@ -139,6 +139,7 @@ def scopes_in_compiled_code(layers: int, width: int) -> None:
         ]
         seconds, ratio = slowdown(steps[0], steps[1], contextlib.nullcontext, 2, 8)
         note(f"training, compiled, {mode}, with depth=0", f"{ratio:.4f} of {seconds * 1e3:.2f} ms")
+        assert "backward/model.layers.1" in str(profiler.drain())
     profiler.remove()
 
 
@@ -146,14 +147,13 @@ def sgd(model: torch.nn.Module) -> torch.optim.Optimizer:
     return torch.optim.SGD(model.parameters(), lr=1e-6)
 
 
-def small_steps(model: torch.nn.Module) -> None:
-    step = decoding(model)
-    setting = functools.partial(instrumented, model)
-    judge("eager decoding", 0.05, slowdown(step, step, setting, 5, 30))
-    plain = captured(step)
-    profiler = cuda_event.torch.instrument(model)
-    watched = captured(step)
-    judge("decoding from a graph", 0.02, slowdown(plain, watched, contextlib.nullcontext, 20, 10))
+def small_steps(plain: torch.nn.Module, watched: torch.nn.Module) -> None:
+    """These rounds are too short to start a profiler in each, so there are two models."""
+    profiler = cuda_event.torch.instrument(watched)
+    steps = decoding(plain), decoding(watched)
+    judge("eager decoding", 0.05, slowdown(*steps, contextlib.nullcontext, 3, 40))
+    graphs = captured(steps[0]), captured(steps[1])
+    judge("decoding from a graph", 0.02, slowdown(*graphs, contextlib.nullcontext, 20, 10))
     profiler.remove()
 
 
@@ -193,16 +193,16 @@ def long_run() -> None:
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)).cuda()
     x, spans, lost, sizes = torch.ones(8, device="cuda"), 0, 0, []
     with instrumented(model) as profiler, torch.no_grad():
-        for _ in range(10):
-            seconds_a_step(lambda: model(x), 9_999)
+        for _ in range(100):
+            seconds_a_step(lambda: model(x), 999)
             profile = profiler.drain()
             spans, lost = spans + sum(it.count for it in profile.summary), lost + profile.dropped
             sizes.append(resident_mib())
         seconds_a_step(lambda: model(x), 1)
-    growth = sizes[-1] - sizes[2]
+    growth = sizes[-1] - sizes[29]
     figure = f"{spans} spans, {lost} lost, {growth:+.1f} MiB over the last 70,000"
     verdict(
-        (spans, lost) == (300_000, 0) and growth < 8,
+        (spans, lost) == (300_000, 0) and growth < 2,
         "100,000 steps: flat memory, and no span lost",
         figure,
         "300000 spans",
@@ -213,7 +213,7 @@ def main() -> None:
     print("\n[models]")
     model, deep = llama(2), llama(16)
     optimizer = sgd(model)
-    small_steps(deep)
+    small_steps(deep, llama(16))
     long_run()
     large_steps(model, optimizer)
     scopes_in_compiled_code(2, 4096)
