@@ -7,7 +7,7 @@ scratch=$(mktemp -d)
 log=$scratch/log
 trap 'rm -rf "$scratch"' EXIT
 failed=()
-python_sections=(python spans models run)
+python_sections=(python spans kernels models run)
 
 # Runs one program with a time limit, and notes a failure.
 attempt() {

@@ -54,7 +54,9 @@ class Step:
 
     def __init__(self, seconds: float, cycles_a_second: float) -> None:
         self.graph = capture(lambda: torch.cuda._sleep(round(seconds * cycles_a_second)))
-        self.seconds = cuda_event.benchmark(self.graph, stream, time_limit=0.2).median
+        self.seconds = cuda_event.benchmark(
+            self.graph, stream, time_limit=0.2, cold_l2=False
+        ).median
 
 
 class Cost(NamedTuple):

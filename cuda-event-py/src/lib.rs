@@ -29,7 +29,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         benchmark::{
-            benchmark, compare,
+            measure, measure_in_turn,
             results::{Comparison, Measurement, Ratio},
         },
         completion::{Completion, stream_wait, wait_all, wait_any},

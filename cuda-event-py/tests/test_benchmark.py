@@ -16,7 +16,40 @@ def test_a_function_is_measured(stream: Stream) -> None:
     assert result.median == pytest.approx(200e-6, rel=0.05)
     assert result.device_times[0] <= result.median <= result.device_times[-1]
     assert (result.method, result.warnings) == ("Held", [])
-    assert "µs" in str(result)
+    assert result.is_cold and result.warm_median == pytest.approx(200e-6, rel=0.05)
+    assert "µs cold" in str(result) and "µs warm" in str(result)
+
+
+def test_setup_runs_before_each_call_and_is_not_timed(stream):
+    calls = []
+
+    def setup():
+        calls.append("setup")
+        stream.spin(500e-6)
+
+    def work():
+        assert calls.pop() == "setup"
+        calls.clear()
+        stream.spin(100e-6)
+
+    result = benchmark(work, stream, setup=setup, time_limit=0.2, cold_l2=False)
+    assert not result.is_cold and result.median == pytest.approx(100e-6, rel=0.05)
+
+
+def test_work_left_on_another_stream_is_refused_unless_that_is_turned_off(stream):
+    side = Stream()
+
+    def on_both():
+        side.spin(300e-6), stream.spin(20e-6)
+
+    with raises("Unreliable", "another stream"):
+        benchmark(on_both, stream)
+    with raises("Unreliable", "another stream"):
+        compare([lambda: stream.spin(320e-6), on_both], stream)
+    with pytest.warns(RuntimeWarning, match="another stream") as caught:
+        benchmark(on_both, stream, strict=False, time_limit=0)
+    assert caught[0].filename == __file__
+    assert mark(side).wait(PATIENCE)
 
 
 def test_a_graph_is_replayed_and_its_figures_are_for_one_call(stream: Stream) -> None:
@@ -74,6 +107,8 @@ def test_bad_arguments_are_named(stream: Stream) -> None:
     result_of_a_call: Any = 5
     with pytest.raises(TypeError, match="expected a function"):
         benchmark(result_of_a_call, stream)
+    with raises("Unsupported", "repeats"):
+        benchmark(print, stream, graph=True)
     with raises("InvalidArgument", "two"):
         compare([print], stream)
     with raises("InvalidArgument", "repeats"):

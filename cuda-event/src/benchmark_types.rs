@@ -1,3 +1,3 @@
 //! The less common types of the [`Benchmark`](crate::Benchmark).
 
-pub use crate::benchmark::{Comparison, Ratio, Verdict, Warning};
+pub use crate::benchmark::{Comparison, Ratio, Replay, Verdict, Warning};

@@ -101,6 +101,8 @@ pub enum ErrorKind {
     RecordedAgain,
     /// A wait was stopped by [`Wait::interrupt_if`](crate::Wait::interrupt_if). The work goes on.
     Interrupted,
+    /// A benchmark's figure would be wrong, because of work that it does not cover or control.
+    Unreliable,
 }
 
 impl Error {

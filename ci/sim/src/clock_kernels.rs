@@ -35,6 +35,11 @@ pub enum ClockKernel {
         word: usize,
         mhz: u64,
     },
+    WatchTurns {
+        words: usize,
+        length: u64,
+        turn: Option<u64>,
+    },
 }
 
 fn store(address: usize, value: u64) {
@@ -48,6 +53,10 @@ impl ClockKernel {
         match *self {
             Self::ReadClock { word } => store(word, time),
             Self::MeasureClock { word, mhz } => store(word, mhz),
+            Self::WatchTurns { words, length, turn } => {
+                store(words, turn.map_or(0, |_| length / 2));
+                store(words + 8, turn.unwrap_or(length));
+            }
             Self::LogEntry { ref variables, ring, runs_word, tag, grid, tick } => {
                 let Variables { entries_written, runs_ended } = &mut *variables.lock().unwrap();
                 let runs = runs_ended.entry(tag as u16).or_default();

@@ -1,14 +1,22 @@
 //! Kernels, which are known by name.
 
 use crate::clock_kernels::{ClockKernel, Variables};
-use crate::device::{LAUNCH_TIME, PEAK_MHZ, Work};
+use crate::device::{COPY_TIME, LAUNCH_TIME, PEAK_MHZ, Work};
 use crate::entry::{Out, SLEEP};
 use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, Mutex};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 5] = [c"spin", c"fault", c"log_entry", c"read_clock", c"measure_clock"];
+const KERNELS: [&CStr; 7] = [
+    c"spin",
+    c"fault",
+    c"log_entry",
+    c"read_clock",
+    c"measure_clock",
+    c"overwrite",
+    c"watch_turns",
+];
 /// A launch blocks while its stream has this many waiting.
 const QUEUE_DEPTH: usize = 1020;
 
@@ -56,6 +64,14 @@ impl Sim {
                 b"measure_clock" => Work::Clock(ClockKernel::MeasureClock {
                     word: parameter(given, 0),
                     mhz: self.setting("clock MHz").unwrap_or(PEAK_MHZ),
+                }),
+                b"overwrite" if parameter::<usize>(given, 0) == 0 => Work::taking(LAUNCH_TIME),
+                b"overwrite" => Work::taking(COPY_TIME),
+                // "turn" is the nanoseconds that we and another process each get in turn.
+                b"watch_turns" => Work::Clock(ClockKernel::WatchTurns {
+                    words: parameter(given, 0),
+                    length: parameter::<u32>(given, 1).into(),
+                    turn: self.setting("turn"),
                 }),
                 _ => Work::Trap,
             }

@@ -6,6 +6,7 @@
 Times are in seconds. The CUDA driver is loaded on first use.
 """
 
+from ._benchmark import benchmark, compare
 from ._errors import Error
 from ._flags import EventFlags
 from ._native import (
@@ -22,8 +23,6 @@ from ._native import (
     Subscription,
     Timer,
     Track,
-    benchmark,
-    compare,
     mark,
     per_thread_stream,
     stream_wait,

@@ -1,9 +1,10 @@
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from datetime import timedelta
-from typing import Any, Literal, Protocol, TypeAlias, final, overload
+from typing import Any, Literal, TypeAlias, final, overload
 
 from typing_extensions import Self, disjoint_base
 
+from ._benchmark import Options
 from ._errors import Error
 from ._profile import Profile, Span, SpanFields
 from ._streams import StreamLike
@@ -11,11 +12,6 @@ from ._streams import StreamLike
 _Seconds: TypeAlias = float | timedelta
 # A number, a string such as "cuda:0", or another library's device object.
 _Device: TypeAlias = object
-
-class _Graph(Protocol):
-    def replay(self) -> object: ...
-
-_Work: TypeAlias = Callable[[], object] | _Graph
 
 __version__: str
 
@@ -129,30 +125,20 @@ class Running:
     @property
     def age(self) -> float: ...
 
-def benchmark(
-    fn: _Work,
-    stream: StreamLike,
-    *,
-    repeats: int = 1,
-    time_limit: _Seconds | None = None,
-    cold_l2: bool = False,
-    check_other_streams: bool = False,
-    device: _Device = None,
+def measure(
+    function: Callable[[], object], stream: StreamLike, options: Options
 ) -> Measurement: ...
-def compare(
-    fns: Sequence[_Work],
-    stream: StreamLike,
-    *,
-    repeats: int = 1,
-    time_limit: _Seconds | None = None,
-    cold_l2: bool = False,
-    check_other_streams: bool = False,
-    device: _Device = None,
+def measure_in_turn(
+    functions: Sequence[Callable[[], object]], stream: StreamLike, options: Options
 ) -> Comparison: ...
 @final
 class Measurement:
     @property
     def median(self) -> float: ...
+    @property
+    def is_cold(self) -> bool: ...
+    @property
+    def warm_median(self) -> float: ...
     @property
     def device_times(self) -> list[float]: ...
     @property
@@ -160,7 +146,7 @@ class Measurement:
     @property
     def host_time(self) -> float: ...
     @property
-    def method(self) -> Literal["Held", "Unheld"]: ...
+    def method(self) -> Literal["Held", "Unheld", "Graph"]: ...
     @property
     def warnings(self) -> list[str]: ...
 

@@ -45,10 +45,14 @@ def may_be_stream(kind: type) -> bool:
     return not any(callable(getattr(kind, name, None)) for name in dir(kind) if name[0] != "_")
 
 
+def is_pytorchs(stream: object) -> bool:
+    return any(it.__module__ == "torch" and it.__name__ == "Stream" for it in type(stream).__mro__)
+
+
 def read_pytorchs(stream: Any) -> tuple[Callable[[], int] | None, bool]:  # noqa: ANN401
     """For one of PyTorch's streams, return a function that gives the current stream's handle on its
     device, and whether it is a stream that PyTorch made, and so never destroys."""
-    if not any(it.__module__ == "torch" and it.__name__ == "Stream" for it in type(stream).__mro__):
+    if not is_pytorchs(stream):
         return None, False
     current = sys.modules["torch"]._C._cuda_getCurrentRawStream
     # For a stream that PyTorch has only borrowed, the id is the handle.

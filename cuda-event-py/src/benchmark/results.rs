@@ -9,10 +9,22 @@ pub struct Measurement(pub cuda_event::Measurement);
 
 #[pymethods]
 impl Measurement {
-    /// The median device time.
+    /// The median device time, with a cold L2 cache if `is_cold`.
     #[getter]
     fn median(&self) -> f64 {
         self.0.median().as_secs_f64()
+    }
+
+    /// Whether the L2 cache was emptied before each call.
+    #[getter]
+    fn is_cold(&self) -> bool {
+        self.0.is_cold()
+    }
+
+    /// The median device time when each call finds the cache as the last one left it.
+    #[getter]
+    fn warm_median(&self) -> f64 {
+        self.0.warm_median().as_secs_f64()
     }
 
     /// Each sample's device time, from the shortest. A sample is the mean of a batch of calls.
@@ -33,7 +45,8 @@ impl Measurement {
         self.0.host_time().as_secs_f64()
     }
 
-    /// "Held" if the host's delays are left out, or "Unheld" if the function waits for the device.
+    /// "Held" or "Graph" if the host's delays are left out, or "Unheld" if the function waits for
+    /// the device.
     #[getter]
     fn method(&self) -> String {
         format!("{:?}", self.0.method())

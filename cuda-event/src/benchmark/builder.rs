@@ -1,22 +1,21 @@
 //! The public `Benchmark`: its settings, and the calls that run it.
 
 use super::comparison::Comparison;
+use super::hooks::{Capture, Hooks, Replay, Setup};
 use super::measurement::Measurement;
-use super::noise::Stop;
+use super::other_work::find_turn;
 use super::sampler::Sampler;
 use super::series::Series;
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::Timeline;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const MIN_RUN: Duration = Duration::from_millis(100);
-const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-
-/// Measures the device time of a closure's work.
+/// Measures the device time of one call of a closure, with a cold L2 cache and with a warm one.
 ///
-/// After a warm-up, each sample holds the stream, queues a batch of calls between two timestamps
-/// and lets go, so the host's delays are not counted. Nothing is subtracted from the result.
+/// Each sample holds the stream, queues a batch of calls between two timestamps and lets go, so the
+/// host's delays are not counted. A benchmark needs its context to itself: its check for work on
+/// other streams waits for all of them, and makes their captures fail.
 ///
 /// ```
 /// use cuda_event::{Benchmark, Context, Error, Stream};
@@ -29,24 +28,36 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 /// println!("{result}");
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Benchmark(Settings);
+pub struct Benchmark<S = (), C = ()> {
+    settings: Settings,
+    setup: S,
+    capture: C,
+}
+
+impl Default for Benchmark {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Benchmark {
-    /// Samples for at most 5 s, or until the noise is under 0.5% or has stopped changing.
+    /// Samples for at most 5 s, or until the noise is under 0.5% or more samples would teach nothing.
     pub fn new() -> Self {
-        Self::default()
+        Self { settings: Settings::default(), setup: (), capture: () }
     }
+}
 
+impl<S, C> Benchmark<S, C> {
     /// Stops sampling after this long. The warm-up and one sample are always run.
     pub fn time_limit(self, time_limit: Duration) -> Self {
-        Self(Settings { time_limit, ..self.0 })
+        Self { settings: Settings { time_limit, ..self.settings }, ..self }
     }
 
     /// Stops sampling once the standard deviation is at most this share of the mean.
     pub fn noise_limit(self, noise_limit: f64) -> Self {
-        Self(Settings { noise_limit, ..self.0 })
+        Self { settings: Settings { noise_limit, ..self.settings }, ..self }
     }
 
     /// Captures the batch as a graph and times its replays. CUDA only.
@@ -61,45 +72,79 @@ impl Benchmark {
     /// memory in stream order can know. So with `true`, whatever that work uses must stay valid
     /// until the benchmark returns, calls `progress`, or calls a closure for a new capture. In that
     /// time no other thread may free it, and the closure may not free it on another stream. This
-    /// holds for every run of the result, and of its copies.
+    /// holds for every run of the result, and of its copies. The [setup](Self::setup) is replayed too,
+    /// so the same holds for its work, and neither of the two may free what the other uses.
     pub unsafe fn graph(self, graph: bool) -> Self {
-        Self(Settings { graph, ..self.0 })
+        Self { settings: Settings { graph, ..self.settings }, ..self }
+    }
+
+    /// Like [`graph`](Self::graph), but another library captures, so that its allocator knows.
+    ///
+    /// `capture` begins a capture of the timed stream, calls its argument, and ends the capture.
+    pub fn graph_with<E, F>(self, capture: F) -> Benchmark<S, F>
+    where
+        F: FnMut(&mut dyn FnMut() -> Result<(), E>) -> Result<Replay<E>, E>,
+    {
+        Benchmark {
+            settings: Settings { graph: true, ..self.settings },
+            setup: self.setup,
+            capture,
+        }
+    }
+
+    /// Runs `setup` before each call, to restore what a call changes. It queues its work on the
+    /// same stream, and that is not timed.
+    ///
+    /// It also runs as many times with no call after it, since that is how its time is taken off.
+    pub fn setup<E, F: FnMut() -> Result<(), E>>(self, setup: F) -> Benchmark<F, C> {
+        Benchmark { settings: self.settings, setup, capture: self.capture }
     }
 
     /// Says that the closure does the work this many times, so that figures are for one of them.
     ///
     /// Use it to time a graph of your own: capture 32 calls or more, and replay it in the closure.
+    /// The figures are then warm.
     pub fn repeats(self, repeats: u32) -> Self {
-        Self(Settings { repeats, ..self.0 })
+        Self { settings: Settings { repeats, ..self.settings }, ..self }
     }
 
     /// Sets the number of calls in each sample, from 1 to 16,384, such as one for each buffer that
     /// the closure rotates through. Otherwise a batch is about 5 ms of work.
     pub fn batch(self, batch: u32) -> Self {
-        Self(Settings { batch: Some(batch), ..self.0 })
+        Self { settings: Settings { batch: Some(batch), ..self.settings }, ..self }
     }
 
-    /// Warns if the closure leaves work on another stream that outlasts the timed stream's.
+    /// Whether to look for work that the closure leaves on another stream, and for other threads'
+    /// work. It is on by default, on CUDA 12.5 and later.
     ///
-    /// This holds and waits for the whole context, so nothing else may use that meanwhile: its
-    /// work would be warned of, and its captures would fail. It needs CUDA 12.5.
+    /// This holds and waits for the whole context, so other threads' captures there would fail.
     pub fn check_other_streams(self, check_other_streams: bool) -> Self {
-        Self(Settings { check_other_streams, ..self.0 })
+        Self {
+            settings: Settings { check_other_streams: Some(check_other_streams), ..self.settings },
+            ..self
+        }
     }
 
-    /// Empties the L2 cache before each call, which is then timed alone. CUDA only.
+    /// Whether to empty the L2 cache before each call. It is on by default, on CUDA without
+    /// [`repeats`](Self::repeats). Turn it off to measure only the warm figure.
     pub fn cold_l2(self, cold_l2: bool) -> Self {
-        Self(Settings { cold_l2, ..self.0 })
+        Self { settings: Settings { cold_l2: Some(cold_l2), ..self.settings }, ..self }
+    }
+
+    /// Whether a figure that is known to be wrong is an error, as it is by default. Otherwise it is
+    /// returned with a [warning](Measurement::warnings).
+    pub fn strict(self, strict: bool) -> Self {
+        Self { settings: Settings { strict, ..self.settings }, ..self }
     }
 
     /// Gives the bytes that one call moves, to report a throughput.
     pub fn bytes(self, bytes: u64) -> Self {
-        Self(Settings { bytes: Some(bytes), ..self.0 })
+        Self { settings: Settings { bytes: Some(bytes), ..self.settings }, ..self }
     }
 
     /// Gives the items that one call handles, to report a throughput.
     pub fn items(self, items: u64) -> Self {
-        Self(Settings { items: Some(items), ..self.0 })
+        Self { settings: Settings { items: Some(items), ..self.settings }, ..self }
     }
 
     /// Measures the work that `queue_work` queues on `timeline`. It is called many times.
@@ -109,7 +154,9 @@ impl Benchmark {
     ///
     /// # Errors
     ///
-    /// Returns the closure's first error, or the driver's. With [`graph`](Self::graph), a closure
+    /// Returns the closure's first error, or the driver's. Work that the closure leaves on another
+    /// stream, or other work that disturbs the samples, gives [`Unreliable`](ErrorKind::Unreliable).
+    /// With [`graph`](Self::graph), a closure
     /// that cannot be captured gives [`Capturing`](ErrorKind::Capturing), and one that cannot be
     /// replayed safely gives [`Unsupported`](ErrorKind::Unsupported). The stream is never left
     /// held or capturing.
@@ -117,7 +164,11 @@ impl Benchmark {
         self,
         timeline: &(impl Timeline + ?Sized),
         queue_work: impl FnMut() -> Result<(), E>,
-    ) -> Result<Measurement, E> {
+    ) -> Result<Measurement, E>
+    where
+        S: Setup<E>,
+        C: Capture<E>,
+    {
         self.run_with_progress(timeline, queue_work, |_| {})
     }
 
@@ -127,36 +178,19 @@ impl Benchmark {
         timeline: &(impl Timeline + ?Sized),
         mut queue_work: impl FnMut() -> Result<(), E>,
         mut progress: impl FnMut(&Measurement),
-    ) -> Result<Measurement, E> {
-        let Settings { noise_limit, time_limit, .. } = self.0;
-        let timeline = timeline.as_timeline().on_this_thread();
-        self.0.check(timeline, "Benchmark::run")?;
-        let sampler = Sampler::new(timeline, self.0)?;
-        let began = Instant::now();
-        let mut reported = began;
-        let mut series = Series::warmed_up(&sampler, &mut queue_work)?;
-        loop {
-            if !series.add_sample()? {
-                series.fall_back();
-                continue;
-            }
-            let has_run_long_enough = began.elapsed() >= MIN_RUN;
-            let settled = series.result.noise.verdict(noise_limit).filter(|_| has_run_long_enough);
-            let out_of_time = (began.elapsed() >= time_limit).then_some(Stop::TimeLimit);
-            if let Some(stop) = settled.or(out_of_time) {
-                return Ok(series.result.stopped(stop));
-            }
-            if reported.elapsed() >= PROGRESS_EVERY {
-                series.drop_graph();
-                progress(series.result.sorted());
-                reported = Instant::now();
-            }
-        }
+    ) -> Result<Measurement, E>
+    where
+        S: Setup<E>,
+        C: Capture<E>,
+    {
+        self.measure(timeline, "Benchmark::run", |sampler, turn, hooks| {
+            Series::prepared(sampler, turn, hooks, &mut queue_work)?.finish(hooks, &mut progress)
+        })
     }
 
     /// Measures two or more closures in turn, and compares each with the first.
     ///
-    /// Each round takes one sample of every closure, in a random order. It stops when every ratio's
+    /// Each round samples every closure in a random order, and then in the reverse. It stops when every ratio's
     /// 99% interval is narrower than the [noise limit](Self::noise_limit), or at the time limit.
     /// Eight rounds are always run.
     ///
@@ -182,15 +216,42 @@ impl Benchmark {
         self,
         timeline: &(impl Timeline + ?Sized),
         closures: &mut [&mut dyn FnMut() -> Result<(), E>],
-    ) -> Result<Comparison, E> {
-        let timeline = timeline.as_timeline().on_this_thread();
-        self.0.check(timeline, "Benchmark::compare")?;
+    ) -> Result<Comparison, E>
+    where
+        S: Setup<E>,
+        C: Capture<E>,
+    {
         if closures.len() < 2 {
             let advice = "give two closures or more; to measure one, use run";
             return Err(Error::new(ErrorKind::InvalidArgument, "Benchmark::compare", advice).into());
         }
-        let sampler = Sampler::new(timeline, self.0)?;
-        let all = closures.iter_mut().map(|closure| Series::warmed_up(&sampler, closure));
-        Comparison::run(all.collect::<Result<_, E>>()?, self.0.noise_limit, self.0.time_limit)
+        let Settings { noise_limit, time_limit, .. } = self.settings;
+        self.measure(timeline, "Benchmark::compare", |sampler, turn, hooks| {
+            let all = closures.iter_mut().map(|it| Series::prepared(sampler, turn, hooks, it));
+            Comparison::run(all.collect::<Result<_, E>>()?, hooks, noise_limit, time_limit)
+        })
+    }
+
+    /// Runs `sample`, and runs it again if another process has begun to share the device meanwhile.
+    fn measure<T, E: From<Error>>(
+        mut self,
+        timeline: &(impl Timeline + ?Sized),
+        call: &'static str,
+        mut sample: impl for<'a> FnMut(&'a Sampler<'a>, Option<f64>, &mut Hooks<'_, E>) -> Result<T, E>,
+    ) -> Result<T, E>
+    where
+        S: Setup<E>,
+        C: Capture<E>,
+    {
+        let timeline = timeline.as_timeline().on_this_thread();
+        self.settings.check(timeline, call)?;
+        let sampler = Sampler::new(timeline, self.settings)?;
+        let hooks = &mut Hooks { setup: self.setup.as_setup(), capture: self.capture.as_capture() };
+        let turn = find_turn(&sampler)?;
+        let found = sample(&sampler, turn, hooks)?;
+        match if turn.is_none() { find_turn(&sampler)? } else { None } {
+            None => Ok(found),
+            turn => sample(&sampler, turn, hooks),
+        }
     }
 }

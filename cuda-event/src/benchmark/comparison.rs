@@ -1,5 +1,6 @@
 //! Samples several closures in turn, so that what drifts affects them all alike.
 
+use super::hooks::Hooks;
 use super::measurement::Measurement;
 use super::noise::Stop;
 use super::ratio::{MIN_ROUNDS, Ratio};
@@ -10,7 +11,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 /// The intervals' widths are first looked at after this many rounds.
-const FIRST_LOOK: usize = 24;
+const FIRST_LOOK: usize = 16;
+/// A round samples each closure twice.
+const SAMPLES_A_ROUND: usize = 2;
+/// Keeps a ratio finite when noise takes a time to zero.
+const MIN_SECONDS: f64 = 1e-9;
 
 /// What [`Benchmark::compare`](crate::Benchmark::compare) found. `Display` sums it up.
 #[derive(Clone, Debug)]
@@ -22,19 +27,23 @@ pub struct Comparison {
 impl Comparison {
     pub(crate) fn run<E: From<Error>>(
         mut all: Vec<Series<'_, E>>,
+        hooks: &mut Hooks<'_, E>,
         noise_limit: f64,
         time_limit: Duration,
     ) -> Result<Self, E> {
-        share_batch(&mut all);
+        for series in &mut all {
+            series.batch.leads_in |= series.has_short_calls();
+        }
+        share_batches(&mut all);
         let began = Instant::now();
         let mut next_look = FIRST_LOOK;
         let stop = loop {
-            if !add_round(&mut all)? {
-                // Times that were taken by different methods cannot be compared.
-                all.iter_mut().for_each(Series::fall_back);
+            if !add_round(&mut all, hooks)? {
+                // One series has started again, so the rounds no longer pair up.
+                share_batches(&mut all);
                 next_look = FIRST_LOOK;
             }
-            let rounds = all[0].result.samples();
+            let rounds = all[0].result.samples() / SAMPLES_A_ROUND;
             // Stopping as soon as a difference shows would find many that are not there.
             if rounds >= next_look {
                 if ratios(&all).iter().all(|ratio| ratio.is_within(noise_limit)) {
@@ -47,8 +56,8 @@ impl Comparison {
             }
         };
         let ratios = ratios(&all);
-        let measurements = all.into_iter().map(|series| series.result.stopped(stop)).collect();
-        Ok(Self { measurements, ratios })
+        let measurements = all.into_iter().map(|series| series.result.stopped(stop));
+        Ok(Self { measurements: measurements.collect::<Result<_>>()?, ratios })
     }
 
     /// Returns each closure's own figures and warnings, in the order given.
@@ -62,34 +71,42 @@ impl Comparison {
     }
 }
 
-/// Each call bears a share of its sample's fixed cost, so unequal batches would make equal work
-/// differ. Equal batches also fall back in step, so the series keep to one method.
-fn share_batch<E: From<Error>>(all: &mut [Series<'_, E>]) {
-    let smallest = all.iter().map(|series| series.result.batch).min().unwrap_or(1);
-    all.iter_mut().for_each(|series| series.restart(smallest));
+/// Starts every series again. Each keeps about the batch that it would have alone, but like ones
+/// get the same, since a batch's size moves a figure by enough to make equal work differ.
+fn share_batches<E: From<Error>>(all: &mut [Series<'_, E>]) {
+    let sizes: Vec<u32> = all.iter().map(|series| series.batch.size).collect();
+    for (series, own) in all.iter_mut().zip(&sizes) {
+        let alike = sizes.iter().filter(|size| 2 * **size >= *own);
+        series.restart(*alike.min().unwrap_or(own));
+    }
 }
 
-/// Takes one sample of each series. Returns false if a hold expired.
+/// Samples each series in a random order, and then in the reverse. Returns false if one of them had
+/// to start again.
 ///
-/// The order is random and each graph is new, since a closure's place in the round, or where its
-/// graph lies in memory, would otherwise make a small but steady difference. Nor may a
-/// graph be replayed after another closure has run, which could free what it uses.
-fn add_round<E: From<Error>>(all: &mut [Series<'_, E>]) -> Result<bool, E> {
+/// A closure's place in the round, the one before it, or where its graph lies in memory would
+/// otherwise make a small but steady difference. Nor may a graph be replayed after another closure
+/// has run, which could free what it uses.
+fn add_round<E: From<Error>>(
+    all: &mut [Series<'_, E>],
+    hooks: &mut Hooks<'_, E>,
+) -> Result<bool, E> {
     let random = RandomState::new();
     let mut order: Vec<_> = (0..all.len()).collect();
     order.sort_by_key(|index| random.hash_one(index));
-    for index in order {
-        if !all[index].add_sample()? {
+    for index in order.iter().chain(order.iter().rev()) {
+        if !all[*index].add_sample(hooks)? {
             return Ok(false);
         }
-        all[index].drop_graph();
+        all[*index].batch.drop_graphs();
     }
     Ok(true)
 }
 
 fn ratios<E>(all: &[Series<'_, E>]) -> Vec<Ratio> {
     fn times(result: &Measurement) -> impl Iterator<Item = f64> {
-        result.samples.iter().map(|sample| result.per_call(sample.device))
+        let rounds = result.samples.chunks(SAMPLES_A_ROUND);
+        rounds.map(|round| result.per_call(round.iter().map(|it| it.device).sum()).max(MIN_SECONDS))
     }
     let first = &all[0].result;
     all[1..].iter().map(|series| Ratio::of(times(&series.result).zip(times(first)))).collect()

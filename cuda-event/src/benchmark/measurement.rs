@@ -1,20 +1,19 @@
 //! A benchmark's result.
 
+use super::batch::Sample;
 use super::noise::{Noise, Stop};
-use super::sampler::{Baseline, Sample, median};
+use super::other_work::{OtherWork, Streams};
+use super::ratio::rounds_outside;
+use super::sampler::{Baseline, Cache, median};
 use super::settings::Settings;
 use super::warning::Warning;
-use std::fmt;
+use crate::error::{Error, ErrorKind, Result};
 use std::time::Duration;
 
 /// No launch takes the stream less than this many seconds.
 const MIN_WORK: f64 = 0.25e-6;
-/// A batch's overhang varies by less than this many seconds when no other stream has work.
-const OVERHANG_NOISE: f64 = 10e-6;
 /// A clock under this share of its peak is throttled.
 const THROTTLED_UNDER: f64 = 0.9;
-/// The gap between launches, about a microsecond, is 5% or more of work as short as this.
-const SHORT_FOR_A_STREAM: Duration = Duration::from_micros(25);
 
 /// How the samples were taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,32 +30,39 @@ pub enum Method {
 
 /// What a [`Benchmark`](crate::Benchmark) found. `Display` sums it up.
 ///
-/// Times are for one call of the closure, divided by [`repeats`](Self::repeats).
+/// Times are for one call of the closure, divided by [`repeats`](Self::repeats). They are for a
+/// cold cache if [`is_cold`](Self::is_cold).
 #[derive(Clone)]
 pub struct Measurement {
     /// Never empty, and sorted by device time, wherever users can see it.
     pub(crate) samples: Vec<Sample>,
-    pub(crate) batch: u32,
-    pub(crate) method: Method,
+    batch: u32,
+    method: Method,
+    cache: Cache,
     stop: Option<Stop>,
     pub(crate) noise: Noise,
     pub(crate) graph_is_empty: bool,
-    /// The seconds that other streams went on after a batch, if that was checked.
-    pub(crate) overhang: f64,
+    /// The warm figure, if the samples are cold.
+    pub(crate) warm: Option<Duration>,
+    pub(crate) other_work: OtherWork,
+    is_disturbed: bool,
     settings: Settings,
-    baseline: Baseline,
+    pub(crate) baseline: Baseline,
 }
 
 impl Measurement {
-    pub(crate) fn new(settings: Settings, baseline: Baseline, method: Method) -> Self {
+    pub(crate) fn new(settings: Settings, baseline: Baseline) -> Self {
         Self {
             samples: Vec::new(),
             batch: 1,
-            method,
+            method: Method::Unheld,
+            cache: Cache::Warm,
             stop: None,
             noise: Noise::default(),
             graph_is_empty: false,
-            overhang: 0.0,
+            warm: None,
+            other_work: OtherWork::default(),
+            is_disturbed: false,
             settings,
             baseline,
         }
@@ -64,10 +70,11 @@ impl Measurement {
 
     pub(crate) fn add(&mut self, sample: Sample) {
         self.samples.push(sample);
-        self.noise.add(sample.device);
+        self.noise.add(self.per_call(sample.device));
     }
 
-    pub(crate) fn clear(&mut self) {
+    pub(crate) fn restart(&mut self, method: Method, batch: u32, cache: Cache) {
+        (self.method, self.batch, self.cache) = (method, batch, cache);
         self.samples.clear();
         self.noise = Noise::default();
     }
@@ -77,10 +84,26 @@ impl Measurement {
         self
     }
 
-    pub(crate) fn stopped(mut self, stop: Stop) -> Self {
+    pub(crate) fn stopped(mut self, stop: Stop) -> Result<Self> {
         self.stop = Some(stop);
+        if self.other_work.is_shared() {
+            match self.other_work.undisturbed(&self.samples) {
+                Some(samples) => {
+                    self.restart(self.method, self.batch, self.cache);
+                    samples.into_iter().for_each(|sample| self.add(sample));
+                }
+                None => self.is_disturbed = true,
+            }
+        }
         self.sorted();
-        self
+        self.refuse_if_wrong().map(|()| self)
+    }
+
+    pub(crate) fn refuse_if_wrong(&self) -> Result<()> {
+        match self.reason_to_refuse().filter(|_| self.settings.strict) {
+            Some(reason) => Err(Error::new(ErrorKind::Unreliable, "Benchmark", reason.to_string())),
+            None => Ok(()),
+        }
     }
 
     /// Turns the seconds of a whole sample into those of one call.
@@ -89,17 +112,30 @@ impl Measurement {
     }
 
     fn duration_per_call(&self, seconds: f64) -> Duration {
-        Duration::from_secs_f64(self.per_call(seconds))
+        Duration::from_secs_f64(self.per_call(seconds).max(0.0))
     }
 
-    fn seconds_at(&self, percent: f64) -> f64 {
-        let rank = (percent / 100.0 * self.samples.len() as f64).ceil() as usize;
-        self.per_call(self.samples[rank.clamp(1, self.samples.len()) - 1].device)
+    /// Returns the top of the median's 99% interval, if its bottom is not above zero.
+    pub(crate) fn bound(&self) -> Option<Duration> {
+        let outside = rounds_outside(self.samples.len());
+        let (low, high) = (self.samples[outside], self.samples[self.samples.len() - 1 - outside]);
+        (low.device <= 0.0).then(|| self.duration_per_call(high.device))
     }
 
-    /// Returns the median device time.
+    /// Returns the median device time, or an upper bound for it if it is
+    /// [lost in its noise](Warning::LostInNoise).
     pub fn median(&self) -> Duration {
-        self.percentile(50.0)
+        self.bound().unwrap_or_else(|| self.percentile(50.0))
+    }
+
+    /// Returns whether the L2 cache was emptied before each call.
+    pub fn is_cold(&self) -> bool {
+        self.cache == Cache::Cold
+    }
+
+    /// Returns the median device time when each call finds the cache as the last one left it.
+    pub fn warm_median(&self) -> Duration {
+        self.warm.unwrap_or_else(|| self.median())
     }
 
     /// Returns the shortest device time.
@@ -127,7 +163,8 @@ impl Measurement {
     ///
     /// Each sample is a batch's mean, so single calls may spread more widely.
     pub fn percentile(&self, percent: f64) -> Duration {
-        Duration::from_secs_f64(self.seconds_at(percent))
+        let rank = (percent / 100.0 * self.samples.len() as f64).ceil() as usize;
+        self.duration_per_call(self.samples[rank.clamp(1, self.samples.len()) - 1].device)
     }
 
     /// Returns the standard deviation of the samples, as a share of their mean.
@@ -169,12 +206,12 @@ impl Measurement {
 
     /// Returns the throughput at the median, if [`bytes`](crate::Benchmark::bytes) was given.
     pub fn bytes_per_second(&self) -> Option<f64> {
-        self.settings.bytes.map(|bytes| bytes as f64 / self.seconds_at(50.0))
+        self.settings.bytes.map(|bytes| bytes as f64 / self.median().as_secs_f64())
     }
 
     /// Returns the throughput at the median, if [`items`](crate::Benchmark::items) was given.
     pub fn items_per_second(&self) -> Option<f64> {
-        self.settings.items.map(|items| items as f64 / self.seconds_at(50.0))
+        self.settings.items.map(|items| items as f64 / self.median().as_secs_f64())
     }
 
     /// Returns how the samples were taken.
@@ -188,22 +225,35 @@ impl Measurement {
     }
 
     /// Returns whether the interval is so short that the work probably went to another stream.
-    fn looks_empty(&self) -> bool {
-        let least_with_work = self.per_call(1.5 * self.baseline.empty_interval) + MIN_WORK;
-        self.graph_is_empty || self.seconds_at(50.0) < least_with_work
+    pub(crate) fn looks_empty(&self) -> bool {
+        // The timestamps' own time is left in when there is nothing else to take off.
+        let is_raw = self.samples[0].reference == 0.0;
+        let left_in = if is_raw { self.per_call(1.5 * self.baseline.empty_interval) } else { 0.0 };
+        let warm = self.warm.unwrap_or_else(|| self.percentile(50.0));
+        self.graph_is_empty || warm.as_secs_f64() < left_in + MIN_WORK
     }
 
     /// Returns the reasons to doubt the figures. They are in the text too.
     pub fn warnings(&self) -> Vec<Warning> {
         let empty = if self.graph_is_empty { Warning::EmptyGraph } else { Warning::NearlyEmpty };
-        let empty = self.looks_empty().then_some(empty);
-        [empty, self.work_on_another_stream(), self.throttling()].into_iter().flatten().collect()
+        let too_short =
+            self.looks_empty().then_some(empty).or(self.bound().map(|_| Warning::LostInNoise));
+        let unchecked = self.other_work.streams == Streams::DriverTooOld;
+        let unchecked = unchecked.then_some(Warning::OtherStreamsUnchecked);
+        [too_short, self.reason_to_refuse(), unchecked, self.throttling()]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
-    fn work_on_another_stream(&self) -> Option<Warning> {
-        let excess = self.overhang - self.baseline.empty_overhang;
-        (excess > OVERHANG_NOISE)
-            .then(|| Warning::OtherStream { overhang: self.duration_per_call(excess) })
+    fn reason_to_refuse(&self) -> Option<Warning> {
+        match self.other_work.streams {
+            Streams::LeftWork(seconds) => {
+                Some(Warning::OtherStream { overhang: Duration::from_secs_f64(seconds) })
+            }
+            Streams::MostlyBusy => Some(Warning::SharedDevice),
+            _ => self.is_disturbed.then_some(Warning::SharedDevice),
+        }
     }
 
     fn throttling(&self) -> Option<Warning> {
@@ -211,57 +261,5 @@ impl Measurement {
         let peak_mhz = self.baseline.peak_mhz?;
         (f64::from(clock_mhz) < THROTTLED_UNDER * f64::from(peak_mhz))
             .then_some(Warning::Throttled { clock_mhz, peak_mhz })
-    }
-
-    fn would_gain_from_a_graph(&self) -> bool {
-        let is_possible = self.baseline.has_graphs && self.method == Method::Held;
-        let is_plain = self.repeats() == 1 && !self.settings.cold_l2 && !self.looks_empty();
-        is_possible && is_plain && self.median() < SHORT_FOR_A_STREAM
-    }
-}
-
-impl fmt::Display for Measurement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let median = self.median();
-        let min = self.min();
-        let p95 = self.percentile(95.0);
-        write!(
-            f,
-            "{median:.2?} (min {min:.2?}, p95 {p95:.2?}, noise {:.2}%)",
-            self.noise() * 100.0
-        )?;
-        if let Some(rate) = self.bytes_per_second() {
-            write!(f, ", {:.2} GB/s", rate / 1e9)?;
-        }
-        if let Some(rate) = self.items_per_second() {
-            write!(f, ", {rate:.3e} items/s")?;
-        }
-        write!(f, "; host {:.2?}; {} samples of {}", self.host_time(), self.samples(), self.batch)?;
-        if self.repeats() > 1 {
-            write!(f, " × {}", self.repeats())?;
-        }
-        f.write_str(match self.method {
-            Method::Held => ", stream held",
-            Method::Unheld => ", stream not held, so host delays are included",
-            Method::Graph => ", as a graph",
-        })?;
-        if self.settings.cold_l2 {
-            f.write_str(", cold L2")?;
-        }
-        if self.stop == Some(Stop::TimeLimit) {
-            f.write_str(", stopped by the time limit")?;
-        }
-        if self.would_gain_from_a_graph() {
-            f.write_str(
-                "\nnote: about 1 µs of this is the gap between launches; the graph method leaves it out",
-            )?;
-        }
-        self.warnings().iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
-    }
-}
-
-impl fmt::Debug for Measurement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Measurement({self})")
     }
 }

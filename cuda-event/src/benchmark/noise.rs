@@ -1,9 +1,13 @@
-//! Decides when more samples would teach nothing, by the two criteria that nvbench uses.
+//! Decides when more samples would teach nothing, by nvbench's two criteria and one more.
 
 const MIN_SAMPLES: u32 = 10;
 /// The noise is compared with its earlier self each time that the samples have doubled.
 const FIRST_COMPARISON: u32 = 256;
 const STEADY_WITHIN: f64 = 0.05;
+/// With this many samples, the standard error of their mean can be trusted.
+const MIN_SAMPLES_FOR_ERROR: u32 = 30;
+/// Samples of no work have a mean near zero, so noise is a share of this many seconds at least.
+const MIN_SCALE: f64 = 0.5e-6;
 
 /// Why sampling ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +15,8 @@ const STEADY_WITHIN: f64 = 0.05;
 pub enum Stop {
     /// The noise fell to its limit.
     Quiet,
-    /// The noise stayed above its limit, and stopped changing.
+    /// The noise stayed above its limit, but it stopped changing, or there were samples enough to
+    /// average it away.
     Steady,
     /// The time ran out.
     TimeLimit,
@@ -43,17 +48,19 @@ impl Noise {
 
     /// The standard deviation, as a share of the mean.
     pub fn relative(&self) -> f64 {
-        if self.count < 2 || self.mean <= 0.0 {
+        if self.count < 2 {
             return 0.0;
         }
-        (self.squares / f64::from(self.count - 1)).sqrt() / self.mean
+        (self.squares / f64::from(self.count - 1)).sqrt() / self.mean.max(MIN_SCALE)
     }
 
     pub fn verdict(&self, limit: f64) -> Option<Stop> {
         if self.count >= MIN_SAMPLES && self.relative() <= limit {
             Some(Stop::Quiet)
         } else {
-            self.steady.then_some(Stop::Steady)
+            let error = self.relative() / f64::from(self.count).sqrt();
+            let is_averaged_away = self.count >= MIN_SAMPLES_FOR_ERROR && error <= limit / 2.0;
+            (self.steady || is_averaged_away).then_some(Stop::Steady)
         }
     }
 }
@@ -77,6 +84,13 @@ mod tests {
     fn quiet_work_stops_after_ten_samples() {
         assert_eq!(after([1.0; 9]).verdict(0.005), None);
         assert_eq!(after([1.0; 10]).verdict(0.005), Some(Stop::Quiet));
+    }
+
+    #[test]
+    fn slight_noise_is_averaged_away() {
+        let wavering = |count| after((0..count).map(|index| 1.0 + 0.04 * f64::from(index % 2)));
+        assert_eq!(wavering(60).verdict(0.005), None);
+        assert_eq!(wavering(64).verdict(0.005), Some(Stop::Steady));
     }
 
     #[test]

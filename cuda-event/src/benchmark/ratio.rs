@@ -74,7 +74,7 @@ impl Ratio {
 
 /// Returns the sign test's critical value: the largest k for which at most k of `rounds` fair coins
 /// come up heads with a chance of `TAIL` or less.
-fn rounds_outside(rounds: usize) -> usize {
+pub(crate) fn rounds_outside(rounds: usize) -> usize {
     // Logarithms, since 2 to the power of minus `rounds` soon underflows.
     let mut log_chance = -(rounds as f64) * LN_2;
     let mut total = 0.0;

@@ -1,6 +1,6 @@
-//! Takes one sample: some work between two timestamps, behind a held stream.
+//! Times some work between two timestamps, behind a held stream.
 
-use super::cuda::{BatchCapture, CacheFlusher, ClockProbe, OtherStreams};
+use super::cuda::{BatchCapture, CacheFlusher, Kernels};
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{BorrowedTimeline, Timeline, TimelineGate};
@@ -8,27 +8,39 @@ use crate::wait::Completion;
 use std::time::{Duration, Instant};
 
 pub(crate) const MIN_HOLD: Duration = Duration::from_millis(100);
-/// The baseline is the median of this many samples with no work.
-const EMPTY_SAMPLES: usize = 9;
-/// How many batches the check for other streams runs.
-const OVERHANG_TRIALS: usize = 3;
+/// The baseline is the median of this many intervals.
+const BASELINE_INTERVALS: usize = 5;
 
-/// Times are in seconds, for all the work in the sample.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sample {
+/// Times are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Interval {
     pub device: f64,
     pub host: f64,
     /// The device's clock just after the work.
     pub clock_mhz: Option<u32>,
 }
 
-/// What the device gives with no work, which a result's warnings are judged against.
+/// What the work for an interval is asked to queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    /// Work before the first timestamp, so that the interval does not start from an idle device.
+    LeadIn,
+    Timed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cache {
+    Warm,
+    Cold,
+}
+
+/// What the device gives with none of the user's work.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Baseline {
-    /// A sample's `device` when it has no work.
+    /// The seconds between two timestamps with nothing between them.
     pub empty_interval: f64,
-    /// What `Sampler::overhang` gives for no work.
-    pub empty_overhang: f64,
+    /// The seconds that emptying the cache takes.
+    pub flush: f64,
     pub peak_mhz: Option<u32>,
     pub has_graphs: bool,
 }
@@ -37,10 +49,9 @@ pub(crate) struct Sampler<'a> {
     pub settings: Settings,
     pub baseline: Baseline,
     pub can_hold: bool,
-    timeline: BorrowedTimeline<'a>,
+    pub timeline: BorrowedTimeline<'a>,
+    pub kernels: Option<Kernels<'a>>,
     flusher: Option<CacheFlusher<'a>>,
-    clock: Option<ClockProbe<'a>>,
-    others: Option<OtherStreams<'a>>,
 }
 
 /// Returns the middle value, or 0 if there is none.
@@ -55,19 +66,19 @@ impl<'a> Sampler<'a> {
     pub fn new(timeline: BorrowedTimeline<'a>, settings: Settings) -> Result<Self> {
         // This comes first, since it refuses a capturing stream without harm to the capture.
         timeline.stamp(None)?.wait()?;
-        let stream = timeline.stream();
-        let flushed = stream.filter(|_| settings.cold_l2);
-        let checked = stream.filter(|_| settings.check_other_streams);
-        let mut sampler = Self {
-            settings,
-            baseline: Baseline::default(),
-            can_hold: true,
-            timeline,
-            flusher: flushed.map(CacheFlusher::new).transpose()?,
-            // Some drivers cannot map host memory or compile PTX. Work can still be timed on them.
-            clock: stream.and_then(|stream| ClockProbe::new(stream).ok()),
-            others: checked.map(OtherStreams::new).transpose()?,
+        let kernels = match timeline.stream().map(Kernels::new).transpose() {
+            // Some drivers cannot map host memory or compile PTX. They can still time warm work.
+            Err(error)
+                if error.kind() == ErrorKind::Unsupported && settings.cold_l2 != Some(true) =>
+            {
+                None
+            }
+            kernels => kernels?,
         };
+        let is_cold = kernels.is_some() && settings.cold_l2.unwrap_or(settings.repeats == 1);
+        let flusher = timeline.stream().filter(|_| is_cold).map(CacheFlusher::new).transpose()?;
+        let baseline = Baseline::default();
+        let mut sampler = Self { settings, baseline, can_hold: true, timeline, kernels, flusher };
         match TimelineGate::close(timeline, MIN_HOLD) {
             Err(error) if error.kind() == ErrorKind::Unsupported => sampler.can_hold = false,
             gate => _ = gate?.open()?,
@@ -78,93 +89,68 @@ impl<'a> Sampler<'a> {
 
     fn measure_baseline(&self) -> Result<Baseline> {
         // Our own kernels are loaded by their first launch, which would wait for a held stream.
-        self.sample(None, || Ok::<(), Error>(()))?;
+        self.time(None, |_| self.separate_calls(Cache::Warm))?;
+        let flush = self.time(None, |_| self.separate_calls(self.cache()))?;
         let mut empty = Vec::new();
-        for _ in 0..EMPTY_SAMPLES {
-            empty.extend(self.sample(Some(MIN_HOLD), || Ok::<(), Error>(()))?);
+        for _ in 0..BASELINE_INTERVALS {
+            empty.extend(self.time(Some(MIN_HOLD), |_| Ok::<(), Error>(()))?);
         }
-        let empty_overhang = self.overhang(Some(MIN_HOLD), || Ok::<(), Error>(()))?;
         Ok(Baseline {
-            empty_interval: median(empty.iter().map(|sample| sample.device)),
-            empty_overhang,
-            peak_mhz: self.clock.as_ref().map(|clock| clock.peak_mhz),
+            empty_interval: median(empty.iter().map(|interval| interval.device)),
+            flush: flush.map_or(0.0, |interval| interval.device),
+            peak_mhz: self.kernels.as_ref().map(|kernels| kernels.peak_mhz),
             has_graphs: self.timeline.stream().is_some(),
         })
+    }
+
+    /// Returns the state of the cache for the result's main figure.
+    pub fn cache(&self) -> Cache {
+        if self.flusher.is_some() { Cache::Cold } else { Cache::Warm }
+    }
+
+    /// Queues what comes before each call: a flush, or a kernel that only keeps the calls apart.
+    pub fn separate_calls(&self, cache: Cache) -> Result<()> {
+        let Some(kernels) = &self.kernels else { return Ok(()) };
+        match self.flusher.as_ref().filter(|_| cache == Cache::Cold) {
+            Some(flusher) => flusher.queue(kernels),
+            None => kernels.separate(),
+        }
     }
 
     pub fn begin_capture(&self) -> Result<BatchCapture<'a>> {
         BatchCapture::begin(self.timeline.stream().expect("the settings allow graphs only on CUDA"))
     }
 
-    /// Returns the *overhang*: the seconds that other streams go on after the timed one, or 0 if
-    /// the user did not ask. Holding them slows each launch, so these trials are not samples.
-    pub fn overhang<E: From<Error>>(
-        &self,
-        hold_limit: Option<Duration>,
-        mut queue_work: impl FnMut() -> Result<(), E>,
-    ) -> Result<f64, E> {
-        let Some(others) = &self.others else { return Ok(0.0) };
-        // Work from before the trials must not count.
-        others.record_start()?;
-        others.record_end()?;
-        others.wait_elapsed()?;
-        let mut overhangs = Vec::new();
-        for _ in 0..OVERHANG_TRIALS {
-            // In these trials the hold covers every stream, so a closure that waits for another
-            // one outlasts it. Such a trial is run again unheld, or that work would be missed.
-            for hold_limit in [hold_limit, None] {
-                let sample = self.sample_beside(Some(others), hold_limit, &mut queue_work)?;
-                let all_streams = others.wait_elapsed()?;
-                if let Some(sample) = sample {
-                    overhangs.push(all_streams - sample.device);
-                    break;
-                }
-            }
-        }
-        Ok(median(overhangs))
+    pub fn hold(&self, limit: Option<Duration>) -> Result<Option<TimelineGate>> {
+        let limit = limit.filter(|_| self.can_hold);
+        limit.map(|limit| TimelineGate::close(self.timeline, limit)).transpose()
     }
 
     /// Returns `None` if the hold expired.
-    pub fn sample<E: From<Error>>(
+    pub fn time<E: From<Error>>(
         &self,
         hold_limit: Option<Duration>,
-        queue_work: impl FnOnce() -> Result<(), E>,
-    ) -> Result<Option<Sample>, E> {
-        self.sample_beside(None, hold_limit, queue_work)
-    }
-
-    fn sample_beside<E: From<Error>>(
-        &self,
-        others: Option<&OtherStreams<'_>>,
-        hold_limit: Option<Duration>,
-        queue_work: impl FnOnce() -> Result<(), E>,
-    ) -> Result<Option<Sample>, E> {
-        let hold_limit = hold_limit.filter(|_| self.can_hold);
-        let gate = hold_limit.map(|limit| TimelineGate::close(self.timeline, limit)).transpose()?;
-        if let Some(flusher) = &self.flusher {
-            flusher.queue()?;
-        }
-        // Make the other streams wait here. Otherwise their work could finish during the hold, and
-        // go unmeasured.
-        others.map_or(Ok(()), OtherStreams::record_start)?;
+        mut queue: impl FnMut(Stage) -> Result<(), E>,
+    ) -> Result<Option<Interval>, E> {
+        let gate = self.hold(hold_limit)?;
+        queue(Stage::LeadIn)?;
         let (host, timing) = self.timeline.time(|| {
             let began = Instant::now();
-            queue_work().map(|()| began.elapsed())
+            queue(Stage::Timed).map(|()| began.elapsed())
         })?;
         let host = host?.as_secs_f64();
-        others.map_or(Ok(()), OtherStreams::record_end)?;
-        let probed =
-            self.clock.as_ref().map(|clock| clock.queue().and_then(|()| self.timeline.stamp(None)));
+        let probe = |it: &Kernels<'_>| it.measure_clock().and_then(|()| self.timeline.stamp(None));
+        let probed = self.kernels.as_ref().map(probe);
         let held = gate.map_or(Ok(true), TimelineGate::open)?;
 
         if let Some(probed) = probed {
             probed?.wait()?;
         }
-        let sample = Sample {
+        let interval = Interval {
             device: timing.wait_elapsed()?.as_secs_f64(),
             host,
-            clock_mhz: self.clock.as_ref().map(|clock| clock.latest_mhz()),
+            clock_mhz: self.kernels.as_ref().map(Kernels::latest_mhz),
         };
-        Ok(held.then_some(sample))
+        Ok(held.then_some(interval))
     }
 }

@@ -1,157 +1,194 @@
 //! Samples one closure: warms it up, sizes its batch, and falls back to plainer methods.
 
-use super::cuda::BatchGraph;
+use super::batch::Batch;
+use super::hooks::{Hooks, QueueWork};
 use super::measurement::{Measurement, Method};
-use super::sampler::{MIN_HOLD, Sample, Sampler};
+use super::noise::Stop;
+use super::other_work::{Streams, check_streams};
+use super::sampler::{Cache, MIN_HOLD, Sampler};
 use crate::error::{Error, Result};
 use std::time::{Duration, Instant};
 
 const WARM_UP: Duration = Duration::from_millis(10);
-const BATCH_LENGTH: Duration = Duration::from_millis(5);
-/// A batch shares the cost of its two timestamps among this many calls at most.
+const MIN_RUN: Duration = Duration::from_millis(100);
+/// The warm figure that comes with a cold one gets this share of the time.
+const WARM_SHARE: f64 = 0.2;
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+const BATCH_SECONDS: f64 = 5e-3;
+/// A batch this short is seldom hit by other work.
+const SHARED_BATCH_SECONDS: f64 = 0.4e-3;
 const MAX_BATCH: u32 = 32;
-
-pub(crate) type QueueWork<'a, E> = &'a mut dyn FnMut() -> Result<(), E>;
+/// A hold also expires when the host pauses. So a way of sampling is given up only after this many
+/// expiries in a row, or after more if it has worked before.
+const MAX_EXPIRIES: u32 = 2;
+const MAX_EXPIRIES_AFTER_SUCCESS: u32 = 5;
 
 pub(crate) struct Series<'a, E> {
     pub result: Measurement,
+    pub batch: Batch<'a, E>,
     sampler: &'a Sampler<'a>,
-    queue_work: QueueWork<'a, E>,
-    /// The fewest seconds that the host needed to queue one call.
+    /// The fewest seconds that the device needed for one call, and the host to queue it.
+    device_per_call: f64,
     host_per_call: f64,
-    graph: Option<Graph<'a>>,
-}
-
-struct Graph<'a> {
-    replay: BatchGraph<'a>,
-    /// The seconds that the host spent in the closure to capture it.
-    host: f64,
+    is_held: bool,
+    max_batch: u32,
+    expiries: u32,
 }
 
 impl<'a, E: From<Error>> Series<'a, E> {
-    /// Runs unheld, since loading a kernel waits for the device, and then sizes the batch.
-    pub fn warmed_up(sampler: &'a Sampler<'a>, queue_work: QueueWork<'a, E>) -> Result<Self, E> {
-        let settings = sampler.settings;
-        let method = match (settings.graph, sampler.can_hold) {
-            (true, _) => Method::Graph,
-            (false, true) => Method::Held,
-            (false, false) => Method::Unheld,
-        };
+    /// Does all that comes before the samples of the main figure. `turn` is from `find_turn`.
+    pub fn prepared(
+        sampler: &'a Sampler<'a>,
+        turn: Option<f64>,
+        hooks: &mut Hooks<'_, E>,
+        queue_work: QueueWork<'a, E>,
+    ) -> Result<Self, E> {
         let mut series = Self {
-            result: Measurement::new(settings, sampler.baseline, method),
+            result: Measurement::new(sampler.settings, sampler.baseline),
+            batch: Batch::new(sampler, queue_work),
             sampler,
-            queue_work,
+            device_per_call: f64::INFINITY,
             host_per_call: f64::INFINITY,
-            graph: None,
+            is_held: sampler.can_hold,
+            max_batch: u32::MAX,
+            expiries: 0,
         };
-        let began = Instant::now();
-        let mut calls = 0;
-        let mut device = f64::INFINITY;
-        while calls < 2 || began.elapsed() < WARM_UP.min(settings.time_limit) {
-            if let Some(sample) = series.run_batch(None)? {
-                device = device.min(sample.device);
-                series.host_per_call = series.host_per_call.min(sample.host);
+        series.result.other_work.turn = turn;
+        series.warm_up(hooks)?;
+        series.restart(series.fitting_batch());
+        series.look_for_other_streams(hooks)?;
+        series.restart(series.fitting_batch());
+        if sampler.cache() == Cache::Cold {
+            let warm = series.run(hooks, WARM_SHARE, &mut |_| {})?;
+            series.result.warm = Some(warm.median());
+            series.batch.cache = Cache::Cold;
+            series.device_per_call += sampler.baseline.flush;
+            series.restart(series.fitting_batch());
+        }
+        series.batch.drop_graphs();
+        Ok(series)
+    }
+
+    /// Runs unheld, since loading a kernel waits for the device.
+    fn warm_up(&mut self, hooks: &mut Hooks<'_, E>) -> Result<(), E> {
+        let (began, mut calls) = (Instant::now(), 0);
+        while calls < 2 || began.elapsed() < WARM_UP.min(self.sampler.settings.time_limit) {
+            if let Some(sample) = self.batch.sample(hooks, None)? {
+                self.device_per_call = self.device_per_call.min(sample.total());
+                self.host_per_call = self.host_per_call.min(sample.queuing.max(sample.host));
             }
             calls += 1;
         }
-        let call = if settings.graph { device } else { device.max(series.host_per_call) };
-        let largest = if settings.cold_l2 { 1 } else { MAX_BATCH };
-        let fitting = ((BATCH_LENGTH.as_secs_f64() / call) as u32).clamp(1, largest);
-        series.restart(settings.batch.unwrap_or(fitting));
-        Ok(series)
+        Ok(())
+    }
+
+    fn look_for_other_streams(&mut self, hooks: &mut Hooks<'_, E>) -> Result<(), E> {
+        let (sampler, limit) = (self.sampler, self.hold_limit());
+        let found = check_streams(sampler, limit, || self.batch.queue_calls_alone(hooks))?;
+        self.result.other_work.streams = match found {
+            Streams::LeftWork(seconds) => Streams::LeftWork(self.result.per_call(seconds)),
+            found => found,
+        };
+        Ok(self.result.refuse_if_wrong()?)
+    }
+
+    fn fitting_batch(&self) -> u32 {
+        let (settings, other_work) = (self.sampler.settings, self.result.other_work);
+        let length = if other_work.is_shared() { SHARED_BATCH_SECONDS } else { BATCH_SECONDS };
+        let host = if settings.graph { 0.0 } else { self.host_per_call };
+        let fitting = ((length / self.device_per_call.max(host)) as u32).clamp(1, MAX_BATCH);
+        settings.batch.unwrap_or(fitting).min(self.max_batch)
+    }
+
+    fn hold_limit(&self) -> Duration {
+        MIN_HOLD.max(Duration::from_secs_f64(self.host_per_call) * 4 * self.batch.size)
+    }
+
+    /// Whether what ran before could change a call's time by much.
+    pub fn has_short_calls(&self) -> bool {
+        self.device_per_call < BATCH_SECONDS
     }
 
     /// Forgets the samples so far.
     pub fn restart(&mut self, batch: u32) {
-        self.result.batch = batch;
-        self.result.clear();
-        self.drop_graph();
-    }
-
-    /// Starts again with a plainer method, after a hold has expired.
-    pub fn fall_back(&mut self) {
-        if self.result.batch == 1 {
-            self.result.method = Method::Unheld;
-        }
-        self.restart(1);
-    }
-
-    /// Makes the next sample capture a new graph, if the method has one.
-    ///
-    /// This must come before any of the user's code runs, which could free what the graph uses.
-    pub fn drop_graph(&mut self) {
-        self.graph = None;
-    }
-
-    /// Adds a sample to the result. Returns false if the hold expired instead.
-    pub fn add_sample(&mut self) -> Result<bool, E> {
-        let queuing = Duration::from_secs_f64(self.host_per_call) * self.result.batch;
-        let hold_limit = MIN_HOLD.max(4 * queuing);
-        let sample = match self.result.method {
-            Method::Held => self.run_batch(Some(hold_limit))?,
-            Method::Unheld => self.run_batch(None)?,
-            Method::Graph => self.sample_graph()?,
+        let method = match (self.sampler.settings.graph, self.is_held) {
+            (true, _) => Method::Graph,
+            (false, true) => Method::Held,
+            (false, false) => Method::Unheld,
         };
-        let Some(sample) = sample else { return Ok(false) };
-        if self.result.samples.is_empty() {
-            self.result.overhang = self.find_overhang(hold_limit)?;
-        }
-        self.result.add(sample);
-        Ok(true)
+        self.result.restart(method, batch, self.batch.cache);
+        self.batch.size = batch;
+        // Another process's turn leaves the cache cold.
+        self.batch.leads_in |= self.result.other_work.is_shared() && self.has_short_calls();
+        self.batch.drop_graphs();
     }
 
-    fn sample_graph(&mut self) -> Result<Option<Sample>, E> {
-        if self.graph.is_none() {
-            // The first launch also uploads the graph.
-            self.run_batch(None)?;
-        }
-        match self.run_batch(Some(MIN_HOLD))? {
-            // Without the hold, only one launch call is added to the whole batch.
-            None => self.run_batch(None),
-            held => Ok(held),
+    /// Adds a sample to the result. Returns false if it had to forget the earlier ones.
+    pub fn add_sample(&mut self, hooks: &mut Hooks<'_, E>) -> Result<bool, E> {
+        let mut has_kept_samples = true;
+        loop {
+            let hold_limit = self.is_held.then(|| self.hold_limit());
+            if let Some(sample) = self.batch.sample(hooks, hold_limit)? {
+                self.expiries = 0;
+                self.result.graph_is_empty = self.batch.graph_is_empty;
+                self.result.add(sample);
+                return Ok(has_kept_samples);
+            }
+            self.expiries += 1;
+            let has_worked = self.result.samples() > 0 || self.result.warm.is_some();
+            if self.expiries >= if has_worked { MAX_EXPIRIES_AFTER_SUCCESS } else { MAX_EXPIRIES } {
+                self.fall_back();
+                has_kept_samples = false;
+            }
         }
     }
 
-    fn find_overhang(&mut self, hold_limit: Duration) -> Result<f64, E> {
-        let sampler = self.sampler;
-        let method = self.result.method;
-        if sampler.settings.check_other_streams {
-            self.drop_graph();
+    /// A closure may queue too much for a whole batch, or it may wait for the device.
+    fn fall_back(&mut self) {
+        if self.batch.size == 1 || self.sampler.settings.graph {
+            self.is_held = false;
+        } else {
+            self.max_batch = 1;
         }
-        sampler.overhang((method != Method::Unheld).then_some(hold_limit), || {
-            // Work that escapes a capture runs at once, and is then all that the device has to do.
-            let _discarded =
-                (method == Method::Graph).then(|| sampler.begin_capture()).transpose()?;
-            self.call_closure()
-        })
+        self.expiries = 0;
+        self.restart(self.fitting_batch());
     }
 
-    fn run_batch(&mut self, hold_limit: Option<Duration>) -> Result<Option<Sample>, E> {
-        let sampler = self.sampler;
-        if self.result.method != Method::Graph {
-            return sampler.sample(hold_limit, || self.call_closure());
-        }
-        let graph = self.graph.take().map_or_else(|| self.capture(), Ok)?;
-        let Graph { replay, host } = self.graph.insert(graph);
-        let sample = sampler.sample(hold_limit, || replay.launch())?;
-        Ok(sample.map(|sample| Sample { host: *host, ..sample }))
+    /// Samples the main figure until it has settled.
+    pub fn finish(
+        mut self,
+        hooks: &mut Hooks<'_, E>,
+        progress: &mut dyn FnMut(&Measurement),
+    ) -> Result<Measurement, E> {
+        let share = if self.result.warm.is_some() { 1.0 - WARM_SHARE } else { 1.0 };
+        self.run(hooks, share, progress)
     }
 
-    fn capture(&mut self) -> Result<Graph<'a>, E> {
-        let capture = self.sampler.begin_capture()?;
+    /// Samples for `share` of the time limit at most.
+    fn run(
+        &mut self,
+        hooks: &mut Hooks<'_, E>,
+        share: f64,
+        progress: &mut dyn FnMut(&Measurement),
+    ) -> Result<Measurement, E> {
+        let settings = self.sampler.settings;
         let began = Instant::now();
-        let queued = self.call_closure();
-        let host = began.elapsed().as_secs_f64();
-        // The closure's error would only repeat that of a spoiled capture, without the cure.
-        if !capture.is_spoiled() {
-            queued?;
+        let mut reported = began;
+        loop {
+            self.add_sample(hooks)?;
+            let elapsed = began.elapsed().div_f64(share);
+            let settled =
+                self.result.noise.verdict(settings.noise_limit).filter(|_| elapsed >= MIN_RUN);
+            if let Some(stop) =
+                settled.or((elapsed >= settings.time_limit).then_some(Stop::TimeLimit))
+            {
+                return Ok(self.result.clone().stopped(stop)?);
+            }
+            if reported.elapsed() >= PROGRESS_EVERY {
+                self.batch.drop_graphs();
+                progress(self.result.sorted());
+                reported = Instant::now();
+            }
         }
-        let replay = capture.end()?;
-        self.result.graph_is_empty = replay.is_empty;
-        Ok(Graph { replay, host })
-    }
-
-    fn call_closure(&mut self) -> Result<(), E> {
-        (0..self.result.batch).try_for_each(|_| (self.queue_work)())
     }
 }

@@ -11,8 +11,10 @@ pub(crate) struct Settings {
     pub time_limit: Duration,
     pub noise_limit: f64,
     pub graph: bool,
-    pub cold_l2: bool,
-    pub check_other_streams: bool,
+    /// These two are `None` unless the user chose. They are then on wherever they can be.
+    pub cold_l2: Option<bool>,
+    pub check_other_streams: Option<bool>,
+    pub strict: bool,
     pub batch: Option<u32>,
     pub repeats: u32,
     pub bytes: Option<u64>,
@@ -25,8 +27,9 @@ impl Default for Settings {
             time_limit: Duration::from_secs(5),
             noise_limit: 0.005,
             graph: false,
-            cold_l2: false,
-            check_other_streams: false,
+            cold_l2: None,
+            check_other_streams: None,
+            strict: true,
             batch: None,
             repeats: 1,
             bytes: None,
@@ -39,9 +42,12 @@ impl Settings {
     pub fn check(&self, timeline: BorrowedTimeline<'_>, call: &'static str) -> Result<()> {
         let only_for_cuda = [
             (self.graph, "OpenCL has no graphs; leave graph off"),
-            (self.cold_l2, "OpenCL does not give the L2 cache's size; leave cold_l2 off"),
             (
-                self.check_other_streams,
+                self.cold_l2 == Some(true),
+                "OpenCL does not give the L2 cache's size; leave cold_l2 off",
+            ),
+            (
+                self.check_other_streams == Some(true),
                 "OpenCL cannot mark a whole context; leave check_other_streams off",
             ),
         ];
@@ -57,8 +63,8 @@ impl Settings {
             format!("a batch is 1 to {MAX_CHOSEN_BATCH} calls")
         } else if self.repeats == 0 {
             "repeats is how many times the closure does the work, so at least 1".into()
-        } else if self.cold_l2 && (batch > 1 || self.repeats > 1) {
-            "cold_l2 times each call alone; for a cold batch, rotate through buffers".into()
+        } else if self.cold_l2 == Some(true) && self.repeats > 1 {
+            "the cache cannot be emptied between repeats; leave cold_l2 off".into()
         } else {
             return Ok(());
         };

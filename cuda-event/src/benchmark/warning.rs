@@ -19,12 +19,20 @@ pub enum Warning {
         /// The device's highest rate.
         peak_mhz: u32,
     },
-    /// [`check_other_streams`](crate::Benchmark::check_other_streams) found work on another stream.
+    /// The closure leaves work on another stream. This is an error unless
+    /// [`strict`](crate::Benchmark::strict) is off.
     #[non_exhaustive]
     OtherStream {
         /// How long it went on after the timed stream had finished, for each call.
         overhang: Duration,
     },
+    /// Another process or thread disturbed the samples. This is an error unless
+    /// [`strict`](crate::Benchmark::strict) is off.
+    SharedDevice,
+    /// The driver is older than CUDA 12.5, and cannot show work on other streams.
+    OtherStreamsUnchecked,
+    /// The calls add less than the noise of what comes before each, so the median is an upper bound.
+    LostInNoise,
 }
 
 impl fmt::Display for Warning {
@@ -44,7 +52,19 @@ impl fmt::Display for Warning {
             Self::OtherStream { overhang } => write!(
                 f,
                 "each call left {overhang:.2?} of work on another stream, which is not counted; \
-                 join that stream with wait_stream"
+                 make the timed stream wait for that one"
+            ),
+            Self::SharedDevice => f.write_str(
+                "another process or thread is using the device, and the calls could not be timed \
+                 between its work; stop it, or use another device",
+            ),
+            Self::OtherStreamsUnchecked => f.write_str(
+                "the driver is too old to show work that is left on another stream; install one for \
+                 CUDA 12.5 or later, or turn check_other_streams off",
+            ),
+            Self::LostInNoise => f.write_str(
+                "the calls add less than the noise of the setup and the flushes, so the figure is \
+                 only an upper bound; raise the time limit, or turn cold_l2 off",
             ),
         }
     }

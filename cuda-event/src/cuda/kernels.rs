@@ -1,4 +1,4 @@
-//! Loads and launches our own one-thread kernels, which write their results to mapped memory.
+//! Loads and launches our own small kernels, which write their results to mapped memory.
 
 use super::context::Context;
 use super::driver::{Handle, MappedPages, Relaxed, is};
@@ -73,11 +73,28 @@ impl Kernel {
     /// # Safety
     ///
     /// The kernel and the stream must be of one context, and the addresses must be what the kernel
-    /// expects, for as long as that context lives.
+    /// expects, for as long as it runs.
     pub unsafe fn launch(
         &self,
         stream: BorrowedStream<'_>,
         start: KernelStart,
+        addresses: &mut [CUdeviceptr],
+        tag: Option<u32>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.launch_grid(stream, start, (1, 1), addresses, tag) }
+    }
+
+    /// Launches `blocks` of `threads`.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`, for each of the threads.
+    pub unsafe fn launch_grid(
+        &self,
+        stream: BorrowedStream<'_>,
+        start: KernelStart,
+        (blocks, threads): (u32, u32),
         addresses: &mut [CUdeviceptr],
         mut tag: Option<u32>,
     ) -> Result<()> {
@@ -88,10 +105,10 @@ impl Kernel {
         let mut early =
             LaunchAttribute { id: MAY_START_EARLY, padding: 0, value: 1, unused: [0; 15] };
         let config = CUlaunchConfig {
-            gridDimX: 1,
+            gridDimX: blocks,
             gridDimY: 1,
             gridDimZ: 1,
-            blockDimX: 1,
+            blockDimX: threads,
             blockDimY: 1,
             blockDimZ: 1,
             sharedMemBytes: 0,

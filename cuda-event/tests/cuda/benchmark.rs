@@ -3,6 +3,7 @@
 use crate::*;
 
 mod comparing;
+mod disturbances;
 mod graphs;
 mod other_streams;
 
@@ -62,18 +63,76 @@ fn host_work_is_reported_apart_from_the_devices() -> Outcome {
 }
 
 #[test]
-fn work_on_another_stream_is_warned_of_and_an_empty_kernel_is_not() -> Outcome {
+fn no_work_is_warned_of_and_an_empty_kernel_is_not() -> Outcome {
     let gpu = gpu();
-    for cold in [false, true] {
-        let on =
-            |stream| quick().cold_l2(cold).run(&gpu.a, || gpu.kernels.spin(stream, Duration::ZERO));
-        let (right, wrong) = (on(&gpu.a)?, on(&gpu.b)?);
-        assert!(!looks_empty(&right), "{right}");
-        assert!(looks_empty(&wrong) && wrong.to_string().contains("another stream"), "{wrong}");
+    let kernel = quick().run(&gpu.a, || gpu.kernels.spin(&gpu.a, Duration::ZERO))?;
+    assert!(!looks_empty(&kernel) && kernel.median() < KERNEL / 20, "{kernel}");
+    let nothing = quick().run(&gpu.a, || Ok::<(), Error>(()))?;
+    assert!(looks_empty(&nothing) && nothing.to_string().contains("another stream"), "{nothing}");
+    Ok(())
+}
+
+#[test]
+fn a_figure_is_cold_where_it_can_be_and_says_which_it_is() -> Outcome {
+    let gpu = gpu();
+    let spin = || gpu.kernels.spin(&gpu.a, KERNEL);
+    let is_right = |time: Duration| (KERNEL..KERNEL + KERNEL / 20).contains(&time);
+    for graph in [false, true] {
+        let cold = quick().with_graph(graph).run(&gpu.a, spin)?;
         assert!(
-            !cold || right.batch() == 1 && right.median() < 15 * Duration::from_micros(1),
-            "{right}"
+            cold.is_cold() && is_right(cold.median()) && is_right(cold.warm_median()),
+            "{cold}"
         );
+        assert!(
+            cold.to_string().contains("µs cold") && cold.to_string().contains("µs warm"),
+            "{cold}"
+        );
+    }
+    for benchmark in [quick().cold_l2(false), quick().repeats(2)] {
+        let warm = benchmark.run(&gpu.a, spin)?;
+        assert!(!warm.is_cold() && warm.median() == warm.warm_median(), "{warm}");
+        assert!(
+            warm.to_string().contains("µs warm") && !warm.to_string().contains("cold"),
+            "{warm}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn setup_comes_before_each_call_and_is_not_timed() -> Outcome {
+    let (gpu, is_fresh) = (gpu(), std::cell::Cell::new(false));
+    let setup = || gpu.kernels.spin(&gpu.a, 3 * KERNEL).map(|()| is_fresh.set(true));
+    let wearing =
+        || gpu.kernels.spin(&gpu.a, if is_fresh.take() { KERNEL } else { Duration::ZERO });
+    for graph in [false, true] {
+        let result = quick().with_graph(graph).setup(setup).run(&gpu.a, wearing)?;
+        assert!(result.median().abs_diff(KERNEL) < KERNEL / 20, "{result}");
+        assert!(result.warm_median().abs_diff(KERNEL) < KERNEL / 20, "{result}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_call_that_is_lost_in_the_setups_noise_is_given_as_a_bound() -> Outcome {
+    let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(1));
+    let noisy = || gpu.kernels.spin(&gpu.a, KERNEL * random.u32(1..100));
+    let spin = || gpu.kernels.spin(&gpu.a, Duration::ZERO);
+    let result = quick().batch(1).cold_l2(false).setup(noisy).run(&gpu.a, spin)?;
+    assert!(result.to_string().starts_with("at most") && result.median() > KERNEL / 20, "{result}");
+    assert!(!result.warnings().is_empty());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_call_does_not_overlap_the_next() -> Outcome {
+    let gpu = gpu();
+    let early = support::EarlyKernel::load(&gpu.ctx)?;
+    for graph in [false, true] {
+        let launch = || early.increment(&gpu.a, None, KERNEL / 2, KERNEL / 2);
+        let result = quick().with_graph(graph).run(&gpu.a, launch)?;
+        assert!(result.median().min(result.warm_median()) > KERNEL * 95 / 100, "{result}");
     }
     Ok(())
 }

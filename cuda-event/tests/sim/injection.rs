@@ -63,7 +63,7 @@ const SCENARIOS: [Scenario; 7] = [
         }
     },
     |_, stream| {
-        Benchmark::new().cold_l2(true).time_limit(Duration::ZERO).run(stream, || Ok(())).map(drop)
+        Benchmark::new().batch(1).time_limit(Duration::ZERO).run(stream, || Ok(())).map(drop)
     },
     |_, stream| {
         let profiler = Profiler::new();

@@ -1,6 +1,6 @@
 //! `Benchmark`'s figures, against CUPTI's and Triton's.
 
-use crate::measure::{micros, note, verdict};
+use crate::measure::{micros, verdict};
 use crate::{Gpu, Result};
 use cuda_event::{Benchmark, Stream};
 use std::process::{Command, Stdio};
@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 mod against_cupti;
 mod cupti;
 mod libraries;
+mod traps;
 mod verdicts;
 mod workloads;
 
 pub use against_cupti::run as against_cupti;
+pub use traps::run as traps;
 pub use verdicts::run as verdicts;
 
 const LENGTHS: [u64; 4] = [0, 2, 10, 100];
@@ -54,9 +56,5 @@ pub fn run(gpu: &Gpu) -> Result {
             format!("{ours:.2} µs"),
         );
     }
-    let cold = Benchmark::new()
-        .cold_l2(true)
-        .run(&stream, || gpu.kernels.spin(&stream, Duration::ZERO))?;
-    note("0 µs kernel", cold);
     Ok(())
 }

@@ -50,6 +50,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("accuracy", accuracy::run),
     ("cupti", accuracy::against_cupti),
     ("verdicts", accuracy::verdicts),
+    ("traps", accuracy::traps),
     ("profiler", profiler::cost),
     ("scopes", profiler::in_a_server),
     ("opencl", opencl::run),

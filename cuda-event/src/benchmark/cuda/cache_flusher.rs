@@ -1,14 +1,15 @@
 //! Empties the L2 cache, by overwriting a buffer that is larger than it.
 
+use super::kernels::{BLOCK_BYTES, Kernels};
 use crate::cuda::BorrowedStream;
 use crate::cuda::driver::{Relaxed, device_attribute};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{CUdevice_attribute, CUdeviceptr};
 
 pub struct CacheFlusher<'a> {
     stream: BorrowedStream<'a>,
     buffer: CUdeviceptr,
-    bytes: usize,
+    blocks: u32,
 }
 
 impl<'a> CacheFlusher<'a> {
@@ -17,18 +18,26 @@ impl<'a> CacheFlusher<'a> {
         let _relaxed = Relaxed::enter()?;
         let cache = device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
         // The cache does not evict in strict order, so writing its own size would not be enough.
-        let bytes = 2 * cache.max(1) as usize;
+        let blocks = (2 * cache.max(1) as usize).div_ceil(BLOCK_BYTES);
         let mut buffer = 0;
         // SAFETY: the pointer is to a local, and a live context is current.
-        unsafe { driver!(cuMemAlloc(&mut buffer, bytes)) }?;
-        Ok(Self { stream, buffer, bytes })
+        unsafe { driver!(cuMemAlloc(&mut buffer, blocks * BLOCK_BYTES)) }.map_err(explain)?;
+        Ok(Self { stream, buffer, blocks: blocks as u32 })
     }
 
-    pub fn queue(&self) -> Result<()> {
-        let _entered = self.stream.enter_context()?;
+    /// In a graph, a memset would take another time beside a kernel than beside another memset.
+    pub fn queue(&self, kernels: &Kernels<'_>) -> Result<()> {
         // SAFETY: the buffer has that size, and freeing it waits for the work that uses it.
-        unsafe { driver!(cuMemsetD8Async(self.buffer, 0, self.bytes, self.stream.as_raw())) }
+        unsafe { kernels.overwrite(self.buffer, self.blocks) }
     }
+}
+
+fn explain(error: Error) -> Error {
+    if error.kind() != ErrorKind::OutOfMemory {
+        return error;
+    }
+    let advice = "emptying the L2 cache takes a buffer of twice its size; free some memory, or turn cold_l2 off";
+    error.explained(ErrorKind::OutOfMemory, advice)
 }
 
 impl Drop for CacheFlusher<'_> {

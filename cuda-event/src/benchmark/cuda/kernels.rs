@@ -1,52 +1,95 @@
-//! Measures the rate of the device's clock, to notice throttling.
-//!
-//! A small kernel counts cycles against the device's timer, which needs neither NVML nor privileges.
+//! The benchmark's own kernels, which need neither NVML nor privileges.
 
-use crate::cuda::BorrowedStream;
 use crate::cuda::driver::device_attribute;
 use crate::cuda::kernels::{KernelStart, Module};
+use crate::cuda::{BorrowedStream, StreamExt};
 use crate::error::Result;
-use crate::sys::CUdevice_attribute;
+use crate::sys::{CUdevice_attribute, CUdeviceptr};
+use crate::wait::Completion;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-pub struct ClockProbe<'a> {
+const START: KernelStart = KernelStart::AfterEarlierWork;
+const THREADS: u32 = 512;
+/// How many bytes one block of `overwrite` writes.
+pub const BLOCK_BYTES: usize = 16 * THREADS as usize;
+
+pub struct Kernels<'a> {
     stream: BorrowedStream<'a>,
-    module: Arc<ProbeModule>,
+    module: Arc<Loaded>,
     pub peak_mhz: u32,
 }
 
-/// A context's probes share one result word, since they all measure the same clock.
-struct ProbeModule(Module<1>);
+/// A context's benchmarks share the words for results, since they all measure the same device.
+/// The first word is the clock's rate, and the next two are from `watch_turns`.
+struct Loaded(Module<3>);
 
-impl<'a> ClockProbe<'a> {
-    /// The first one in a context loads the kernel, which can wait for the device.
+/// How the device was shared with other processes for a while.
+pub struct Turns {
+    /// The share of the time that they had.
+    pub lost: f64,
+    /// The most seconds that we had without a break.
+    pub longest: f64,
+}
+
+impl<'a> Kernels<'a> {
+    /// The first one in a context loads the kernels, which can wait for the device.
     pub fn new(stream: BorrowedStream<'a>) -> Result<Self> {
         let context = stream.context()?;
         let _entered = context.enter()?;
         let peak_khz = device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
         let module = context.state().extras.get_or_try_init(|| {
-            let ptx = include_str!("kernels.ptx");
-            Module::load(&context, ptx, [c"measure_clock"], size_of::<u64>()).map(ProbeModule)
+            let names = [c"measure_clock", c"overwrite", c"watch_turns"];
+            Module::load(&context, include_str!("kernels.ptx"), names, size_of::<[u64; 3]>())
+                .map(Loaded)
         })?;
         Ok(Self { stream, module, peak_mhz: peak_khz / 1000 })
     }
 
-    pub fn queue(&self) -> Result<()> {
-        let Module { kernels: [measure_clock], pages } = &self.module.0;
+    /// Queues a measurement of the clock's rate, to notice throttling.
+    pub fn measure_clock(&self) -> Result<()> {
+        let Module { kernels: [measure_clock, ..], pages } = &self.module.0;
         // SAFETY: the module is the stream's context's, and so is the mapped word.
-        unsafe {
-            measure_clock.launch(
-                self.stream,
-                KernelStart::AfterEarlierWork,
-                &mut [pages.on_device()],
-                None,
-            )
-        }
+        unsafe { measure_clock.launch(self.stream, START, &mut [pages.on_device()], None) }
     }
 
-    /// Returns what the last probe to finish has measured.
+    /// Returns what the last measurement of the clock to finish has found.
     pub fn latest_mhz(&self) -> u32 {
-        self.module.0.pages.words::<AtomicU64>()[0].load(Ordering::Acquire) as u32
+        self.word(0) as u32
+    }
+
+    /// Queues a kernel that does nothing, which keeps the work after it from overlapping the work
+    /// before it.
+    pub fn separate(&self) -> Result<()> {
+        let [_, overwrite, _] = &self.module.0.kernels;
+        // SAFETY: the module is the stream's context's, and with no buffer nothing is written.
+        unsafe { overwrite.launch(self.stream, START, &mut [0], None) }
+    }
+
+    /// # Safety
+    ///
+    /// The buffer must have `blocks` times `BLOCK_BYTES`, until the work has finished.
+    pub unsafe fn overwrite(&self, buffer: CUdeviceptr, blocks: u32) -> Result<()> {
+        let [_, overwrite, _] = &self.module.0.kernels;
+        // SAFETY: the module is the stream's context's, and the caller vouches for the buffer.
+        unsafe { overwrite.launch_grid(self.stream, START, (blocks, THREADS), &mut [buffer], None) }
+    }
+
+    /// Keeps the device busy for `length`, and waits for that.
+    pub fn watch_turns(&self, length: Duration) -> Result<Turns> {
+        let Module { kernels: [.., watch_turns], pages } = &self.module.0;
+        let (words, nanos) = (&mut [pages.on_device() + 8], length.as_nanos() as u32);
+        // SAFETY: the module is the stream's context's, and so are the two mapped words.
+        unsafe { watch_turns.launch(self.stream, START, words, Some(nanos)) }?;
+        self.stream.mark()?.wait()?;
+        Ok(Turns {
+            lost: self.word(1) as f64 / f64::from(nanos),
+            longest: self.word(2) as f64 / 1e9,
+        })
+    }
+
+    fn word(&self, index: usize) -> u64 {
+        self.module.0.pages.words::<AtomicU64>()[index].load(Ordering::Acquire)
     }
 }

@@ -7,6 +7,6 @@ mod other_streams;
 mod own_graph;
 
 pub use cache_flusher::CacheFlusher;
-pub use kernels::ClockProbe;
+pub use kernels::Kernels;
 pub use other_streams::OtherStreams;
 pub use own_graph::{BatchCapture, BatchGraph};

@@ -16,6 +16,11 @@ impl<'a> OtherStreams<'a> {
         Ok(Self { timed_stream, start: Event::new(&context)?, end: Event::new(&context)? })
     }
 
+    pub fn wait_for_all(&self) -> Result<()> {
+        self.record_end()?;
+        self.end.wait()
+    }
+
     /// Makes later work in every stream wait for the work so far in the timed one.
     pub fn record_start(&self) -> Result<()> {
         self.start.record(self.timed_stream)?;

@@ -36,8 +36,8 @@ impl<'a> BatchCapture<'a> {
         let _entered = stream.enter_context()?;
         let _relaxed = Relaxed::enter()?;
         // SAFETY: the graph is ours alone, and its context is current.
-        let is_empty = unsafe { graph_nodes::count_replayable_work(graph.as_raw()) }? == 0;
-        Ok(BatchGraph { graph: graph.instantiate()?, stream, is_empty })
+        let work = unsafe { graph_nodes::count_replayable_work(graph.as_raw()) }?;
+        Ok(BatchGraph { graph: graph.instantiate()?, stream, work })
     }
 }
 
@@ -60,7 +60,8 @@ fn explain(error: Error) -> Error {
 pub struct BatchGraph<'a> {
     graph: OwnGraph,
     stream: BorrowedStream<'a>,
-    pub is_empty: bool,
+    /// How many of its nodes do work.
+    pub work: usize,
 }
 
 impl BatchGraph<'_> {

@@ -21,9 +21,6 @@ fn each_closure_is_compared_with_the_first() -> Outcome {
             assert!((low..=high).contains(&ratio.estimate()), "{comparison}");
             assert!((ratio.estimate() - expected).abs() < 0.05, "{comparison}");
         }
-        let sizes = |result: &Measurement| (result.batch(), result.samples());
-        let results = comparison.measurements();
-        assert!(results.iter().all(|result| sizes(result) == sizes(&results[0])), "{comparison}");
         assert!(comparison.to_string().contains("#2 against #0: faster: 0.5"), "{comparison}");
     }
     Ok(())
@@ -42,15 +39,37 @@ fn work_that_slows_down_for_both_is_not_a_difference() -> Outcome {
 }
 
 #[test]
-fn one_closure_that_synchronises_makes_all_be_timed_unheld() -> Outcome {
+fn each_closure_reads_what_it_would_alone() -> Outcome {
     let gpu = gpu();
-    let spin = || gpu.kernels.spin(&gpu.a, KERNEL);
-    let mut synchronising = || spin().and(gpu.a.mark()?.wait());
+    let short = || gpu.kernels.spin(&gpu.a, KERNEL / 50);
+    let mut synchronising = || gpu.kernels.spin(&gpu.a, SHORT).and(gpu.a.mark()?.wait());
     let briefly = Benchmark::new().time_limit(Duration::ZERO);
-    let comparison = briefly.compare(&gpu.a, &mut [&mut { spin }, &mut synchronising])?;
-    for result in comparison.measurements() {
-        assert_eq!((result.method(), result.samples()), (Method::Unheld, 8));
-    }
-    assert_fails(briefly.compare(&gpu.a, &mut [&mut { spin }]), ErrorKind::InvalidArgument, "two");
+    let comparison = briefly.compare(&gpu.a, &mut [&mut { short }, &mut synchronising])?;
+    let ([beside, slow], alone) = (comparison.measurements(), quick().run(&gpu.a, short)?) else {
+        panic!("{comparison}")
+    };
+    assert_eq!(
+        (beside.method(), slow.method(), slow.samples()),
+        (Method::Held, Method::Unheld, 16)
+    );
+    assert!(beside.median().abs_diff(alone.median()) < alone.median() / 10, "{beside}\n{alone}");
+    assert_fails(briefly.compare(&gpu.a, &mut [&mut { short }]), ErrorKind::InvalidArgument, "two");
+    Ok(())
+}
+
+#[test]
+fn a_call_that_is_slow_after_another_closures_is_no_difference() -> Outcome {
+    let (gpu, last) = (gpu(), std::cell::Cell::new(0));
+    let (gpu, last) = (&gpu, &last);
+    let [mut first, mut second] = [0, 1].map(|index| {
+        move || {
+            gpu.kernels.spin(&gpu.a, if last.replace(index) == index { KERNEL } else { 9 * KERNEL })
+        }
+    });
+    let comparison = quick().batch(2).compare(&gpu.a, &mut [&mut first, &mut second])?;
+    assert!(
+        comparison.measurements().iter().all(|it| it.percentile(90.0) < 2 * KERNEL),
+        "{comparison}"
+    );
     Ok(())
 }

@@ -13,12 +13,14 @@ fn overhang(result: &Measurement) -> Option<Duration> {
 }
 
 #[test]
-fn work_left_on_another_stream_is_warned_of_until_that_stream_is_joined() -> Outcome {
+fn work_left_on_another_stream_is_refused_until_that_stream_is_joined() -> Outcome {
     let gpu = gpu();
     let side = Stream::non_blocking(&gpu.ctx)?;
     if sys::resolve("cuCtxRecordEvent").is_err() {
         let checked = quick().check_other_streams(true).run(&gpu.a, || Ok(()));
         assert_fails(checked, ErrorKind::DriverTooOld, "install a newer");
+        let unchecked = quick().run(&gpu.a, || gpu.kernels.spin(&gpu.a, KERNEL))?;
+        assert!(unchecked.warnings().contains(&Warning::OtherStreamsUnchecked), "{unchecked}");
         return Ok(());
     }
     let on_both = || {
@@ -27,8 +29,9 @@ fn work_left_on_another_stream_is_warned_of_until_that_stream_is_joined() -> Out
         gpu.kernels.spin(&side, 3 * KERNEL).and(gpu.kernels.spin(&gpu.a, KERNEL / 10))
     };
     for graph in [false, true] {
-        let checked = quick().with_graph(graph).check_other_streams(true);
-        let left = checked.run(&gpu.a, on_both)?;
+        let checked = quick().with_graph(graph);
+        assert_fails(checked.run(&gpu.a, on_both), ErrorKind::Unreliable, "on another stream");
+        let left = checked.strict(false).run(&gpu.a, on_both)?;
         assert!(overhang(&left).is_some_and(|overhang| overhang > 2 * KERNEL), "{left}");
         assert!(!looks_empty(&left) && left.to_string().contains("on another stream"), "{left}");
 
@@ -52,7 +55,7 @@ fn work_left_on_another_stream_is_warned_of_until_that_stream_is_joined() -> Out
 fn work_on_any_of_many_streams_is_either_counted_or_warned_of() -> Outcome {
     let gpu = gpu();
     let sides = (0..20).map(|_| Stream::non_blocking(&gpu.ctx)).collect::<Result<Vec<_>, _>>()?;
-    let checked = Benchmark::new().time_limit(Duration::ZERO).batch(8).check_other_streams(true);
+    let checked = Benchmark::new().time_limit(Duration::ZERO).batch(8).strict(false);
     for (side, graph) in sides.iter().flat_map(|side| [(side, false), (side, true)]) {
         let on_both =
             || gpu.kernels.spin(side, 3 * KERNEL).and(gpu.kernels.spin(&gpu.a, KERNEL / 10));

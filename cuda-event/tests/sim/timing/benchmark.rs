@@ -31,11 +31,10 @@ fn a_graph_is_gone_before_any_closure_runs_again() -> Outcome {
     let stream = Stream::new(&Context::primary(0)?)?;
     let (kernels, graphs) = (Kernels::load(stream.context())?, sim.count("graphs"));
     let spin = || {
-        assert_eq!(sim.count("graphs"), graphs + 1, "only the one that is being captured");
+        assert!(sim.count("graphs") <= graphs + 2, "only this one, and the one with no calls");
         kernels.spin(&stream, Duration::ZERO)
     };
-    let checked =
-        once().with_graph(true).check_other_streams(sys::resolve("cuCtxRecordEvent").is_ok());
+    let checked = once().with_graph(true);
     checked.run(&stream, spin)?;
     checked.compare(&stream, &mut [&mut { spin }, &mut { spin }])?;
     Ok(())
@@ -66,19 +65,33 @@ fn an_allocation_in_a_graph_vouches_only_for_its_own_addresses() -> Outcome {
 }
 
 #[test]
-fn compared_closures_have_one_batch_size_and_one_method() -> Outcome {
-    let _sim = sim();
+fn beside_another_process_short_work_is_timed_within_a_turn_and_long_work_is_refused() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (kernels, mut sharing) = (Kernels::load(stream.context())?, None);
+    let short = once().run(&stream, || {
+        // The other process starts after the benchmark has first looked for one.
+        sharing.get_or_insert_with(|| sim.set("turn", 2_000_000u32));
+        kernels.spin(&stream, Duration::from_micros(50))
+    })?;
+    assert!(short.batch() <= 4 && short.to_string().contains("on a shared device"), "{short}");
+    let long = || kernels.spin(&stream, Duration::from_millis(3));
+    assert_fails(once().run(&stream, long), ErrorKind::Unreliable, "another process");
+    assert_eq!(once().strict(false).run(&stream, long)?.warnings(), [Warning::SharedDevice]);
+    Ok(())
+}
+
+#[test]
+fn an_honest_run_makes_few_calls_on_the_whole_context() -> Outcome {
+    let sim = sim();
     let stream = Stream::new(&Context::primary(0)?)?;
     let kernels = Kernels::load(stream.context())?;
-    let spin = || kernels.spin(&stream, Duration::from_micros(20));
-    let mut slow_host = || spin().map(|()| std::thread::sleep(SHORT / 2));
-    let mut waiting = || kernels.spin(&stream, SHORT).and(stream.mark()?.wait());
-    let others: [&mut dyn FnMut() -> Result<(), Error>; 2] = [&mut slow_host, &mut waiting];
-    for other in others {
-        let comparison = once().compare(&stream, &mut [&mut { spin }, other])?;
-        let [first, second] = comparison.measurements() else { panic!("{comparison}") };
-        assert_eq!((first.batch(), first.method()), (second.batch(), second.method()));
-    }
+    let calls = || sim.count("cuCtxRecordEvent") + sim.count("cuCtxWaitEvent");
+    let (before, spin) = (calls(), || kernels.spin(&stream, Duration::from_micros(50)));
+    Benchmark::new().check_other_streams(false).run(&stream, spin)?;
+    assert_eq!(calls(), before);
+    Benchmark::new().run(&stream, spin)?;
+    assert!((1..=13).contains(&(calls() - before)));
     Ok(())
 }
 
@@ -88,7 +101,7 @@ fn work_on_another_stream_is_found_when_the_closure_waits_for_that_stream() -> O
     let context = Context::primary(0)?;
     let (timed, side) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
     let kernels = Kernels::load(&context)?;
-    let result = once().batch(1).check_other_streams(true).run(&timed, || {
+    let result = once().batch(1).strict(false).run(&timed, || {
         side.mark()?.wait()?;
         kernels.spin(&side, 10 * SHORT).and(kernels.spin(&timed, SHORT / 100))
     })?;

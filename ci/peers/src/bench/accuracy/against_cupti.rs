@@ -4,7 +4,6 @@ use super::cupti::Cupti;
 use super::workloads::{Launcher, Workload};
 use crate::measure::{median, micros, note, verdict};
 use crate::{Gpu, Result};
-use cuda_event::benchmark_types::Warning;
 use cuda_event::{Benchmark, Completion, Measurement, Profiler, StreamExt};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -47,7 +46,7 @@ pub fn run(gpu: &'static Gpu) -> Result {
 
 /// The large GEMM meets the power limit, and the card's clock takes a while to settle.
 fn time_for(workload: Workload) -> Duration {
-    Duration::from_millis(if workload == LARGE_GEMM { 1000 } else { 60 })
+    Duration::from_millis(if workload == LARGE_GEMM { 1000 } else { 100 })
 }
 
 fn benchmark_for(workload: Workload) -> Benchmark {
@@ -67,28 +66,28 @@ fn measure_all(gpu: &'static Gpu) -> Result {
     let ours = ours.collect::<Result<Vec<_>>>()?;
     let cupti = Cupti::attach()?;
     for (workload, ours) in WORKLOADS.into_iter().zip(&ours) {
-        if !report(workload, ours, reference(&cupti, &launcher, workload, ours.graph.batch())?) {
+        let batch = ours.graph.batch();
+        let [warm, cold] =
+            [false, true].map(|is_cold| reference(&cupti, &launcher, workload, batch, is_cold));
+        let (warm, cold) = (warm?, cold?);
+        if !(report(workload, ours, warm) & report_cold(workload, ours, cold)) {
             // CUPTI adds code to each block of a kernel, so its own figure can be the one that is off.
             let benchmark = benchmark_for(workload).with_graph(true);
             let traced = benchmark.run(&launcher.stream, || launcher.launch(workload))?;
             cupti.take_microseconds()?;
             let what = format!("{workload}, by the graph method while CUPTI traces it");
-            note(what, format!("{:.2} µs", micros(traced.median())));
+            let [warm, cold] = [traced.warm_median(), traced.median()].map(micros);
+            note(what, format!("{warm:.2} µs warm, {cold:.2} cold"));
         }
     }
-    let checked = ours.iter().flat_map(|ours| [&ours.graph, &ours.held]);
-    let is_other_stream = |warning: &Warning| matches!(warning, Warning::OtherStream { .. });
-    let warned = checked.filter(|result| result.warnings().iter().any(is_other_stream)).count();
-    let target = "those kernels, by both methods: never warned of another stream";
-    verdict(warned == 0, target, format!("{warned} warnings"), format!("{} runs", 2 * ours.len()));
     Ok(())
 }
 
 fn measure(launcher: &Launcher, workload: Workload) -> Result<Figures> {
     let (stream, launch) = (&launcher.stream, || launcher.launch(workload));
     let benchmark = benchmark_for(workload);
-    let held = benchmark.check_other_streams(true).run(stream, launch)?;
-    let graph = benchmark.check_other_streams(true).with_graph(true).run(stream, launch)?;
+    let held = benchmark.run(stream, launch)?;
+    let graph = benchmark.with_graph(true).run(stream, launch)?;
     let own = Graph::capture(stream, || {
         (0..CALLS_IN_OWN_GRAPH).for_each(|_| launch().unwrap());
         Ok(())
@@ -113,20 +112,46 @@ fn in_a_scope(launcher: &Launcher, workload: Workload) -> Result<f64> {
 }
 
 /// Runs batches as the benchmark did, so that the card is as warm. The first half is a warm-up.
-fn reference(cupti: &Cupti, launcher: &Launcher, workload: Workload, batch: u32) -> Result<f64> {
-    let (began, mut batches) = (Instant::now(), 0);
-    while began.elapsed() < 2 * time_for(workload) {
-        (0..batch).try_for_each(|_| launcher.launch(workload))?;
+fn reference(
+    cupti: &Cupti,
+    launcher: &Launcher,
+    workload: Workload,
+    batch: u32,
+    is_cold: bool,
+) -> Result<f64> {
+    let (began, mut calls) = (Instant::now(), 0);
+    while began.elapsed() < time_for(workload) {
+        for _ in 0..batch {
+            is_cold.then(|| launcher.overwrite_the_cache()).transpose()?;
+            launcher.launch(workload)?;
+        }
         launcher.stream.mark()?.wait()?;
-        batches += 1;
+        calls += batch as usize;
     }
     let activities = cupti.take_microseconds()?;
-    if activities.is_empty() || activities.len() % batches != 0 {
+    if activities.is_empty() || activities.len() % calls != 0 {
         return Err(format!("CUPTI lost some records of the {workload}").into());
     }
-    let measured = activities.chunks(activities.len() / batches).skip(batches / 2);
-    let means = measured.map(|times| times.iter().sum::<f64>() / f64::from(batch));
+    let measured = activities.chunks(activities.len() / calls).skip(calls / 2);
+    let times: Vec<f64> =
+        measured.map(|times| times[usize::from(is_cold)..].iter().sum()).collect();
+    let means =
+        times.chunks(batch as usize).map(|times| times.iter().sum::<f64>() / times.len() as f64);
     Ok(median(&means.collect::<Vec<_>>()))
+}
+
+/// Returns whether both methods met their targets.
+fn report_cold(workload: Workload, ours: &Figures, cupti: f64) -> bool {
+    let [graph, held] = [&ours.graph, &ours.held].map(|it| micros(it.median()));
+    let is_within = |time: f64, least: f64| (time - cupti).abs() <= least.max(0.06 * cupti);
+    let met = is_within(graph, 0.3) && is_within(held, 1.3);
+    verdict(
+        met,
+        format!("cold, {workload}: within 6% of CUPTI, or 0.3 µs as a graph and 1.3 held"),
+        format!("{graph:.2} µs as a graph, {held:.2} held"),
+        format!("CUPTI {cupti:.2}"),
+    );
+    met
 }
 
 /// Returns whether the graph method met its target.
@@ -136,7 +161,7 @@ fn report(workload: Workload, ours: &Figures, cupti: f64) -> bool {
         _ => (f64::max(0.3, 0.01 * cupti), "0.3 µs or 1%"),
     };
     let [graph, held, own] =
-        [&ours.graph, &ours.held, &ours.own_graph].map(|it| micros(it.median()));
+        [&ours.graph, &ours.held, &ours.own_graph].map(|it| micros(it.warm_median()));
     let met = (graph - cupti).abs() <= allowed;
     verdict(
         met,

@@ -61,6 +61,7 @@ pub struct Launcher {
     handles: [*mut c_void; 2],
     input: u64,
     output: u64,
+    unused: u64,
 }
 
 fn allocate(bytes: usize) -> Result<u64> {
@@ -102,7 +103,14 @@ impl Launcher {
             handles,
             input,
             output,
+            unused: allocate(4 * WORDS)?,
         })
+    }
+
+    /// Writes more than twice the H100's L2 cache, as one activity.
+    pub fn overwrite_the_cache(&self) -> Result {
+        // SAFETY: the buffer has that size.
+        Ok(unsafe { cuda!(cuMemsetD8Async(self.unused, 0, 4 * WORDS, self.stream.as_raw())) }?)
     }
 
     pub fn launch(&self, workload: Workload) -> Result {

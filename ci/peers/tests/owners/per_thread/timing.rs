@@ -10,7 +10,9 @@ const KERNEL: Duration = Duration::from_micros(100);
 fn the_timer_and_the_benchmark_ignore_other_threads() -> Outcome {
     let gpu = gpu();
     let spin = || gpu.kernels.spin(&gpu.shared, KERNEL);
-    let benchmark = Benchmark::new().time_limit(Duration::ZERO);
+    // A flush's buffer and the check for other streams both wait for the whole context.
+    let benchmark =
+        Benchmark::new().time_limit(Duration::ZERO).cold_l2(false).check_other_streams(false);
     // The first benchmark loads a kernel, which would wait for the held stream.
     benchmark.run(&gpu.shared, spin)?;
     let hold_own = || gpu.ctx.per_thread_stream().hold(LONG).unwrap();
