@@ -2,7 +2,7 @@
 
 use crate::detached::DroppedDetached;
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Result, refusal};
 use crate::python_call::{Function, LIST};
 use crate::seconds::Seconds;
 use crate::stream::Stream;
@@ -12,13 +12,14 @@ use pyo3::prelude::*;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// GPU work that can be waited for or awaited: a `Marker` or an `Event`.
+/// GPU work that can be waited for or awaited: a `Marker`, an `Event` or a counter's value.
 #[pyclass(frozen, subclass, module = "cuda_event")]
 pub struct Completion(pub Work);
 
 pub enum Work {
     Marker(DroppedDetached<cuda_event::Marker>),
     Event(Arc<DroppedDetached<cuda_event::Event>>),
+    Reaching(cuda_event::Reaching),
 }
 
 impl Completion {
@@ -26,6 +27,7 @@ impl Completion {
         match &self.0 {
             Work::Marker(marker) => &**marker,
             Work::Event(event) => &***event,
+            Work::Reaching(reaching) => reaching,
         }
     }
 
@@ -135,8 +137,12 @@ pub fn stream_wait(
 ) -> Result<()> {
     let py = stream.py();
     let stream = Stream::of(stream, device, "stream_wait")?;
-    Ok(py.detach(|| match &work.0 {
-        Work::Marker(marker) => stream.wait_event(&**marker),
-        Work::Event(event) => stream.wait_event(&***event),
-    })?)
+    match &work.0 {
+        Work::Marker(marker) => Ok(py.detach(|| stream.wait_event(&**marker))?),
+        Work::Event(event) => Ok(py.detach(|| stream.wait_event(&***event))?),
+        Work::Reaching(_) => {
+            let advice = "a wait for a counter needs a limit; use CounterReader.stream_wait";
+            Err(refusal(ErrorKind::InvalidArgument, "stream_wait", advice))
+        }
+    }
 }

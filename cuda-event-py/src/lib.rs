@@ -8,6 +8,7 @@
 mod benchmark;
 mod completion;
 mod context;
+mod counter;
 mod detached;
 mod device;
 mod error;
@@ -33,6 +34,7 @@ mod _native {
             results::{Comparison, Measurement, Ratio},
         },
         completion::{Completion, stream_wait, wait_all, wait_any},
+        counter::{CounterReader, CounterWriter},
         event::Event,
         keep_alive::next_released,
         marker::{Marker, mark},

@@ -69,15 +69,15 @@ pub enum ErrorKind {
     CapturedEvent,
     /// This process is the child of a `fork`, where the driver cannot be used.
     Forked,
-    /// A gate reached its time limit before it was opened.
+    /// A gate, or a stream's wait for a counter, reached its time limit.
     GateExpired,
     /// A stated limit of this crate was reached.
     LimitReached,
     /// `wait_any` was given nothing to wait for.
     EmptyList,
-    /// The bytes are not an IPC handle that the driver can open.
+    /// The bytes are not an IPC handle that the driver can open, or a counter's peer is faulty.
     MalformedHandle,
-    /// The IPC handle was exported by this process.
+    /// The IPC handle or the counter was offered by this process.
     OwnHandle,
     /// The event was not created for sharing between processes.
     NotShareable,
@@ -103,6 +103,8 @@ pub enum ErrorKind {
     Interrupted,
     /// A benchmark's figure would be wrong, because of work that it does not cover or control.
     Unreliable,
+    /// The process at a counter's other end has exited, or has dropped or ended its end.
+    PeerGone,
 }
 
 impl Error {

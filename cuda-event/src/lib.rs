@@ -43,6 +43,8 @@
 mod cuda;
 mod benchmark;
 pub mod benchmark_types;
+#[cfg(target_os = "linux")]
+mod counter;
 mod error;
 pub mod hang;
 mod identity;
@@ -59,6 +61,8 @@ pub mod tokio;
 mod wait;
 
 pub use benchmark::{Benchmark, Measurement, Method, Stop};
+#[cfg(target_os = "linux")]
+pub use counter::{CounterReader, CounterWriter, Reaching};
 pub use cuda::{
     AsStream, BorrowedEvent, BorrowedStream, Context, Dependency, Event, EventFlags, Gate,
     IpcHandle, Marker, PerThreadStream, Protected, Stream, StreamExt, TimedMarker, check_driver,

@@ -3,7 +3,7 @@
 use crate::clock_kernels::ClockKernel;
 use crate::ipc::SharedCounters;
 use crate::{Handle, Sim};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
@@ -39,6 +39,14 @@ pub enum Work {
         address: usize,
         value: u32,
     },
+    WaitValue64 {
+        address: usize,
+        value: u64,
+    },
+    WriteValue64 {
+        address: usize,
+        value: u64,
+    },
     Publish(Arc<SharedCounters>, u64),
     WaitShared(Arc<SharedCounters>, u64),
 }
@@ -68,6 +76,11 @@ fn word(address: usize) -> &'static AtomicU32 {
     unsafe { AtomicU32::from_ptr(address as *mut u32) }
 }
 
+fn long_word(address: usize) -> &'static AtomicU64 {
+    // SAFETY: as for `word`.
+    unsafe { AtomicU64::from_ptr(address as *mut u64) }
+}
+
 impl Queued {
     /// Returns when the work ended, if it has by `now`.
     fn end_by(&self, now: u64) -> Option<u64> {
@@ -78,9 +91,13 @@ impl Queued {
         let end = match &self.work {
             Work::Run { time, .. } => Some(start + time),
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
-            Work::Trap | Work::Publish(..) => Some(start),
+            Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
             &Work::WaitValue { address, value } => {
                 (word(address).load(Ordering::Acquire).wrapping_sub(value) as i32 >= 0)
+                    .then_some(now)
+            }
+            &Work::WaitValue64 { address, value } => {
+                (long_word(address).load(Ordering::Acquire).wrapping_sub(value) as i64 >= 0)
                     .then_some(now)
             }
             Work::WaitShared(counters, record) => counters.has_completed(*record).then_some(now),
@@ -92,6 +109,9 @@ impl Queued {
         match self.work {
             Work::Run { address: address @ 1.., value, .. } => {
                 word(address).store(value, Ordering::Release)
+            }
+            Work::WriteValue64 { address, value } => {
+                long_word(address).store(value, Ordering::Release)
             }
             Work::Clock(kernel) => kernel.run(end),
             Work::Publish(counters, record) => counters.complete(record),

@@ -2,7 +2,7 @@
 
 use crate::{Code, NOT_READY, Result, Sim};
 use std::ffi::{CStr, c_char};
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 static SIM: LazyLock<Mutex<Sim>> = LazyLock::new(Mutex::default);
@@ -31,6 +31,19 @@ pub fn lock() -> MutexGuard<'static, Sim> {
     let mut sim = SIM.lock().unwrap();
     sim.advance();
     sim
+}
+
+/// Makes work end on time from now on, even while this process makes no call.
+pub fn keep_advancing() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        std::thread::spawn(|| {
+            loop {
+                drop(lock());
+                std::thread::sleep(Duration::from_micros(500));
+            }
+        });
+    });
 }
 
 pub fn call(name: &'static str, mut body: impl FnMut(&mut Sim) -> Result) -> Code {

@@ -188,6 +188,14 @@ entry_points! {
     fn cuStreamWaitValue32_v2(sim, stream: Handle, address: usize, value: u32, _flags: u32) {
         sim.submit(stream, Work::WaitValue { address, value })?
     }
+    fn cuStreamWaitValue64_v2(sim, stream: Handle, address: usize, value: u64, _flags: u32) {
+        sim.submit(stream, Work::WaitValue64 { address, value })?
+    }
+    /// Another process waits for this store, and its calls do not advance our work.
+    fn cuStreamWriteValue64_v2(sim, stream: Handle, address: usize, value: u64, _flags: u32) {
+        crate::entry::keep_advancing();
+        sim.submit(stream, Work::WriteValue64 { address, value })?
+    }
     fn cuStreamWriteValue32_v2(sim, stream: Handle, address: usize, value: u32, _flags: u32) {
         sim.submit(stream, Work::Run { time: 0, address, value })?
     }

@@ -12,6 +12,8 @@ from ._flags import EventFlags
 from ._native import (
     Comparison,
     Completion,
+    CounterReader,
+    CounterWriter,
     Event,
     Marker,
     Measurement,
@@ -37,6 +39,8 @@ from ._streams import StreamLike, unchecked_stream
 __all__ = [
     "Comparison",
     "Completion",
+    "CounterReader",
+    "CounterWriter",
     "Error",
     "Event",
     "EventFlags",

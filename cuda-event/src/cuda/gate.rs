@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 mod memory;
 
-const MAX_HOLD: Duration = Duration::from_secs(3600);
+pub(crate) const MAX_HOLD: Duration = Duration::from_secs(3600);
 
 const CLOSED: u8 = 0;
 const OPENED: u8 = 1;

@@ -107,6 +107,11 @@ impl Marker {
         unsafe { RawEvent::new(self.as_raw()) }
     }
 
+    /// Whether both are in one of the driver's streams, which one handle does not prove.
+    pub(crate) fn same_stream(&self, other: &Self) -> bool {
+        std::ptr::eq(state_of(&self.0), state_of(&other.0))
+    }
+
     fn ask_driver(&self) -> Result<bool> {
         let answer = self.event().is_complete();
         match answer {
@@ -179,9 +184,8 @@ impl TimedMarker {
         self.0.event().is_complete().map(drop)
     }
 
-    /// Whether both are in one of the driver's streams, which one handle does not prove.
     pub(crate) fn same_stream(&self, other: &Self) -> bool {
-        std::ptr::eq(state_of(&self.0.0), state_of(&other.0.0))
+        self.0.same_stream(&other.0)
     }
 
     /// Returns the device time from `start` to `self`. Never blocks.

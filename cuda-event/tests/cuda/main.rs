@@ -8,6 +8,8 @@ mod harness;
 mod benchmark;
 mod callbacks;
 mod contexts;
+#[cfg(target_os = "linux")]
+mod counters;
 mod endings;
 mod events;
 mod futures;

@@ -6,6 +6,7 @@ mod accuracy;
 mod awaiting;
 mod blocking;
 mod calls;
+mod counters;
 mod crowded;
 mod decode;
 mod idle;
@@ -24,7 +25,7 @@ use cuda_event::Context;
 use std::sync::Arc;
 use std::time::Instant;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 /// Every library's view of the one primary context.
 struct Gpu {
@@ -53,6 +54,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("traps", accuracy::traps),
     ("profiler", profiler::cost),
     ("scopes", profiler::in_a_server),
+    ("counters", counters::run),
     ("opencl", opencl::run),
     // Waits take a while to notice that the crowd has gone, so no timed wait follows this.
     ("crowded", crowded::run),
@@ -65,6 +67,9 @@ fn main() -> Result {
     if chosen.len() == 2 && chosen[0] == crowded::BUSY {
         crowded::keep_busy(chosen[1].parse()?);
         return Ok(());
+    }
+    if chosen.len() == 2 && chosen[0] == counters::FLAG {
+        return counters::serve(&chosen[1]);
     }
     if chosen == [unchanged::FLAG] {
         return unchanged::serve();

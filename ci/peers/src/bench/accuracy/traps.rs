@@ -128,7 +128,7 @@ fn beside_another_process(launcher: &Launcher) -> Result {
     let mut neighbour =
         neighbour.arg("traps").env(IS_NEIGHBOUR, "1").stdout(Stdio::piped()).spawn()?;
     let output = BufReader::new(neighbour.stdout.take().ok_or("no pipe")?);
-    output.lines().map_while(std::result::Result::ok).find(|line| line == "busy");
+    output.lines().map_while(Result::ok).find(|line| line == "busy");
     let judged = workloads.into_iter().zip(alone).try_for_each(|(workload, alone)| {
         judge(&format!("{workload} beside a busy process"), alone?, || measure(workload))
     });

@@ -1,0 +1,79 @@
+"""A counter between two real processes."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from cuda_event import CounterReader, CounterWriter, mark, stream_wait, wait_any
+from driver import PATIENCE
+from helpers import WITH_A_STREAM, raises
+
+WRITER = """
+import socket
+sock = socket.socket(fileno=0)
+writer = cuda_event.CounterWriter.offer(sock)
+for line in sock.makefile():
+    stream.spin(0.01)
+    writer.signal(stream, int(line))
+"""
+
+
+@pytest.fixture
+def counter():
+    ours, theirs = socket.socketpair()
+    path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
+    command = [sys.executable, "-c", WITH_A_STREAM + WRITER]
+    with (
+        ours,
+        theirs,
+        subprocess.Popen(command, stdin=theirs, env=os.environ | {"PYTHONPATH": path}) as writer,
+    ):
+        ours.settimeout(3 * PATIENCE)
+        try:
+            yield CounterReader.accept(ours), ours, writer
+        finally:
+            writer.kill()
+
+
+def test_values_come_until_the_writer_is_killed(counter, stream):
+    reader, sock, writer = counter
+    came = reader.stream_wait(stream, 1, PATIENCE)
+    assert wait_any([came, mark(stream)], timeout=0.02) is None
+    sock.sendall(b"1\n")
+    assert came.wait(PATIENCE) and mark(stream).wait(PATIENCE)
+
+    async def frames():
+        sock.sendall(b"2\n")
+        await reader.reaching(2)
+        never = reader.stream_wait(stream, 3, 3 * PATIENCE)
+        writer.kill()
+        with raises("PeerGone", "ended at 2"):
+            await never
+
+    asyncio.run(frames())
+    assert mark(stream).wait(PATIENCE) and reader.reaching(2).is_complete()
+
+
+def test_a_streams_limit_raises_and_is_no_mere_timeout(counter, stream):
+    reader, *_ = counter
+    with raises("InvalidArgument", "CounterReader.stream_wait"):
+        stream_wait(stream, reader.reaching(1))
+    with raises("GateExpired", "time limit"):
+        reader.stream_wait(stream, 1, 0.02).wait(PATIENCE)
+
+
+def test_the_sockets_own_timeout_limits_the_handshake_and_bad_sockets_are_named():
+    ours, theirs = socket.socketpair()
+    with ours, theirs, socket.socket() as internet:
+        ours.settimeout(0.05)
+        with raises("TimedOut", "did not answer"):
+            CounterWriter.offer(ours)
+        assert not any(ours.getsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, 16))
+        with pytest.raises(ValueError, match="AF_UNIX"):
+            CounterReader.accept(internet)
+        with pytest.raises(TypeError, match="socket"):
+            CounterReader.accept("/run/frames.sock")

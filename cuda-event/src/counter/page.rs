@@ -1,0 +1,145 @@
+//! The memory that holds a counter's value, which the device can reach too.
+
+use crate::cuda::driver::Relaxed;
+use crate::cuda::{BorrowedStream, Context, Marker};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::fork;
+use crate::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CUdeviceptr};
+use crate::wait::{Sealed, drop_after, drop_later};
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::mm::{MapFlags, ProtFlags};
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::os::fd::OwnedFd;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
+
+/// The driver registers whole pages, and this is a whole number of them on every system.
+const BYTES: usize = 65_536;
+/// The device compares cyclically, so no greater word would free every wait.
+pub(super) const FREES_EVERY_WAIT: u64 = i64::MAX as u64;
+pub(super) const MAX_VALUE: u64 = FREES_EVERY_WAIT - 1;
+
+pub(super) fn system(call: &'static str, error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::System, call, error.to_string())
+}
+
+pub(super) fn check_value(value: u64, call: &'static str) -> Result<()> {
+    if value > MAX_VALUE {
+        let advice = format!("a counter's values are at most {MAX_VALUE}, not {value}");
+        return Err(Error::new(ErrorKind::InvalidArgument, call, advice));
+    }
+    Ok(())
+}
+
+pub(super) fn create_file() -> Result<OwnedFd> {
+    let create = || {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = rustix::fs::memfd_create("cuda-event counter", flags)?;
+        rustix::fs::ftruncate(&file, BYTES as u64)?;
+        let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
+        rustix::fs::fcntl_add_seals(&file, seals).map(|()| file)
+    };
+    create().map_err(|error| system("making a counter's file", error))
+}
+
+/// Returns what is wrong with a peer's file. Reading one that has shrunk would crash this process.
+pub(super) fn fault_in(file: &OwnedFd) -> Option<&'static str> {
+    let seals = rustix::fs::fcntl_get_seals(file).unwrap_or(SealFlags::empty());
+    if !seals.contains(SealFlags::SHRINK | SealFlags::SEAL) {
+        Some("its file is not sealed")
+    } else if seals.intersects(SealFlags::WRITE | SealFlags::FUTURE_WRITE) {
+        Some("its file cannot be written")
+    } else if !rustix::fs::fstat(file).is_ok_and(|status| status.st_size == BYTES as i64) {
+        Some("its file is of the wrong size")
+    } else {
+        None
+    }
+}
+
+/// It must be kept until every stream that uses it has passed that work: see `keep_until`.
+pub(super) struct Page(ManuallyDrop<Mapping>);
+
+struct Mapping {
+    address: usize,
+    on_device: CUdeviceptr,
+    is_registered: bool,
+    context: Context,
+}
+
+impl Page {
+    /// The file must have no [fault](fault_in).
+    pub fn map(context: &Context, file: &OwnedFd) -> Result<Self> {
+        let (_entered, _relaxed) = (context.enter()?, Relaxed::enter()?);
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the system chooses the address, and the seals keep the file this long.
+        let address =
+            unsafe { rustix::mm::mmap(null_mut(), BYTES, access, MapFlags::SHARED, file, 0) }
+                .map_err(|error| system("mapping a counter's file", error))?;
+        let context = context.clone();
+        let mapping =
+            Mapping { address: address as usize, on_device: 0, is_registered: false, context };
+        let mut page = Self(ManuallyDrop::new(mapping));
+        // SAFETY: the mapping is ours, and outlives its registration.
+        unsafe {
+            driver!(cuMemHostRegister(address, BYTES, CU_MEMHOSTREGISTER_DEVICEMAP))?;
+            page.0.is_registered = true;
+            driver!(cuMemHostGetDevicePointer(&mut page.0.on_device, address, 0))?;
+        }
+        Ok(page)
+    }
+
+    /// The caller has checked for a fork, whose child lacks registered pages.
+    pub fn word(&self) -> &AtomicU64 {
+        // SAFETY: the mapping is aligned, lives as long as `self`, and is used only as this word.
+        unsafe { AtomicU64::from_ptr(self.0.address as *mut u64) }
+    }
+
+    /// Returns the word's address for work in `stream`, or why that stream cannot use it.
+    pub fn address_for(
+        &self,
+        stream: BorrowedStream<'_>,
+        call: &'static str,
+    ) -> Result<CUdeviceptr> {
+        stream.refuse_capture(call)?;
+        if stream.context()? != self.0.context {
+            let advice = "the stream is of another context than the counter; make one there";
+            return Err(Error::new(ErrorKind::WrongContext, call, advice));
+        }
+        Ok(self.0.on_device)
+    }
+}
+
+/// Keeps the owner of a page until `marker` has completed, or for ever if that cannot be seen.
+pub(super) fn keep_until(marker: &Marker, owner: impl Send + 'static) {
+    if marker.query_once().is_ok_and(|is_complete| is_complete) {
+        return;
+    }
+    let _ = drop_after(marker.source(), owner);
+}
+
+impl Drop for Page {
+    /// Unregistering waits for the whole device, so it is left to the callback thread.
+    fn drop(&mut self) {
+        if !fork::in_child() {
+            // SAFETY: the field is not used again.
+            drop_later(unsafe { ManuallyDrop::take(&mut self.0) });
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        let address = self.address as *mut c_void;
+        let unregister = || {
+            let _entered = self.context.enter()?;
+            // SAFETY: the page is registered, and no queued work uses it.
+            unsafe { driver!(cuMemHostUnregister(address)) }
+        };
+        // The driver would refuse the next mapping at an address that it still knows.
+        if !self.is_registered || unregister().is_ok() {
+            // SAFETY: nothing refers to the mapping any more.
+            let _ = unsafe { rustix::mm::munmap(address, BYTES) };
+        }
+    }
+}

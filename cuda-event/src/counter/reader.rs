@@ -1,0 +1,141 @@
+//! The end of a counter that waits.
+
+use super::handshake::Handshake;
+use super::page::{Page, check_value, keep_until};
+use super::presence::Presence;
+use super::progress::Progress;
+use crate::cuda::{AsStream, Context, Marker, StreamExt};
+use crate::error::{Error, Result};
+use crate::os::fork;
+use crate::os::lock::unpoisoned;
+use crate::sys::CUstreamWaitValue_flags;
+use crate::wait::{Completion, Sealed, Source, StepHistory, awaitable};
+use std::fmt;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// Waits for the values that another process's [`CounterWriter`](crate::CounterWriter) signals.
+///
+/// The counter *ends* if the writer goes, or if a stream's wait reaches its limit. Values that had
+/// come stay reached, and every wait for a greater one fails.
+pub struct CounterReader {
+    progress: Arc<Progress>,
+    /// The point after the last wait in each stream that may not have passed it.
+    last_waits: Mutex<Vec<Marker>>,
+}
+
+impl CounterReader {
+    /// Takes the counter that the process at the socket's other end [offers](crate::CounterWriter::offer).
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after the socket's read timeout, or 10 s if it has
+    /// none. [`MalformedHandle`](crate::ErrorKind::MalformedHandle) if the peer is faulty, and
+    /// [`OwnHandle`](crate::ErrorKind::OwnHandle) if it is this process.
+    pub fn accept(context: &Context, socket: &UnixStream) -> Result<Self, Error> {
+        fork::check("CounterReader::accept")?;
+        Handshake::begin(socket, "CounterReader::accept")?.accept(|file| {
+            let progress = Progress::new(Page::map(context, &file)?, Presence::claim(file)?);
+            Ok(Self { progress, last_waits: Mutex::default() })
+        })
+    }
+
+    /// Returns the counter's reaching `value` or more, to wait for on the host.
+    pub fn reaching(&self, value: u64) -> Reaching {
+        Reaching { progress: self.progress.clone(), value }
+    }
+
+    /// Makes later work in `stream` wait on the device until the counter reaches `value`.
+    ///
+    /// If the writer goes, or `limit` passes first, the counter ends and the stream runs on without
+    /// its data. So wait for the result before you trust that work's output. A limit is an hour at
+    /// most. The stream is held as by a [`Gate`](crate::Gate), with the same effects on other calls.
+    ///
+    /// # Errors
+    ///
+    /// Queues nothing if the counter has ended below `value`, or if the stream is capturing or is of
+    /// another context.
+    pub fn stream_wait(
+        &self,
+        stream: impl AsStream,
+        value: u64,
+        limit: Duration,
+    ) -> Result<Reaching, Error> {
+        const CALL: &str = "CounterReader::stream_wait";
+        let stream = stream.as_stream();
+        let _entered = stream.enter()?;
+        let address = self.progress.page.address_for(stream, CALL)?;
+        check_value(value, CALL)?;
+        // The limit starts first, because queuing the wait can block behind an earlier one.
+        if self.progress.begin_stream_wait(value, limit)? {
+            let at_least = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;
+            // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
+            unsafe { driver!(cuStreamWaitValue64(stream.as_raw(), address, value, at_least)) }?;
+            // Under the lock, a marker never replaces a later one.
+            let mut last_waits = unpoisoned(self.last_waits.lock());
+            let marker = stream.mark().inspect_err(|_| std::mem::forget(self.progress.clone()))?;
+            last_waits.retain(|it| !it.same_stream(&marker) && !it.is_complete().unwrap_or(false));
+            last_waits.push(marker);
+        }
+        Ok(self.reaching(value))
+    }
+}
+
+impl Drop for CounterReader {
+    fn drop(&mut self) {
+        if !fork::in_child() {
+            for marker in unpoisoned(self.last_waits.get_mut()) {
+                keep_until(marker, self.progress.clone());
+            }
+        }
+    }
+}
+
+impl fmt::Debug for CounterReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CounterReader").finish_non_exhaustive()
+    }
+}
+
+/// A counter's reaching a value, as a [`Completion`] that can also be awaited.
+///
+/// It fails with [`PeerGone`](crate::ErrorKind::PeerGone) if the writer goes first, and with
+/// [`GateExpired`](crate::ErrorKind::GateExpired) if a stream's limit has ended the counter. It
+/// keeps the reader's end open.
+#[derive(Clone)]
+#[must_use = "only this says whether the data came"]
+pub struct Reaching {
+    progress: Arc<Progress>,
+    value: u64,
+}
+
+impl Source for Reaching {
+    fn query(&self) -> Result<bool> {
+        check_value(self.value, "CounterReader::reaching")?;
+        self.progress.has_reached(self.value)
+    }
+
+    fn own_history(&self) -> Option<&StepHistory> {
+        Some(&self.progress.history)
+    }
+}
+
+impl Sealed for Reaching {
+    fn query_once(&self) -> Result<bool> {
+        self.query()
+    }
+
+    fn source(&self) -> Arc<dyn Source> {
+        Arc::new(self.clone())
+    }
+}
+
+impl Completion for Reaching {}
+awaitable!(impl Reaching, impl &Reaching);
+
+impl fmt::Debug for Reaching {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reaching").field(&self.value).finish()
+    }
+}
