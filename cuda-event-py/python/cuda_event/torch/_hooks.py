@@ -88,7 +88,7 @@ class ModuleHooks:
         if _is_exporting() or not self._in_compiled_code:
             return None
         inputs = list(_tensors((args, kwargs)))
-        has_end = bool(inputs) and inputs[0].requires_grad
+        has_end = len(inputs) > 0 and inputs[0].requires_grad
         start = _in_graph.BACKWARD_START if has_end else _in_graph.BACKWARD_START_ALONE
         return self._stamp_first(output, (_in_graph.FORWARD_END, start))
 
