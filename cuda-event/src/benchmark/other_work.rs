@@ -4,8 +4,10 @@
 use super::batch::Sample;
 use super::cuda::OtherStreams;
 use super::sampler::Sampler;
+use crate::cuda::StreamExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{Timeline, TimelineGate};
+use crate::wait::Completion;
 use std::time::Duration;
 
 /// The most pairs of trials, with the closure and without it.
@@ -83,7 +85,7 @@ pub(crate) fn check_streams<E: From<Error>>(
     };
     let others = OtherStreams::new(stream)?;
     // Work from before the trials must not count.
-    match others.wait_for_all() {
+    match others.join().and_then(|()| stream.mark()?.wait()) {
         Err(error) if error.kind() == ErrorKind::DriverTooOld && chosen.is_none() => {
             return Ok(Streams::DriverTooOld);
         }
@@ -123,12 +125,12 @@ impl Trials<'_> {
         loop {
             let gate = self.sampler.hold(self.hold_limit)?;
             // Otherwise the other streams' work could finish during the hold, and go unmeasured.
-            self.others.record_start()?;
-            let (queued, timing) = self.sampler.timeline.time(&mut queue)?;
-            queued?;
-            self.others.record_end()?;
+            self.others.fork()?;
+            queue()?;
+            let (joined, overhang) = self.sampler.timeline.time(|| self.others.join())?;
+            joined?;
             let held = gate.map_or(Ok(true), TimelineGate::open)?;
-            let overhang = self.others.wait_elapsed()? - timing.wait_elapsed()?.as_secs_f64();
+            let overhang = overhang.wait_elapsed()?.as_secs_f64();
             if held {
                 return Ok(overhang);
             }
