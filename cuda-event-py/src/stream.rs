@@ -115,7 +115,7 @@ impl Stream {
 
     /// Some stream objects can be closed, so a kept one is asked for its handle before each use.
     pub fn check_still_open(&self, py: Python<'_>, call: &'static str) -> Result<()> {
-        if handle_of(self.object.bind(py))? == self.handle {
+        if self.is_lasting || handle_of(self.object.bind(py))? == self.handle {
             return Ok(());
         }
         let advice = "the stream was closed or changed its handle; keep it open while it is in use";
