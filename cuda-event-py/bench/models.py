@@ -126,7 +126,7 @@ def large_steps(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> Non
         limit, name = (0.01, mode) if mode == "eager" else (0.02, f"compiled, {mode}")
         for work, step in (("training", training(run, optimizer)), ("prefill", prefill(run))):
             setting = functools.partial(instrumented, run, optimizer)
-            judge(f"{work}, {name}", limit, slowdown(step, step, setting, 2, 8))
+            judge(f"{work}, {name}", limit, slowdown(step, step, setting, 2, 16))
 
 
 def scopes_in_compiled_code(layers: int, width: int) -> None:

@@ -15,7 +15,7 @@ def test_a_function_that_allocates_and_draws_numbers_is_captured(make):
     result = cuda_event.benchmark(
         lambda: x + torch.rand_like(x), stream, graph=True, time_limit=0.2
     )
-    assert result.method == "Graph" and 5e-6 < result.warm_median < result.median < 200e-6
+    assert result.method == "Graph" and result.is_cold and 5e-6 < result.median < 200e-6
 
 
 def test_a_comparisons_graphs_share_their_memory_and_replay_the_setup():
