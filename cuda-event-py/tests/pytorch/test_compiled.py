@@ -119,6 +119,14 @@ def test_a_model_that_has_run_compiled_can_still_be_instrumented(counter):
         profiler.remove()
 
 
+def test_a_copys_compiled_code_is_not_taken_for_the_models(counter):
+    model = Model()
+    profiler = instrument(model, depth=0)
+    train(compile_whole(copy.deepcopy(model), counter))
+    train(compile_whole(model, counter))
+    assert "backward/layers.1" in dict(tree(drain(profiler)))
+
+
 def test_a_model_inside_compiled_code_is_refused_unless_a_depth_is_given(counter):
     model = nn.Sequential(Spinning(0.001), Spinning(0.001)).to(DEVICE)
     x = torch.ones(WIDTH, device=DEVICE)

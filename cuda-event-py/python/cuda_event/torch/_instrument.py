@@ -76,7 +76,9 @@ def instrument(
         hooks = ModuleHooks(module, place, in_compiled_code=goes_inside and has_parameters(module))
         profiler._undo.append(hooks.remove)
     if goes_inside:
-        # Code that has been compiled already does not notice new hooks.
+        # Compiled code does not notice hooks by default, so the model could be given code that was
+        # compiled for it earlier, or for a copy without them.
+        torch._dynamo.config.skip_nnmodule_hook_guards = False
         torch.compiler.reset()
     return profiler
 
