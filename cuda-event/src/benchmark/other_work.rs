@@ -8,7 +8,7 @@ use crate::cuda::StreamExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{Timeline, TimelineGate};
 use crate::wait::Completion;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The most pairs of trials, with the closure and without it.
 const TRIALS: usize = 3;
@@ -127,10 +127,13 @@ impl Trials<'_> {
             // Otherwise the other streams' work could finish during the hold, and go unmeasured.
             self.others.fork()?;
             queue()?;
+            let began = Instant::now();
             let (joined, overhang) = self.sampler.timeline.time(|| self.others.join())?;
             joined?;
+            // Without a hold, the host's own time passes between the two timestamps too.
+            let host_delay = if gate.is_some() { Duration::ZERO } else { began.elapsed() };
             let held = gate.map_or(Ok(true), TimelineGate::open)?;
-            let overhang = overhang.wait_elapsed()?.as_secs_f64();
+            let overhang = overhang.wait_elapsed()?.saturating_sub(host_delay).as_secs_f64();
             if held {
                 return Ok(overhang);
             }
