@@ -27,8 +27,8 @@ impl Hook {
         let room = MAX_HOOK_BACKLOG.saturating_sub(self.counts.backlog.load(Relaxed));
         let (batch, unsent) = spans.split_at(room.min(spans.len()));
         self.counts.missed.fetch_add(dropped + unsent.len() as u64, Relaxed);
-        // An empty batch tells a hook that has caught up that the count has changed.
-        if !batch.is_empty() || dropped > 0 && room == MAX_HOOK_BACKLOG {
+        // An empty batch tells the hook that the count has changed, even if it is in its last call.
+        if !batch.is_empty() || dropped > 0 && room > 0 {
             self.counts.backlog.fetch_add(batch.len().max(1), Relaxed);
             let _ = self.batches.send(batch.to_vec());
         }
