@@ -25,9 +25,10 @@ const ACCEPTED: [u8; 8] = *b"cuevcnt+";
 const REFUSED: [u8; 8] = *b"cuevcnt-";
 const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
 
-/// Process ids repeat between namespaces, so this is random.
-static THIS_PROCESS: LazyLock<[u8; 8]> =
-    LazyLock::new(|| RandomState::new().hash_one(0).to_le_bytes());
+/// Process ids repeat between namespaces, and the hasher's keys repeat after a fork, so it takes both.
+static THIS_PROCESS: LazyLock<[u8; 8]> = LazyLock::new(|| {
+    RandomState::new().hash_one((std::process::id(), Instant::now())).to_le_bytes()
+});
 
 pub(super) struct Handshake<'a> {
     socket: &'a UnixStream,
