@@ -10,7 +10,7 @@ import pytest
 
 from cuda_event import CounterReader, CounterWriter, mark, stream_wait, wait_any
 from driver import PATIENCE
-from helpers import WITH_A_STREAM, raises
+from helpers import WITH_A_STREAM, raises, run_script
 
 WRITER = """
 import socket
@@ -77,3 +77,17 @@ def test_the_sockets_own_timeout_limits_the_handshake_and_bad_sockets_are_named(
             CounterReader.accept(internet)
         with pytest.raises(TypeError, match="socket"):
             CounterReader.accept("/run/frames.sock")
+
+
+def test_two_workers_that_were_forked_from_one_parent_can_meet():
+    script = """
+        import os, socket, cuda_event, driver
+        ours, theirs = socket.socketpair()
+        is_child = os.fork() == 0
+        driver.start()
+        if is_child:
+            writer = cuda_event.CounterWriter.offer(theirs)
+            os._exit(0)
+        print(cuda_event.CounterReader.accept(ours).reaching(0).wait(), os.wait()[1])
+    """
+    assert run_script(script) == "True 0"

@@ -14,6 +14,7 @@ use rustix::net::{
 use std::hash::{BuildHasher, RandomState};
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
@@ -48,7 +49,9 @@ impl<'a> Handshake<'a> {
 
     pub fn offer(&self, file: &OwnedFd) -> Result<()> {
         self.send(&[OFFER, *THIS_PROCESS].concat(), &[file.as_fd()])?;
-        match self.receive(&mut None)? {
+        // A late reader would take this offer for the next one, and pair the wrong counters.
+        let withdraw = |_: &Error| _ = self.socket.shutdown(Shutdown::Both);
+        match self.receive(&mut None).inspect_err(withdraw)? {
             ACCEPTED => Ok(()),
             REFUSED => {
                 Err(self

@@ -36,6 +36,7 @@ impl CounterWriter {
     /// # Errors
     ///
     /// [`TimedOut`](ErrorKind::TimedOut) after the socket's read timeout, or 10 s if it has none.
+    /// The socket is then shut down, so that the offer cannot be taken later.
     /// [`PeerGone`](ErrorKind::PeerGone) if the peer refuses or closes the socket, and
     /// [`MalformedHandle`](ErrorKind::MalformedHandle) if it is faulty.
     pub fn offer(context: &Context, socket: &UnixStream) -> Result<Self, Error> {

@@ -111,3 +111,12 @@ fn a_counter_that_runs_backwards_or_wild_ends_and_holds_no_stream() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn an_offer_that_ran_out_of_time_is_not_followed_by_another() -> Outcome {
+    let (gpu, (ours, _theirs)) = (gpu(), UnixStream::pair()?);
+    ours.set_read_timeout(Some(SHORT))?;
+    assert_fails(CounterWriter::offer(&gpu.ctx, &ours), ErrorKind::TimedOut, "did not answer");
+    assert_fails(CounterWriter::offer(&gpu.ctx, &ours), ErrorKind::PeerGone, "closed the socket");
+    Ok(())
+}
