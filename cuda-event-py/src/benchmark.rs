@@ -57,7 +57,10 @@ pub fn measure(
         let benchmark = options.settings().setup(|| options.set_up(stream));
         let work = || queue(&function, stream);
         match &options.capture {
-            Some(ends) => benchmark.graph_with(|calls| capture(ends, calls)).run(stream, work),
+            // SAFETY: the capturer is our own, and gives its graphs to nobody else.
+            Some(ends) => {
+                unsafe { benchmark.graph_with(|calls| capture(ends, calls)) }.run(stream, work)
+            }
             None => benchmark.run(stream, work),
         }
     })
@@ -77,7 +80,10 @@ pub fn measure_in_turn(
         let mut closures: Vec<_> = functions.iter().map(|it| move || queue(it, stream)).collect();
         let list = &mut closures.iter_mut().map(|it| it as QueueWork<'_>).collect::<Vec<_>>();
         match &options.capture {
-            Some(ends) => benchmark.graph_with(|calls| capture(ends, calls)).compare(stream, list),
+            // SAFETY: the capturer is our own, and gives its graphs to nobody else.
+            Some(ends) => {
+                unsafe { benchmark.graph_with(|calls| capture(ends, calls)) }.compare(stream, list)
+            }
             None => benchmark.compare(stream, list),
         }
     })

@@ -81,7 +81,12 @@ impl<S, C> Benchmark<S, C> {
     /// Like [`graph`](Self::graph), but another library captures, so that its allocator knows.
     ///
     /// `capture` begins a capture of the timed stream, calls its argument, and ends the capture.
-    pub fn graph_with<E, F>(self, capture: F) -> Benchmark<S, F>
+    ///
+    /// # Safety
+    ///
+    /// The graphs must not be launched after the benchmark has returned, since they write to its
+    /// memory.
+    pub unsafe fn graph_with<E, F>(self, capture: F) -> Benchmark<S, F>
     where
         F: FnMut(&mut dyn FnMut() -> Result<(), E>) -> Result<Replay<E>, E>,
     {
