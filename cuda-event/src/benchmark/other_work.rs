@@ -3,7 +3,7 @@
 
 use super::batch::Sample;
 use super::cuda::OtherStreams;
-use super::sampler::Sampler;
+use super::sampler::{Sampler, median};
 use crate::cuda::StreamExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{Timeline, TimelineGate};
@@ -92,17 +92,17 @@ pub(crate) fn check_streams<E: From<Error>>(
         waited => waited?,
     }
     let mut trials = Trials { sampler, others, hold_limit: Some(hold_limit) };
-    let (mut least_with, mut most_without, mut busy) = (f64::MAX, f64::MIN, 0);
+    let (mut least_with, mut all_without, mut busy) = (f64::MAX, Vec::new(), 0);
     for _ in 0..TRIALS {
         let without = trials.overhang(|| Ok::<(), Error>(()))?;
         busy += usize::from(without > BUSY_OVERHANG);
-        most_without = most_without.max(without);
+        all_without.push(without);
         least_with = least_with.min(trials.overhang(&mut queue_batch)?);
-        if busy == 0 && least_with - most_without <= OVERHANG_NOISE {
+        if busy == 0 && least_with - without <= OVERHANG_NOISE {
             return Ok(Streams::Quiet);
         }
     }
-    Ok(match (least_with - most_without, busy) {
+    Ok(match (least_with - median(all_without), busy) {
         (_, 2..) => Streams::MostlyBusy,
         (excess, _) if excess > OVERHANG_NOISE => Streams::LeftWork(excess),
         _ => Streams::SometimesBusy,
