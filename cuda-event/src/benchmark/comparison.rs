@@ -46,7 +46,8 @@ impl Comparison {
             let rounds = all[0].result.samples() / SAMPLES_A_ROUND;
             // Stopping as soon as a difference shows would find many that are not there.
             if rounds >= next_look {
-                if ratios(&all).iter().all(|ratio| ratio.is_within(noise_limit)) {
+                let found = ratios(&all, &undisturbed_rounds(&all));
+                if found.is_some_and(|it| it.iter().all(|ratio| ratio.is_within(noise_limit))) {
                     break Stop::Quiet;
                 }
                 next_look = rounds + rounds / 2;
@@ -55,7 +56,11 @@ impl Comparison {
                 break Stop::TimeLimit;
             }
         };
-        let ratios = ratios(&all);
+        let ratios = ratios(&all, &undisturbed_rounds(&all)).unwrap_or_else(|| {
+            all.iter_mut().for_each(|series| series.result.is_disturbed = true);
+            let every_round: Vec<_> = (0..all[0].result.samples() / SAMPLES_A_ROUND).collect();
+            ratios(&all, &every_round).expect("that many rounds are always run")
+        });
         let measurements = all.into_iter().map(|series| series.result.stopped(stop));
         Ok(Self { measurements: measurements.collect::<Result<_>>()?, ratios })
     }
@@ -103,13 +108,25 @@ fn add_round<E: From<Error>>(
     Ok(true)
 }
 
-fn ratios<E>(all: &[Series<'_, E>]) -> Vec<Ratio> {
-    fn times(result: &Measurement) -> impl Iterator<Item = f64> {
-        let rounds = result.samples.chunks(SAMPLES_A_ROUND);
-        rounds.map(|round| result.per_call(round.iter().map(|it| it.device).sum()).max(MIN_SECONDS))
+/// Returns the rounds in which other work disturbed no sample.
+fn undisturbed_rounds<E>(all: &[Series<'_, E>]) -> Vec<usize> {
+    let mut rounds: Vec<_> = (0..all[0].result.samples() / SAMPLES_A_ROUND).collect();
+    for Series { result, .. } in all {
+        let are_undisturbed = result.other_work.undisturbed(&result.samples).unwrap_or_default();
+        let by_round: Vec<_> = are_undisturbed.chunks(SAMPLES_A_ROUND).collect();
+        rounds.retain(|round| by_round.get(*round).is_some_and(|it| !it.contains(&false)));
     }
-    let first = &all[0].result;
-    all[1..].iter().map(|series| Ratio::of(times(&series.result).zip(times(first)))).collect()
+    rounds
+}
+
+/// Returns `None` if the rounds are too few.
+fn ratios<E>(all: &[Series<'_, E>], rounds: &[usize]) -> Option<Vec<Ratio>> {
+    let time = |series: &Series<'_, E>, round: usize| {
+        let samples = &series.result.samples[round * SAMPLES_A_ROUND..][..SAMPLES_A_ROUND];
+        series.result.per_call(samples.iter().map(|it| it.device).sum()).max(MIN_SECONDS)
+    };
+    let ratio = |series| Ratio::of(rounds.iter().map(|it| (time(series, *it), time(&all[0], *it))));
+    (rounds.len() >= MIN_ROUNDS).then(|| all[1..].iter().map(ratio).collect())
 }
 
 impl fmt::Display for Comparison {

@@ -45,7 +45,7 @@ pub struct Measurement {
     /// The warm figure, if the samples are cold.
     pub(crate) warm: Option<Duration>,
     pub(crate) other_work: OtherWork,
-    is_disturbed: bool,
+    pub(crate) is_disturbed: bool,
     settings: Settings,
     pub(crate) baseline: Baseline,
 }
@@ -86,14 +86,13 @@ impl Measurement {
 
     pub(crate) fn stopped(mut self, stop: Stop) -> Result<Self> {
         self.stop = Some(stop);
-        if self.other_work.is_shared() {
-            match self.other_work.undisturbed(&self.samples) {
-                Some(samples) => {
-                    self.restart(self.method, self.batch, self.cache);
-                    samples.into_iter().for_each(|sample| self.add(sample));
-                }
-                None => self.is_disturbed = true,
+        match self.other_work.undisturbed(&self.samples) {
+            Some(are_undisturbed) => {
+                let samples = std::mem::take(&mut self.samples).into_iter().zip(are_undisturbed);
+                self.restart(self.method, self.batch, self.cache);
+                samples.filter(|(_, is_kept)| *is_kept).for_each(|(sample, _)| self.add(sample));
             }
+            None => self.is_disturbed = true,
         }
         self.sorted();
         self.refuse_if_wrong().map(|()| self)

@@ -46,19 +46,22 @@ impl OtherWork {
         self.turn.is_some() || matches!(self.streams, Streams::SometimesBusy | Streams::MostlyBusy)
     }
 
-    /// Returns the samples that other work has left alone, unless they cannot be told apart.
+    /// Returns whether each sample was left alone by other work, unless that cannot be told.
     ///
     /// Other work only ever adds time, so they are the ones near the shortest.
-    pub fn undisturbed(&self, samples: &[Sample]) -> Option<Vec<Sample>> {
+    pub fn undisturbed(&self, samples: &[Sample]) -> Option<Vec<bool>> {
+        if !self.is_shared() {
+            return Some(vec![true; samples.len()]);
+        }
         let shortest = |part: fn(&Sample) -> f64| samples.iter().map(part).fold(f64::MAX, f64::min);
         let (total, reference) = (shortest(Sample::total), shortest(|sample| sample.reference));
         let slack = 0.04 * (total - reference).abs() + 0.02 * reference + 1e-6;
         let is_near =
-            |it: &&Sample| it.total() <= total + slack && it.reference <= reference + slack;
-        let kept: Vec<Sample> = samples.iter().filter(is_near).copied().collect();
+            |it: &Sample| it.total() <= total + slack && it.reference <= reference + slack;
+        let are_near: Vec<bool> = samples.iter().map(is_near).collect();
         let fits_in_a_turn = self.turn.is_none_or(|turn| total <= turn / 2.0);
-        let are_enough = kept.len() >= samples.len().div_ceil(4);
-        (fits_in_a_turn && are_enough && self.streams != Streams::MostlyBusy).then_some(kept)
+        let are_enough = 4 * are_near.iter().filter(|it| **it).count() >= samples.len();
+        (fits_in_a_turn && are_enough && self.streams != Streams::MostlyBusy).then_some(are_near)
     }
 }
 

@@ -61,6 +61,7 @@ impl<'a, E: From<Error>> Series<'a, E> {
         if sampler.cache() == Cache::Cold {
             let warm = series.run(hooks, WARM_SHARE, &mut |_| {})?;
             series.result.warm = Some(warm.median());
+            series.result.is_disturbed = warm.is_disturbed;
             series.batch.cache = Cache::Cold;
             series.device_per_call += sampler.baseline.flush;
             series.restart(series.fitting_batch());

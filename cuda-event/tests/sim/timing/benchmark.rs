@@ -82,6 +82,20 @@ fn beside_another_process_short_work_is_timed_within_a_turn_and_long_work_is_ref
 }
 
 #[test]
+fn beside_another_process_a_ratio_comes_from_the_undisturbed_rounds_alone() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (kernels, _sharing) = (Kernels::load(stream.context())?, sim.set("turn", 2_000_000u32));
+    let spin = |micros| kernels.spin(&stream, Duration::from_micros(micros));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut often_hit = || spin(if random.u8(..5) < 2 { 2100 } else { 100 });
+    let benchmark = Benchmark::new().batch(1).time_limit(Duration::from_secs(2));
+    let found = benchmark.compare(&stream, &mut [&mut || spin(100), &mut often_hit])?;
+    assert!((found.ratios()[0].estimate() - 1.0).abs() < 0.02, "{found}");
+    Ok(())
+}
+
+#[test]
 fn an_honest_run_makes_few_calls_on_the_whole_context() -> Outcome {
     let sim = sim();
     let stream = Stream::new(&Context::primary(0)?)?;
