@@ -162,6 +162,16 @@ def test_the_model_computes_copies_and_saves_as_before():
     assert not drain(profiler).spans
 
 
+def test_a_parametrised_module_is_copied_without_its_hooks():
+    model = Model()
+    nn.utils.parametrizations.weight_norm(model.head)
+    profiler = instrument(model)
+    train(copy.deepcopy(model))
+    assert not drain(profiler).spans
+    train(model)
+    assert "forward/head" in dict(tree(drain(profiler)))
+
+
 def test_it_can_be_taken_off_in_the_middle_of_a_step():
     model = Model()
     optimizer = sgd(model)

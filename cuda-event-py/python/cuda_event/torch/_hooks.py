@@ -1,5 +1,6 @@
 """The hooks on a timed module, which its copies and saved forms do not get."""
 
+import copy
 import functools
 import weakref
 from collections.abc import Callable, Iterator
@@ -35,16 +36,31 @@ class ModuleHooks:
         self._is_model = not place.part.path
         # A strong reference would keep a deleted model's memory until the next collection.
         self._module = weakref.ref(module)
+        self._install(module)
+
+    def _install(self, module: nn.Module) -> None:
         module._forward_pre_hooks[_KEY] = self._before
         module._forward_hooks[_KEY] = self._after
         module._forward_hooks.move_to_end(_KEY, last=False)
         for name in _HOOK_TABLES:
             vars(module)[name].setdefault(_KEY, True)
         vars(module)["__getstate__"] = functools.partial(_state_without_hooks, self._module)
+        # A parametrised module copies itself without asking for its state.
+        if hasattr(type(module), "__deepcopy__"):
+            vars(module)["__deepcopy__"] = self._copy_without_hooks
+
+    def _copy_without_hooks(self, memo: dict[int, object]) -> object:
+        module: Any = self._module()
+        self.remove()
+        try:
+            return copy.deepcopy(module, memo)
+        finally:
+            self._install(module)
 
     def remove(self) -> None:
         if (module := self._module()) is not None:
             del vars(module)["__getstate__"]
+            vars(module).pop("__deepcopy__", None)
             for name in _HOOK_TABLES:
                 vars(module)[name].pop(_KEY, None)
 
@@ -155,6 +171,7 @@ def _state_without_hooks(module: "weakref.ref[Any]") -> dict[str, object]:
     original: Any = module()
     state: dict[str, Any] = dict(original.__class__.__getstate__(original))
     del state["__getstate__"]
+    state.pop("__deepcopy__", None)
     for name in _HOOK_TABLES:
         state[name] = type(state[name])(item for item in state[name].items() if item[0] != _KEY)
     return state
