@@ -180,6 +180,7 @@ entry_points! {
     fn cuCtxWaitEvent(sim, context: Handle, event: Handle) {
         let context = sim.context_id(context)?;
         let streams = sim.streams.iter().filter(|(_, stream)| stream.context == context && !stream.destroyed);
+        let streams = streams.filter(|(_, stream)| stream.green.is_none_or(|it| sim.green_contexts.contains(&it)));
         for stream in streams.map(|(handle, _)| *handle).collect::<Vec<_>>() {
             sim.stream_wait(stream, event, 0)?;
         }
