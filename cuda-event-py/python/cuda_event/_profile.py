@@ -19,7 +19,7 @@ _FORMAT = 1
 _COLUMNS = ("name", "track", "id", "parent", "start", "duration", "is_replayed")
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, repr=False)
 class Span:
     """One finished scope, or one replay of a scope in a graph."""
 
