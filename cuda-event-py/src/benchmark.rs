@@ -57,8 +57,8 @@ pub fn measure(
         let benchmark = options.settings().setup(|| options.set_up(stream));
         let work = || queue(&function, stream);
         match &options.capture {
-            // SAFETY: the capturer is our own, and gives its graphs to nobody else.
             Some(ends) => {
+                // SAFETY: the capturer is our own, and gives its graphs to nobody else.
                 unsafe { benchmark.graph_with(|calls| capture(ends, calls)) }.run(stream, work)
             }
             None => benchmark.run(stream, work),
@@ -80,8 +80,8 @@ pub fn measure_in_turn(
         let mut closures: Vec<_> = functions.iter().map(|it| move || queue(it, stream)).collect();
         let list = &mut closures.iter_mut().map(|it| it as QueueWork<'_>).collect::<Vec<_>>();
         match &options.capture {
-            // SAFETY: the capturer is our own, and gives its graphs to nobody else.
             Some(ends) => {
+                // SAFETY: the capturer is our own, and gives its graphs to nobody else.
                 unsafe { benchmark.graph_with(|calls| capture(ends, calls)) }.compare(stream, list)
             }
             None => benchmark.compare(stream, list),
