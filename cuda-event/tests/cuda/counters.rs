@@ -154,12 +154,21 @@ fn misuse_is_refused_and_leaves_the_counter_usable() -> Outcome {
         assert_fails(refused, ErrorKind::WrongContext, "another context");
         Ok(())
     })?;
-    assert!(holds_after_fork(|| reader
-        .reaching(1)
-        .wait()
-        .is_err_and(|it| it.kind() == ErrorKind::Forked)));
     writer.tell(&["signal 6"])?;
     Ok(reader.reaching(6).wait_timeout(LONG)?)
+}
+
+#[test]
+fn the_child_of_a_fork_is_refused_and_leaves_the_counter_alone() -> Outcome {
+    if is_child() {
+        return obey();
+    }
+    let gpu = gpu();
+    let (mut writer, reader) = Writer::with_reader(&gpu.ctx)?;
+    let first = reader.reaching(1);
+    assert!(holds_after_fork(|| first.wait().is_err_and(|it| it.kind() == ErrorKind::Forked)));
+    writer.tell(&["signal 1"])?;
+    Ok(first.wait_timeout(LONG)?)
 }
 
 #[test]
