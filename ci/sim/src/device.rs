@@ -125,6 +125,7 @@ impl Sim {
     /// Work ends in order of time, whatever its stream, since kernels can share memory.
     pub fn advance(&mut self) {
         let now = now();
+        self.call_began = now;
         loop {
             let streams = self.streams.values_mut();
             let ended =

@@ -54,6 +54,8 @@ struct Sim {
     last_handle: Handle,
     contexts: HashMap<Handle, context::Context>,
     primary_retains: u64,
+    /// When the current call began. All that one call queues, such as a graph, arrives at that time.
+    call_began: u64,
     green_contexts: BTreeSet<Handle>,
     /// The streams from `cuGreenCtxStreamCreate`, which `cuStreamGetCtx` refuses before CUDA 13.
     made_for_green: BTreeSet<Handle>,

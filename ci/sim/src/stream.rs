@@ -1,7 +1,7 @@
 //! Streams, and the ordering that the default ones add.
 
 use crate::capture::Node;
-use crate::device::{Point, Queued, Work, now};
+use crate::device::{Point, Queued, Work};
 use crate::entry::{Out, SPIN};
 use crate::green::current_green;
 use crate::*;
@@ -108,7 +108,12 @@ impl Sim {
             self.streams.values().filter(|other| shared || stream.synchronises_with(other));
         after.extend(linked.chain([stream]).filter_map(|other| other.last.clone()));
         let (stream, end) = (self.streams.get_mut(&handle).unwrap(), Point::default());
-        stream.queue.push_back(Queued { work, after, not_before: now(), end: end.clone() });
+        stream.queue.push_back(Queued {
+            work,
+            after,
+            not_before: self.call_began,
+            end: end.clone(),
+        });
         stream.last.insert(end).clone()
     }
 
