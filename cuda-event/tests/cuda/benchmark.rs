@@ -115,10 +115,16 @@ fn setup_comes_before_each_call_and_is_not_timed() -> Outcome {
 
 #[test]
 fn a_call_that_is_lost_in_the_setups_noise_is_given_as_a_bound() -> Outcome {
-    let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(1));
-    let noisy = || gpu.kernels.spin(&gpu.a, KERNEL * random.u32(1..100));
+    // The setup is longer with the call than without it in one sample, and shorter in the next.
+    let (gpu, mut lengths) = (gpu(), [1, 9, 9, 1].into_iter().cycle());
+    let noisy = || gpu.kernels.spin(&gpu.a, KERNEL * lengths.next().unwrap());
     let spin = || gpu.kernels.spin(&gpu.a, Duration::ZERO);
-    let result = quick().batch(1).cold_l2(false).setup(noisy).run(&gpu.a, spin)?;
+    let result = quick()
+        .batch(1)
+        .cold_l2(false)
+        .check_other_streams(false)
+        .setup(noisy)
+        .run(&gpu.a, spin)?;
     assert!(result.to_string().starts_with("at most") && result.median() > KERNEL / 20, "{result}");
     assert!(!result.warnings().is_empty());
     Ok(())

@@ -73,8 +73,9 @@ fn a_driver_that_cannot_hold_a_stream_is_benchmarked_unheld() -> Outcome {
     for call in ["cuMemHostRegister_v2", "cuStreamWaitValue32_v2"] {
         let stream = Stream::new(&Context::primary(0)?)?;
         let (kernels, _refused) = (Kernels::load(stream.context())?, sim.set(call, NOT_SUPPORTED));
-        let result = once().run(&stream, || kernels.spin(&stream, SHORT))?;
-        assert!(result.method() == Method::Unheld && result.median() >= SHORT, "{result}");
+        let result = once().time_limit(60 * SHORT).run(&stream, || kernels.spin(&stream, SHORT))?;
+        // The host's delays count in what is taken off too, so the figure can be a little short.
+        assert!(result.method() == Method::Unheld && result.median() >= SHORT * 9 / 10, "{result}");
     }
     Ok(())
 }

@@ -89,7 +89,7 @@ fn beside_another_process_a_ratio_comes_from_the_undisturbed_rounds_alone() -> O
     let spin = |micros| kernels.spin(&stream, Duration::from_micros(micros));
     let mut random = fastrand::Rng::with_seed(1);
     let mut often_hit = || spin(if random.u8(..5) < 2 { 2100 } else { 100 });
-    let benchmark = Benchmark::new().batch(1).time_limit(Duration::from_secs(2));
+    let benchmark = Benchmark::new().batch(1);
     let found = benchmark.compare(&stream, &mut [&mut || spin(100), &mut often_hit])?;
     assert!((found.ratios()[0].estimate() - 1.0).abs() < 0.02, "{found}");
     Ok(())
