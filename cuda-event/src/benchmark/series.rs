@@ -32,7 +32,6 @@ pub(crate) struct Series<'a, E> {
     host_per_call: f64,
     is_held: bool,
     max_batch: u32,
-    expiries: u32,
 }
 
 impl<'a, E: From<Error>> Series<'a, E> {
@@ -51,7 +50,6 @@ impl<'a, E: From<Error>> Series<'a, E> {
             host_per_call: f64::INFINITY,
             is_held: sampler.can_hold,
             max_batch: u32::MAX,
-            expiries: 0,
         };
         series.result.other_work.turn = turn;
         series.warm_up(hooks)?;
@@ -127,18 +125,19 @@ impl<'a, E: From<Error>> Series<'a, E> {
     /// Adds a sample to the result. Returns false if it had to forget the earlier ones.
     pub fn add_sample(&mut self, hooks: &mut Hooks<'_, E>) -> Result<bool, E> {
         let mut has_kept_samples = true;
+        let mut expiries = 0;
         loop {
             let hold_limit = self.is_held.then(|| self.hold_limit());
             if let Some(sample) = self.batch.sample(hooks, hold_limit)? {
-                self.expiries = 0;
                 self.result.graph_is_empty = self.batch.graph_is_empty;
                 self.result.add(sample);
                 return Ok(has_kept_samples);
             }
-            self.expiries += 1;
+            expiries += 1;
             let has_worked = self.result.samples() > 0 || self.result.warm.is_some();
-            if self.expiries >= if has_worked { MAX_EXPIRIES_AFTER_SUCCESS } else { MAX_EXPIRIES } {
+            if expiries >= if has_worked { MAX_EXPIRIES_AFTER_SUCCESS } else { MAX_EXPIRIES } {
                 self.fall_back();
+                expiries = 0;
                 has_kept_samples = false;
             }
         }
@@ -151,7 +150,6 @@ impl<'a, E: From<Error>> Series<'a, E> {
         } else {
             self.max_batch = 1;
         }
-        self.expiries = 0;
         self.restart(self.fitting_batch());
     }
 
