@@ -26,6 +26,5 @@ pages! {
     processes: "docs/processes.md",
     profiler: "docs/profiler.md",
     runtime: "docs/runtime.md",
-    timing: "docs/timing.md",
     waiting: "docs/waiting.md",
 }
