@@ -19,7 +19,6 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     benchmark: "docs/benchmark.md",
-    contexts: "docs/contexts.md",
     errors: "docs/errors.md",
     graphs: "docs/graphs.md",
     opencl: "docs/opencl.md",
