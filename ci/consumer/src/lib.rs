@@ -24,6 +24,5 @@ pages! {
     opencl: "docs/opencl.md",
     processes: "docs/processes.md",
     profiler: "docs/profiler.md",
-    runtime: "docs/runtime.md",
     waiting: "docs/waiting.md",
 }
