@@ -3,6 +3,7 @@
 use super::{KERNEL, quick};
 use crate::*;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 
 #[test]
 fn pauses_on_the_host_leave_the_method_and_the_batch_as_they_were() -> Outcome {
@@ -25,11 +26,13 @@ fn pauses_on_the_host_leave_the_method_and_the_batch_as_they_were() -> Outcome {
 #[test]
 fn a_context_that_another_thread_keeps_busy_is_refused() -> Outcome {
     let (gpu, is_done) = (gpu(), AtomicBool::new(false));
+    let (queued, has_queued) = mpsc::channel();
     let busy = || {
         let (began, mut earlier) = (std::time::Instant::now(), gpu.b.mark()?);
         while !is_done.load(Ordering::Relaxed) && began.elapsed() < LONG {
-            gpu.kernels.spin(&gpu.b, 8 * SHORT)?;
+            gpu.kernels.spin(&gpu.b, 16 * SHORT)?;
             std::mem::replace(&mut earlier, gpu.b.mark()?).wait()?;
+            queued.send(()).unwrap();
         }
         earlier.wait()
     };
@@ -38,6 +41,8 @@ fn a_context_that_another_thread_keeps_busy_is_refused() -> Outcome {
     measure()?;
     std::thread::scope(|scope| {
         let other = scope.spawn(busy);
+        // The benchmark looks at the other streams as it starts, so the thread must be under way.
+        has_queued.recv_timeout(LONG)?;
         let outcome = measure();
         is_done.store(true, Ordering::Relaxed);
         assert_fails(outcome, ErrorKind::Unreliable, "another process or thread");
