@@ -8,7 +8,7 @@ use xshell::Shell;
 
 pub fn run(sh: &Shell, check: bool) -> Result<()> {
     install::libclang(sh)?;
-    let (toolkit, out) = (install::toolkit(sh, install::MAIN_TOOLKIT)?, tempfile::tempdir()?);
+    let (toolkit, out) = (install::toolkit(sh, install::NEWEST_TOOLKIT)?, tempfile::tempdir()?);
     cargo(sh, "run -q -p bindings --").arg(out.path()).args(&toolkit.include).run()?;
     for generated in sh.read_dir(out.path())? {
         let path = Path::new("cuda-event-sys/src/bindings").join(generated.strip_prefix(&out)?);

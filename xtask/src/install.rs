@@ -6,9 +6,11 @@ use std::env::consts::{ARCH, OS};
 use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
-/// The toolkit that the committed bindings come from.
+/// The toolkit that tests and bundles are built with. Its runtime suits every 13.x driver.
 pub const MAIN_TOOLKIT: &str = "13.0";
-pub const OTHER_TOOLKITS: [&str; 3] = ["12.2", "12.9", "13.2"];
+/// The toolkit that the committed bindings come from.
+pub const NEWEST_TOOLKIT: &str = "13.5";
+pub const OTHER_TOOLKITS: [&str; 3] = ["12.2", "12.9", NEWEST_TOOLKIT];
 
 /// Package managers, each with the words that install a package without questions.
 const MANAGERS: [(&str, &str); 4] = [
@@ -127,7 +129,7 @@ pub fn toolkit_for(
         "12.2" => ["nvidia-cuda-runtime-cu12==12.2.140", "nvidia-cuda-nvcc-cu12==12.2.140"],
         "12.9" => ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86"],
         "13.0" => ["nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88"],
-        "13.2" => ["nvidia-cuda-runtime==13.2.86", "nvidia-cuda-crt==13.2.86"],
+        "13.5" => ["nvidia-cuda-runtime==13.5.76", "nvidia-cuda-crt==13.5.79"],
         _ => bail!("no wheels are listed for CUDA {version}"),
     };
     let dir = match wheel_tag {

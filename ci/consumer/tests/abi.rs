@@ -20,7 +20,7 @@ fn sizes_alignments_and_constants_match_the_c_compilers() {
 }
 
 #[test]
-fn every_event_function_of_cuda_13_0_is_bound() {
+fn every_event_function_is_bound_but_those_of_execution_contexts() {
     let is_unbound = |name: &&str| matches!(resolve(name), Err(LoadError::Unknown(_)));
     let unbound: Vec<_> = EVENT_FUNCTIONS.iter().copied().filter(is_unbound).collect();
     assert!(unbound.iter().all(|name| name.starts_with("cudaExecutionCtx")), "{unbound:?}");

@@ -209,6 +209,7 @@ code_names! {
     CUDA_ERROR_STUB_LIBRARY
     CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER
     CUDA_ERROR_DEVICE_UNAVAILABLE
+    CUDA_ERROR_MULTICAST_RESOURCE_FULL
     CUDA_ERROR_NO_DEVICE
     CUDA_ERROR_INVALID_DEVICE
     CUDA_ERROR_DEVICE_NOT_LICENSED
@@ -237,6 +238,7 @@ code_names! {
     CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY
     CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC
     CUDA_ERROR_CONTAINED
+    CUDA_ERROR_INSUFFICIENT_LOADER_VERSION
     CUDA_ERROR_INVALID_SOURCE
     CUDA_ERROR_FILE_NOT_FOUND
     CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND
@@ -297,6 +299,9 @@ code_names! {
     CUDA_ERROR_INVALID_RESOURCE_TYPE
     CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION
     CUDA_ERROR_KEY_ROTATION
+    CUDA_ERROR_STREAM_DETACHED
+    CUDA_ERROR_GRAPH_RECAPTURE_FAILURE
+    CUDA_ERROR_FABRIC_NOT_READY
     CUDA_ERROR_UNKNOWN
 }
 
@@ -312,6 +317,7 @@ code_names! {
     cudaErrorProfilerAlreadyStarted
     cudaErrorProfilerAlreadyStopped
     cudaErrorInvalidConfiguration
+    cudaErrorVersionTranslation
     cudaErrorInvalidPitchValue
     cudaErrorInvalidSymbol
     cudaErrorInvalidHostPointer
@@ -375,6 +381,7 @@ code_names! {
     cudaErrorUnsupportedExecAffinity
     cudaErrorUnsupportedDevSideSync
     cudaErrorContained
+    cudaErrorInsufficientLoaderVersion
     cudaErrorInvalidSource
     cudaErrorFileNotFound
     cudaErrorSharedObjectSymbolNotFound
@@ -434,6 +441,9 @@ code_names! {
     cudaErrorFunctionNotLoaded
     cudaErrorInvalidResourceType
     cudaErrorInvalidResourceConfiguration
+    cudaErrorStreamDetached
+    cudaErrorGraphRecaptureFailure
+    cudaErrorFabricNotReady
     cudaErrorUnknown
     cudaErrorApiFailureBase
 }

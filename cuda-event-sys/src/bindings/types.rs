@@ -8,13 +8,13 @@ impl<T: Copy + Default, const N: usize> Default for __BindgenOpaqueArray8<[T; N]
         Self([<T as Default>::default(); N])
     }
 }
-pub const CUDA_VERSION: u32 = 13000;
+pub const CUDA_VERSION: u32 = 13050;
 pub const CU_IPC_HANDLE_SIZE: u32 = 64;
 pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
 pub const CU_MEMHOSTREGISTER_PORTABLE: u32 = 1;
 pub const CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
-pub const CUDART_VERSION: u32 = 13000;
+pub const CUDART_VERSION: u32 = 13050;
 pub const cudaHostAllocDefault: u32 = 0;
 pub const cudaHostAllocPortable: u32 = 1;
 pub const cudaHostAllocMapped: u32 = 2;
@@ -894,8 +894,50 @@ impl CUdevice_attribute_enum {
     pub const CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
         147,
     );
-    pub const CU_DEVICE_ATTRIBUTE_MAX: CUdevice_attribute_enum = CUdevice_attribute_enum(
+    pub const CU_DEVICE_ATTRIBUTE_ATOMIC_REDUCTION_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
         148,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOCALITY_DOMAIN_COUNT: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        149,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_MAX_OVERSIZED_SHARED_MEMORY_PER_BLOCK: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        150,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_D3D12_CIG_STREAMS_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        151,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_DMA_BUF_MMAP_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        152,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOGICAL_ENDPOINT_UNICAST_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        153,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOGICAL_ENDPOINT_MULTICAST_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        154,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOGICAL_ENDPOINT_COUNTED_OPS_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        155,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOGICAL_ENDPOINT_UNICAST_ACCESS_ON_OWNER_DEVICE_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        156,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        157,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_LOGICAL_ENDPOINT_SUPPORTED_HANDLE_TYPES: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        158,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_VULKAN_CIG_STREAMS_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        159,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_TENSOR_MAP_LARGE_TENSOR_MIN_SIZE: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        160,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_LOCALIZED_MEMORY_SUPPORTED: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        161,
+    );
+    pub const CU_DEVICE_ATTRIBUTE_MAX: CUdevice_attribute_enum = CUdevice_attribute_enum(
+        162,
     );
 }
 #[repr(transparent)]
@@ -966,6 +1008,9 @@ impl CUpointer_attribute_enum {
     pub const CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE: CUpointer_attribute_enum = CUpointer_attribute_enum(
         21,
     );
+    pub const CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL: CUpointer_attribute_enum = CUpointer_attribute_enum(
+        22,
+    );
 }
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -1026,6 +1071,18 @@ impl CUgraphNodeType_enum {
     );
     pub const CU_GRAPH_NODE_TYPE_CONDITIONAL: CUgraphNodeType_enum = CUgraphNodeType_enum(
         13,
+    );
+    pub const CU_GRAPH_NODE_TYPE_MEMCPY_BATCH: CUgraphNodeType_enum = CUgraphNodeType_enum(
+        14,
+    );
+    pub const CU_GRAPH_NODE_TYPE_RESERVED_16: CUgraphNodeType_enum = CUgraphNodeType_enum(
+        16,
+    );
+    pub const CU_GRAPH_NODE_TYPE_EXTERNAL_ENGINE: CUgraphNodeType_enum = CUgraphNodeType_enum(
+        17,
+    );
+    pub const CU_GRAPH_NODE_TYPE_FABRIC_CPY_BATCH: CUgraphNodeType_enum = CUgraphNodeType_enum(
+        18,
     );
 }
 #[repr(transparent)]
@@ -1106,6 +1163,7 @@ impl cudaError_enum {
     pub const CUDA_ERROR_STUB_LIBRARY: cudaError_enum = cudaError_enum(34);
     pub const CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER: cudaError_enum = cudaError_enum(36);
     pub const CUDA_ERROR_DEVICE_UNAVAILABLE: cudaError_enum = cudaError_enum(46);
+    pub const CUDA_ERROR_MULTICAST_RESOURCE_FULL: cudaError_enum = cudaError_enum(47);
     pub const CUDA_ERROR_NO_DEVICE: cudaError_enum = cudaError_enum(100);
     pub const CUDA_ERROR_INVALID_DEVICE: cudaError_enum = cudaError_enum(101);
     pub const CUDA_ERROR_DEVICE_NOT_LICENSED: cudaError_enum = cudaError_enum(102);
@@ -1134,6 +1192,9 @@ impl cudaError_enum {
     pub const CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY: cudaError_enum = cudaError_enum(224);
     pub const CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC: cudaError_enum = cudaError_enum(225);
     pub const CUDA_ERROR_CONTAINED: cudaError_enum = cudaError_enum(226);
+    pub const CUDA_ERROR_INSUFFICIENT_LOADER_VERSION: cudaError_enum = cudaError_enum(
+        227,
+    );
     pub const CUDA_ERROR_INVALID_SOURCE: cudaError_enum = cudaError_enum(300);
     pub const CUDA_ERROR_FILE_NOT_FOUND: cudaError_enum = cudaError_enum(301);
     pub const CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND: cudaError_enum = cudaError_enum(
@@ -1218,6 +1279,9 @@ impl cudaError_enum {
         915,
     );
     pub const CUDA_ERROR_KEY_ROTATION: cudaError_enum = cudaError_enum(916);
+    pub const CUDA_ERROR_STREAM_DETACHED: cudaError_enum = cudaError_enum(917);
+    pub const CUDA_ERROR_GRAPH_RECAPTURE_FAILURE: cudaError_enum = cudaError_enum(918);
+    pub const CUDA_ERROR_FABRIC_NOT_READY: cudaError_enum = cudaError_enum(919);
     pub const CUDA_ERROR_UNKNOWN: cudaError_enum = cudaError_enum(999);
 }
 #[repr(transparent)]
@@ -1353,6 +1417,7 @@ impl cudaError {
     pub const cudaErrorProfilerAlreadyStarted: cudaError = cudaError(7);
     pub const cudaErrorProfilerAlreadyStopped: cudaError = cudaError(8);
     pub const cudaErrorInvalidConfiguration: cudaError = cudaError(9);
+    pub const cudaErrorVersionTranslation: cudaError = cudaError(10);
     pub const cudaErrorInvalidPitchValue: cudaError = cudaError(12);
     pub const cudaErrorInvalidSymbol: cudaError = cudaError(13);
     pub const cudaErrorInvalidHostPointer: cudaError = cudaError(16);
@@ -1416,6 +1481,7 @@ impl cudaError {
     pub const cudaErrorUnsupportedExecAffinity: cudaError = cudaError(224);
     pub const cudaErrorUnsupportedDevSideSync: cudaError = cudaError(225);
     pub const cudaErrorContained: cudaError = cudaError(226);
+    pub const cudaErrorInsufficientLoaderVersion: cudaError = cudaError(227);
     pub const cudaErrorInvalidSource: cudaError = cudaError(300);
     pub const cudaErrorFileNotFound: cudaError = cudaError(301);
     pub const cudaErrorSharedObjectSymbolNotFound: cudaError = cudaError(302);
@@ -1475,6 +1541,9 @@ impl cudaError {
     pub const cudaErrorFunctionNotLoaded: cudaError = cudaError(913);
     pub const cudaErrorInvalidResourceType: cudaError = cudaError(914);
     pub const cudaErrorInvalidResourceConfiguration: cudaError = cudaError(915);
+    pub const cudaErrorStreamDetached: cudaError = cudaError(917);
+    pub const cudaErrorGraphRecaptureFailure: cudaError = cudaError(918);
+    pub const cudaErrorFabricNotReady: cudaError = cudaError(919);
     pub const cudaErrorUnknown: cudaError = cudaError(999);
     pub const cudaErrorApiFailureBase: cudaError = cudaError(10000);
 }
