@@ -103,3 +103,22 @@ fn every_code_that_the_header_calls_fatal_is_a_device_fault() {
         assert_fails(check_runtime("cudaThing", runtime), ErrorKind::DeviceFault, "restart");
     }
 }
+
+#[test]
+fn the_codes_of_newer_toolkits_have_kinds_and_names() {
+    for (code, kind, name) in [
+        (227, ErrorKind::DriverTooOld, "LoaderVersion"),
+        (917, ErrorKind::WrongContext, "StreamDetached"),
+        (918, ErrorKind::Capturing, "GraphRecaptureFailure"),
+        (919, ErrorKind::NoDriver, "FabricNotReady"),
+        (10, ErrorKind::Unsupported, "VersionTranslation"),
+    ] {
+        assert_fails(check_runtime("cudaThing", sys::cudaError(code)), kind, name);
+    }
+    for (code, kind, name) in [
+        (47, ErrorKind::OutOfMemory, "MULTICAST_RESOURCE_FULL"),
+        (917, ErrorKind::WrongContext, "STREAM_DETACHED"),
+    ] {
+        assert_fails(check_driver("cuThing", sys::cudaError_enum(code)), kind, name);
+    }
+}

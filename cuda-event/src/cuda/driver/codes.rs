@@ -44,6 +44,10 @@ pub fn check_runtime(call: &'static str, code: cudaError_t) -> Result<(), Error>
             ErrorKind::NoDriver,
             "libcudart could not be loaded; add its folder to the loader's path",
         ),
+        cudaError_t::cudaErrorVersionTranslation => (
+            ErrorKind::Unsupported,
+            "the runtime is too old to understand the driver's answer; use a newer toolkit",
+        ),
         // The runtime gives its other codes the driver's numbers.
         _ => explain(sys::cudaError_enum(code.0)),
     };
@@ -74,7 +78,12 @@ fn explain(code: CUresult) -> (ErrorKind, &'static str) {
             ErrorKind::NoDriver,
             "libcuda and the kernel module differ in version; restart after a driver upgrade",
         ),
+        Code::CUDA_ERROR_SYSTEM_NOT_READY | Code::CUDA_ERROR_FABRIC_NOT_READY => (
+            ErrorKind::NoDriver,
+            "the driver is not ready; check that the fabric manager is running, and try again",
+        ),
         Code::CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND
+        | Code::CUDA_ERROR_INSUFFICIENT_LOADER_VERSION
         | Code::CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER => {
             (ErrorKind::DriverTooOld, "the driver is too old for this call; install a newer one")
         }
@@ -84,6 +93,9 @@ fn explain(code: CUresult) -> (ErrorKind, &'static str) {
         ),
         Code::CUDA_ERROR_OUT_OF_MEMORY => {
             (ErrorKind::OutOfMemory, "free memory, or reuse events instead of creating more")
+        }
+        Code::CUDA_ERROR_MULTICAST_RESOURCE_FULL => {
+            (ErrorKind::OutOfMemory, "the device can bind no more multicast memory; unbind some")
         }
         Code::CUDA_ERROR_NOT_READY => {
             (ErrorKind::NotFinished, "the work has not finished; wait for it first")
@@ -99,6 +111,14 @@ fn explain(code: CUresult) -> (ErrorKind, &'static str) {
         | Code::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT => {
             (ErrorKind::Capturing, "a graph capture forbids this; end the capture first")
         }
+        Code::CUDA_ERROR_GRAPH_RECAPTURE_FAILURE => {
+            (ErrorKind::Capturing, "the graph could not be captured again; capture a new one")
+        }
+        // This is not `ContextDestroyed`, which frees kept values: the stream's work may still run.
+        Code::CUDA_ERROR_STREAM_DETACHED => (
+            ErrorKind::WrongContext,
+            "the stream's green context was destroyed; keep it for as long as its streams are used",
+        ),
         Code::CUDA_ERROR_INVALID_VALUE | Code::CUDA_ERROR_INVALID_HANDLE => {
             (ErrorKind::InvalidArgument, "")
         }
