@@ -47,7 +47,7 @@ pub enum ErrorKind {
     TimedInterprocess,
     /// The objects belong to different contexts, or the context is of the wrong sort.
     WrongContext,
-    /// The event, or its OpenCL queue, was created without timing.
+    /// The event or its OpenCL queue was created without timing, or the record cannot be timed.
     Untimed,
     /// The event has never been recorded.
     Unrecorded,

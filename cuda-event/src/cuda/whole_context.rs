@@ -8,14 +8,15 @@ use crate::error::Error;
 impl Context {
     /// Records `event` after all work so far in every stream of this context.
     ///
-    /// This invalidates any capture that is running in the context.
+    /// This invalidates any capture that is running in the context. The record cannot be timed:
+    /// make a stream wait for it, and time that stream.
     ///
     /// # Errors
     ///
     /// [`DriverTooOld`](crate::ErrorKind::DriverTooOld) before CUDA 12.5.
     #[doc(alias = "cuCtxRecordEvent")]
     pub fn record_event(&self, event: &Event) -> Result<(), Error> {
-        event.tracked.record_with(|event| event.record_context(self))
+        event.tracked.record_context(self)
     }
 
     /// Makes all later work in every stream of this context wait for `event`, on the device.

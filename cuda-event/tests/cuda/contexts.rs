@@ -82,6 +82,19 @@ fn waits_cross_contexts_and_records_do_not() -> Outcome {
     })
 }
 
+fn assert_only_records_in_streams_are_timed(gpu: &Gpu) -> Outcome {
+    let (start, end) = (Event::new(&gpu.ctx)?, Event::new(&gpu.ctx)?);
+    start.record(&gpu.a)?;
+    gpu.ctx.record_event(&end)?;
+    end.wait()?;
+    assert_fails(end.elapsed_since(&start), ErrorKind::Untimed, "whole context");
+    assert_fails(start.elapsed_ms_since(&end), ErrorKind::Untimed, "whole context");
+    end.record(&gpu.a)?;
+    end.wait()?;
+    assert!(end.elapsed_since(&start)? < LONG);
+    Ok(())
+}
+
 #[test]
 fn a_whole_context_is_recorded_and_waits_if_the_driver_can() -> Outcome {
     let gpu = gpu();
@@ -97,6 +110,7 @@ fn a_whole_context_is_recorded_and_waits_if_the_driver_can() -> Outcome {
         assert_fails(gpu.ctx.wait_event(&event), ErrorKind::DriverTooOld, "install a newer");
         return Ok(());
     }
+    assert_only_records_in_streams_are_timed(&gpu)?;
     with_second_context(|other| {
         let theirs = Stream::non_blocking(other)?;
         assert!(is_free(&theirs));

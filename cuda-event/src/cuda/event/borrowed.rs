@@ -3,7 +3,7 @@
 use super::raw::{RawEvent, to_duration};
 use super::tracked::TrackedEvent;
 use crate::cuda::stream::AsStream;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::identity::identified_by_handle;
 use crate::sys::CUevent;
 use std::time::Duration;
@@ -91,6 +91,10 @@ impl<'a> BorrowedEvent<'a> {
         let _first = first.lock_uncaptured("cuEventElapsedTime")?;
         let _second =
             if first == second { None } else { second.lock_uncaptured("cuEventElapsedTime")? };
+        let mut tracked = start.tracked.into_iter().chain(self.tracked);
+        if tracked.any(TrackedEvent::has_unreliable_timestamp) {
+            return Err(recorded_for_a_context());
+        }
         self.raw.elapsed_ms_since(start.raw)
     }
 
@@ -98,6 +102,13 @@ impl<'a> BorrowedEvent<'a> {
     fn lock_uncaptured(self, call: &'static str) -> Result<Option<impl Sized>> {
         self.tracked.map_or(Ok(None), |tracked| tracked.lock_uncaptured(call))
     }
+}
+
+#[cold]
+fn recorded_for_a_context() -> Error {
+    let advice = "an event was recorded for a whole context, and its timestamp can be stale; \
+                  make a stream wait for it, and time that stream";
+    Error::new(ErrorKind::Untimed, "cuEventElapsedTime", advice)
 }
 
 identified_by_handle!(BorrowedEvent<'_>);

@@ -31,7 +31,7 @@ impl Event {
         let _entered = stream.enter()?;
         // SAFETY: the caller has the capture to itself.
         unsafe { self.tie_to_capture(stream, "record_external") }?;
-        self.tracked.record_with(|event| event.record_external(stream))
+        self.tracked.record_external(stream)
     }
 
     /// Makes the graph that `stream` is capturing share this event. The caller has entered it.

@@ -14,8 +14,10 @@ use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUevent};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, RwLockReadGuard};
 
-/// The `latest_stream` of an event whose latest record was in no one stream.
+/// The `latest_stream` of an event that is unrecorded, or that a graph's node records.
 const NO_STREAM: usize = 0;
+/// The `latest_stream` of an event whose latest record covered a whole context.
+const EVERY_STREAM: usize = usize::MAX;
 
 #[derive(Debug)]
 pub struct TrackedEvent {
@@ -92,11 +94,25 @@ impl TrackedEvent {
         Ok(())
     }
 
-    /// Makes a record that is in no one stream: a graph's node, or a whole context's.
-    pub fn record_with(&self, record: impl FnOnce(RawEvent<'_>) -> Result<()>) -> Result<()> {
+    /// The caller has entered the stream, and has seen that it is capturing.
+    pub fn record_external(&self, stream: BorrowedStream<'_>) -> Result<()> {
         fork::check("record")?;
         self.latest_stream.store(NO_STREAM, Ordering::Relaxed);
-        self.shared().record(None, || record(self.raw()))
+        self.shared().record(None, || self.raw().record_external(stream))
+    }
+
+    pub fn record_context(&self, context: &Context) -> Result<()> {
+        fork::check("record")?;
+        self.shared().record(None, || self.raw().record_context(context))?;
+        self.latest_stream.store(EVERY_STREAM, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Just after a whole context's record completes, the driver can still give the timestamp of
+    /// the record before it.
+    #[inline]
+    pub fn has_unreliable_timestamp(&self) -> bool {
+        self.latest_stream.load(Ordering::Relaxed) == EVERY_STREAM
     }
 
     #[inline]
