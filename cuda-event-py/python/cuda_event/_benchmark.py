@@ -53,9 +53,10 @@ def benchmark(
     between launches. `fn` may also be a graph of your own with a `replay` method: give its number of
     calls as `repeats`, and the figure is then warm.
 
-    Work that `fn` leaves on another stream, or other work that disturbs the samples, raises the kind
-    "Unreliable". With `strict=False` that is only a `RuntimeWarning`. The check needs the context to
-    itself, unless `check_other_streams=False`.
+    Work that `fn` leaves on another stream, or other work that disturbs the samples, raises `Error`
+    of kind "Unreliable". With `strict=False` that is only a `RuntimeWarning`. The check for such work
+    holds the whole context, so another thread's graph capture there would fail;
+    `check_other_streams=False` turns it off. Ctrl-C takes effect at the next call of `fn`.
     """
     function = _function_of(fn)
     options = Options(setup, repeats, time_limit, cold_l2, check_other_streams, strict, device)

@@ -27,6 +27,7 @@ class _HasNativeHandle(Protocol):
 
 
 StreamLike: TypeAlias = _HasProtocol | _HasCudaStream | _HasPtr | _HasNativeHandle
+"""A stream object of PyTorch, CuPy, cuda.core or another library, or from `unchecked_stream`."""
 
 _OTHER_NOUNS = "alloc array buffer descriptor event function graph memory module pointer surface tensor texture"
 
