@@ -43,13 +43,10 @@ impl Completion {
 
 #[pymethods]
 impl Completion {
-    /// Return whether the work has finished, without waiting.
     fn is_complete(&self) -> Result<bool> {
         Ok(self.work().is_complete()?)
     }
 
-    /// Block until the work has finished or `timeout` seconds have passed, and return whether it
-    /// has finished. Other threads run meanwhile, and Ctrl-C ends the wait.
     #[pyo3(signature = (timeout=None))]
     fn wait(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<bool> {
         // Giving up the GIL for finished work could cost a whole switch interval.
@@ -101,10 +98,6 @@ fn completions<'py>(iterable: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, Com
     LIST.call(iterable.py(), (iterable,))?.try_iter()?.map(completion).collect()
 }
 
-/// Block until all the markers and events in `work` have finished or `timeout` seconds have
-/// passed, and return whether all have finished.
-///
-/// If some fail, the first error is raised after waiting for the others.
 #[pyfunction]
 #[pyo3(signature = (work, timeout=None))]
 pub fn wait_all(work: &Bound<'_, PyAny>, timeout: Option<Seconds>) -> Result<bool> {
@@ -115,8 +108,6 @@ pub fn wait_all(work: &Bound<'_, PyAny>, timeout: Option<Seconds>) -> Result<boo
     Ok(block(py, options_for(&list), timeout, all)?.is_some())
 }
 
-/// Block until one of the markers and events in `work` has finished, and return its index, or
-/// `None` after `timeout` seconds.
 #[pyfunction]
 #[pyo3(signature = (work, timeout=None))]
 pub fn wait_any(work: &Bound<'_, PyAny>, timeout: Option<Seconds>) -> Result<Option<usize>> {
@@ -127,7 +118,6 @@ pub fn wait_any(work: &Bound<'_, PyAny>, timeout: Option<Seconds>) -> Result<Opt
     block(py, options_for(&list), timeout, any)
 }
 
-/// Make later work in `stream` wait for a marker or an event, on the device. It returns at once.
 #[pyfunction]
 #[pyo3(signature = (stream, work, *, device=None))]
 pub fn stream_wait(

@@ -35,23 +35,17 @@ fn shake_hands<T: Send>(
 }
 
 /// Tells a `CounterReader` in another process how far this one's work has come.
-///
-/// The counter starts at 0. Once this is deleted and its queued signals have come, the reader's waits
-/// for greater values raise the kind "PeerGone".
 #[pyclass(frozen, module = "cuda_event")]
 pub struct CounterWriter(DroppedDetached<cuda_event::CounterWriter>);
 
 #[pymethods]
 impl CounterWriter {
-    /// Make a counter, and wait for the process at the other end of a Unix socket to accept it,
-    /// within the socket's timeout or else 10 seconds.
     #[staticmethod]
     #[pyo3(signature = (sock, *, device=None))]
     fn offer(sock: &Bound<'_, PyAny>, device: Option<Device>) -> Result<Self> {
         Ok(Self(shake_hands(sock, device, cuda_event::CounterWriter::offer)?.into()))
     }
 
-    /// Set the counter to `value` after the work so far in `stream`. Values must rise.
     #[pyo3(signature = (stream, value, *, device=None))]
     fn signal(&self, stream: &Bound<'_, PyAny>, value: u64, device: Option<Device>) -> Result<()> {
         let py = stream.py();
@@ -61,31 +55,21 @@ impl CounterWriter {
 }
 
 /// Waits for the values that another process's `CounterWriter` signals.
-///
-/// The counter ends if the writer goes, or if a stream's wait reaches its limit. Values that had come
-/// stay reached, and every wait for a greater one raises.
 #[pyclass(frozen, module = "cuda_event")]
 pub struct CounterReader(DroppedDetached<cuda_event::CounterReader>);
 
 #[pymethods]
 impl CounterReader {
-    /// Take the counter that the process at the other end of a Unix socket offers, within the
-    /// socket's timeout or else 10 seconds.
     #[staticmethod]
     #[pyo3(signature = (sock, *, device=None))]
     fn accept(sock: &Bound<'_, PyAny>, device: Option<Device>) -> Result<Self> {
         Ok(Self(shake_hands(sock, device, cuda_event::CounterReader::accept)?.into()))
     }
 
-    /// Return the counter's reaching `value` or more, to wait for or await.
     fn reaching(&self, value: u64) -> Completion {
         Completion(Work::Reaching(self.0.reaching(value)))
     }
 
-    /// Make later work in `stream` wait on the device until the counter reaches `value`.
-    ///
-    /// If the writer goes, or `limit` seconds pass first, the stream runs on without its data. Waiting
-    /// for the result then raises, so do that before you trust the work's output.
     #[pyo3(signature = (stream, value, limit, *, device=None))]
     fn stream_wait(
         &self,

@@ -12,11 +12,6 @@ use pyo3::types::PyBytes;
 use std::sync::Arc;
 
 /// A reusable CUDA event, which stands for the work before its latest `record`.
-///
-/// `flags` are `EventFlags`. It belongs to `device`, or else to the current context, or else to
-/// device 0. Until it is first recorded, it is complete.
-///
-/// In a green context it belongs to the device, so it serves all of that device's green contexts.
 #[pyclass(frozen, extends = Completion, module = "cuda_event")]
 pub struct Event(Arc<DroppedDetached<cuda_event::Event>>);
 
@@ -37,7 +32,6 @@ impl Event {
         Ok(Self::initializer(cuda_event::Event::with_flags(&context, flags)?))
     }
 
-    /// Make the event stand for the work so far in `stream`, replacing any earlier record.
     #[pyo3(signature = (stream, *, device=None))]
     fn record(&self, stream: &Bound<'_, PyAny>, device: Option<Device>) -> Result<()> {
         let py = stream.py();
@@ -45,27 +39,18 @@ impl Event {
         Ok(py.detach(|| self.0.record(&stream))?)
     }
 
-    /// Return the device's seconds from `start` to this event. Both must have finished.
     fn elapsed_since(&self, start: &Self) -> Result<f64> {
         Ok(self.0.elapsed_since(&start.0)?.as_secs_f64())
     }
 
-    /// Return the driver's milliseconds from `start` to this event, negative if this came first.
     fn elapsed_ms_since(&self, start: &Self) -> Result<f32> {
         Ok(self.0.elapsed_ms_since(&start.0)?)
     }
 
-    /// Return the 64 bytes with which another process opens this event, in PyTorch too.
-    ///
-    /// The event needs the flags `INTERPROCESS | DISABLE_TIMING`.
     fn ipc_handle<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, self.0.ipc_handle()?.as_bytes()))
     }
 
-    /// Open an event that another process exported.
-    ///
-    /// That process must keep its event for as long as this one is used. Nothing can check that,
-    /// and CUDA leaves any later use undefined.
     #[staticmethod]
     #[pyo3(signature = (handle, *, device=None))]
     fn open_ipc_unchecked(
@@ -80,7 +65,6 @@ impl Event {
         Ok(Bound::new(py, Self::initializer(event))?)
     }
 
-    /// The `CUevent`, which is valid while this object is.
     #[getter]
     fn handle(&self) -> usize {
         self.0.as_raw() as usize

@@ -77,7 +77,6 @@ fn wait_for_backlog(py: Python<'_>) {
     }
 }
 
-/// Block until the device is done with a kept object, and return it.
 #[pyfunction]
 pub fn next_released(py: Python<'_>) -> Py<PyAny> {
     IS_RELEASE_THREAD.set(true);

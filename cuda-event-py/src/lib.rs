@@ -1,4 +1,5 @@
-//! The extension module `cuda_event._native`. Doc comments on exported items are their docstrings.
+//! The extension module `cuda_event._native`. Its names are documented in `_native.pyi`, where
+//! editors show them. A class keeps a one-line summary here, for `help()`.
 //!
 //! No thread that Rust starts ever takes the GIL. Such threads reach an event loop through a file
 //! descriptor (`wakeups`), and Python threads through a channel (`keep_alive`, `profiler::subscription`).

@@ -9,7 +9,7 @@ use crate::stream::Stream;
 use cuda_event::StreamExt;
 use pyo3::prelude::*;
 
-/// One point in one stream, made by `mark`. Any number of threads and tasks may wait for it.
+/// One point in one stream, made by `mark`.
 #[pyclass(frozen, extends = Completion, module = "cuda_event")]
 pub struct Marker;
 
@@ -22,20 +22,12 @@ impl Marker {
 
 #[pymethods]
 impl Marker {
-    /// Hold a reference to `obj`, such as a pinned tensor, until the work has finished, even if
-    /// this marker is dropped. The reference is released on a background thread.
     fn keep_alive(this: &Bound<'_, Self>, obj: Py<PyAny>) -> Result<()> {
         let Work::Marker(marker) = &this.as_super().get().0 else { unreachable!("see `wrap`") };
         keep_alive(this.py(), marker, obj)
     }
 }
 
-/// Mark the point after all the work that is queued in `stream` so far.
-///
-/// `key` is any hashable value that says what kind of step the work is, such as its batch size.
-/// Steps with one key should take about as long, which lets a wait be prompt on little CPU.
-///
-/// `device` says whose default stream is meant, and is ignored for any other stream.
 #[pyfunction]
 #[pyo3(signature = (stream, key=None, *, device=None))]
 pub fn mark<'py>(

@@ -19,9 +19,6 @@ impl PerThreadStream {
     }
 }
 
-/// Return the calling thread's own default stream, for use wherever a stream is taken.
-///
-/// It covers the work that this thread queued. Using it on another thread is an error.
 #[pyfunction]
 pub fn per_thread_stream() -> PerThreadStream {
     PerThreadStream { thread: thread::current().id() }

@@ -17,9 +17,7 @@ use std::sync::OnceLock;
 
 type Stamp = OnceLock<DroppedDetached<TimedMarker>>;
 
-/// Times the work that one `with` block queues in `stream`. Leaving the block does not wait.
-///
-/// Awaiting the timer gives the seconds. For short kernels, use `benchmark`.
+/// Times the work that one `with` block queues in a stream.
 #[pyclass(frozen, module = "cuda_event")]
 pub struct Timer {
     stream: Stream,
@@ -63,14 +61,12 @@ impl Timer {
         if kind.is_none() { stamped } else { Ok(unless_interrupt(kind.py(), stamped).map(drop)?) }
     }
 
-    /// Return the seconds, or `None` if the work has not finished. It never blocks.
     fn elapsed(&self) -> Result<Option<f64>> {
         let (start, end) = self.interval()?;
         let time = end.is_complete()?.then(|| end.elapsed_since(start)).transpose()?;
         Ok(time.map(|time| time.as_secs_f64()))
     }
 
-    /// Block until the work has finished and return the seconds, or `None` after `timeout`.
     #[pyo3(signature = (timeout=None))]
     fn wait_elapsed(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<Option<f64>> {
         let (_, end) = self.interval()?;

@@ -73,12 +73,10 @@ impl Wakeups {
         Ok(Self(Arc::new(Woken { tickets: Mutex::default(), eventfd, timer: LoopTimer::new()? })))
     }
 
-    /// Return the descriptors, of which one is readable when there are tickets to take.
     fn filenos(&self) -> [RawFd; 2] {
         [self.0.eventfd.as_raw_fd(), self.0.timer.as_raw_fd()]
     }
 
-    /// Return the tickets of the waits that should be polled again.
     fn take(&self) -> Vec<u64> {
         // The child of a fork shares the descriptors, and would take the parent's signal.
         if refuse_after_fork().is_err() {
@@ -91,12 +89,10 @@ impl Wakeups {
         tickets
     }
 
-    /// Have these waits polled again.
     fn wake(&self, tickets: Vec<u64>) {
         tickets.into_iter().for_each(|ticket| self.0.add(ticket));
     }
 
-    /// Start a wait for `work`, whose wake-ups carry `ticket`.
     fn start(&self, work: &Completion, ticket: u64) -> PendingWait {
         let waker = Arc::new(TicketWaker { ticket, woken: self.0.clone() });
         PendingWait { future: work.future(), waker, answer: Poll::Pending }
@@ -114,7 +110,6 @@ pub struct PendingWait {
 
 #[pymethods]
 impl PendingWait {
-    /// Return whether the work has finished. If not, the ticket will be woken.
     fn poll(&mut self) -> Result<bool> {
         if self.answer.is_pending() {
             let waker = Waker::from(self.waker.clone());

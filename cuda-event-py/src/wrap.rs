@@ -10,10 +10,6 @@ use cuda_event::sys::CUevent;
 use cuda_event::{BorrowedEvent, Stream, StreamExt};
 use pyo3::prelude::*;
 
-/// Give an event of PyTorch, CuPy or cuda.core our timeouts and `await`.
-///
-/// A wait means the event's latest record. A cuda.core event can be closed at any time, so the
-/// result stands for the record that it has now.
 #[pyfunction]
 pub fn wrap<'py>(event: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
     static READ: Function = Function::new("cuda_event._events", "read_event");

@@ -33,7 +33,6 @@ impl Collected {
         self.0.spans().iter().map(span_fields).collect()
     }
 
-    /// Each row's name, whether it is on the device, its count and its total.
     fn summary(&self) -> Vec<(&str, bool, u64, f64)> {
         let rows = self.0.summary().iter();
         rows.map(|row| (row.name(), row.on_device(), row.count(), row.total().as_secs_f64()))
@@ -44,7 +43,6 @@ impl Collected {
         self.0.summary()[row].percentile(percent).as_secs_f64()
     }
 
-    /// The numbers of dropped and of pending scopes.
     fn counts(&self) -> (u64, usize) {
         (self.0.dropped(), self.0.pending())
     }
@@ -70,19 +68,16 @@ pub struct Running(pub profiler_types::Running);
 
 #[pymethods]
 impl Running {
-    /// The scope's name.
     #[getter]
     fn name(&self) -> &str {
         self.0.name()
     }
 
-    /// Its track's name.
     #[getter]
     fn track(&self) -> &str {
         self.0.track()
     }
 
-    /// How many seconds it had been running, at the least.
     #[getter]
     fn age(&self) -> f64 {
         self.0.age().as_secs_f64()

@@ -116,7 +116,6 @@ impl Scope {
         Ok(())
     }
 
-    /// Attach an argument that is known only inside the block, as text.
     fn arg(&mut self, key: &str, value: &Bound<'_, PyAny>) -> Result<()> {
         if self.open.is_none() {
             return Err(refusal(ErrorKind::InvalidArgument, "Scope.arg", "call it in the block"));

@@ -105,15 +105,12 @@ fn check_callable(handler: &Bound<'_, PyAny>) -> PyResult<()> {
 
 #[pymethods]
 impl Subscription {
-    /// Stop. What was already found is still given to the handler, perhaps after this returns.
     fn close(&self, py: Python<'_>) {
         let source = self.source.lock().unwrap().take();
         self.counts.missed.fetch_add(source.as_ref().map_or(0, |source| source.missed()), Relaxed);
         py.detach(|| drop(source));
     }
 
-    /// How many spans a handler was not given, because it fell 262,144 behind, or because the
-    /// profiler dropped their scopes.
     #[getter]
     fn missed(&self) -> u64 {
         let source = self.source.lock().unwrap();
@@ -129,7 +126,6 @@ impl Subscription {
         self.close(_exception.py());
     }
 
-    /// Block until the next stall or list of spans' fields, or return `None` after the last.
     fn _next(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         match py.detach(|| self.news.lock().unwrap().recv()) {
             Ok(News::Stall(stall)) => Stall(*stall).into_py_any(py),
