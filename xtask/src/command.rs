@@ -1,18 +1,21 @@
 //! Builds and packs the `cuda-event` command.
 
 use crate::cargo::{cargo, executables};
-use crate::target_dir;
+use crate::{glibc, target_dir};
 use anyhow::Result;
 use std::env::consts::ARCH;
 use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
-/// Returns the command, and the library that it needs beside it.
+/// The command, and the library that it needs beside it.
+pub const FILES: [&str; 2] = ["cuda-event", "libcuda_event_run.so"];
+
+/// Returns the paths of [`FILES`]. The release profile builds them for an old glibc.
 pub fn build(sh: &Shell, profile: &str) -> Result<[PathBuf; 2]> {
-    let build = cargo(sh, &format!("build -q --locked -p cuda-event-run --profile {profile}"));
-    let command = executables(build)?["cuda-event"].clone();
-    let library = command.with_file_name("libcuda_event_run.so");
-    Ok([command, library])
+    let build = if profile == "release" { glibc::cargo_build(sh)? } else { cargo(sh, "build") };
+    let build = build.args(["-q", "--locked", "--package=cuda-event-run", "--profile", profile]);
+    let command = &executables(build)?["cuda-event"];
+    Ok(FILES.map(|name| command.with_file_name(name)))
 }
 
 /// Writes an archive for machines with no Python, and returns its path.

@@ -13,6 +13,7 @@ mod cargo;
 mod checks;
 mod command;
 mod features;
+mod glibc;
 mod install;
 mod manifest;
 mod opencl;

@@ -3,7 +3,7 @@
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::python::{self, PACKAGE};
-use crate::{command, features, release, root, target_dir};
+use crate::{command, features, glibc, release, root, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml_edit::Value;
@@ -55,6 +55,7 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     let archive = command::archive(sh, &version.to_string())?;
     let unpacked = sh.create_dir(outside.join("from archive"))?;
     cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {unpacked}").run()?;
+    command::FILES.iter().try_for_each(|file| glibc::check(sh, &unpacked.join(file)))?;
     run_command(sh, &unpacked, sim)
 }
 
@@ -88,6 +89,12 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
         let printed = with_libraries(python, &[sim])?.read()?;
         ensure!(printed == expected, "{} printed {printed:?}", source.display());
         run_command(sh, &site.join("bin"), sim)?;
+        if source.extension().is_some_and(|it| it == "whl") {
+            glibc::check(sh, &site.join("cuda_event/_native.abi3.so"))?;
+            command::FILES
+                .iter()
+                .try_for_each(|it| glibc::check(sh, &site.join("bin").join(it)))?;
+        }
         for file in ["py.typed", "_native.pyi"] {
             ensure!(
                 site.join("cuda_event").join(file).exists(),

@@ -1,6 +1,6 @@
 //! Builds and installs the Python package.
 
-use crate::{command, install, target_dir};
+use crate::{command, glibc, install, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,12 @@ pub const PACKAGE: &str = "cuda-event-py";
 
 /// Builds a wheel with one of Cargo's profiles, and returns its path.
 pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    let dir = if profile == "release" { "dist/wheel" } else { "python/wheel" };
-    let wheel = maturin(sh, &["build", "--quiet", "--locked", "--profile", profile], dir)?;
+    let build = maturin(sh)?.args(["build", "--quiet", "--locked", "--profile", profile]);
+    let wheel = if profile == "release" {
+        pack(sh, glibc::for_maturin(sh, build)?, "dist/wheel")
+    } else {
+        pack(sh, build, "python/wheel")
+    }?;
     let files = command::build(sh, profile)?;
     let add = cmd!(sh, "python3 -B {PACKAGE}/build_backend.py {wheel} {files...}");
     add.env("PYTHONPATH", maturin_folder(sh)?).run()?;
@@ -27,7 +31,7 @@ pub fn install_for_tests(sh: &Shell) -> Result<PathBuf> {
 
 /// Builds the source distribution, and returns its path.
 pub fn sdist(sh: &Shell) -> Result<PathBuf> {
-    maturin(sh, &["sdist"], "dist/source")
+    pack(sh, maturin(sh)?.arg("sdist"), "dist/source")
 }
 
 /// Returns the folder that has maturin's module, and its program under `bin`.
@@ -35,16 +39,21 @@ pub fn maturin_folder(sh: &Shell) -> Result<PathBuf> {
     install::wheels(sh, "maturin", &["maturin==1.17.0"])
 }
 
-fn maturin(sh: &Shell, arguments: &[&str], output: &str) -> Result<PathBuf> {
+fn maturin(sh: &Shell) -> Result<Cmd<'_>> {
     let is_new_enough = "import sys; sys.exit(sys.version_info < (3, 10))";
     let tools = maturin_folder(sh)?;
     ensure!(
         install::succeeds(cmd!(sh, "python3 -c {is_new_enough}")),
         "the Python package needs python3 to be 3.10 or later"
     );
+    Ok(cmd!(sh, "{tools}/bin/maturin"))
+}
+
+/// Runs `maturin` on the package, and returns the one file that it writes under `target/{output}`.
+fn pack(sh: &Shell, maturin: Cmd<'_>, output: &str) -> Result<PathBuf> {
     let output = target_dir().join(output);
     sh.remove_path(&output)?;
-    cmd!(sh, "{tools}/bin/maturin {arguments...} -m {PACKAGE}/Cargo.toml -o {output}").run()?;
+    maturin.args(["-m", &format!("{PACKAGE}/Cargo.toml"), "-o"]).arg(&output).run()?;
     sh.read_dir(output)?.pop().context("maturin wrote nothing")
 }
 

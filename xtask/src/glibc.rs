@@ -1,0 +1,65 @@
+//! Builds released binaries for an old glibc, and checks that they need no newer one.
+
+use crate::install;
+use anyhow::{Context, Result, ensure};
+use std::env::consts::ARCH;
+use std::path::{Path, PathBuf};
+use xshell::{Cmd, Shell, cmd};
+
+/// The oldest glibc that released binaries run on is 2.17, as on CentOS 7.
+const OLDEST_MINOR: u32 = 17;
+
+fn zig_folder(sh: &Shell) -> Result<PathBuf> {
+    install::wheels(sh, "zig", &["ziglang==0.15.2", "cargo-zigbuild==0.24.1"])
+}
+
+/// Zig is the linker, because it can link against the symbols of any glibc.
+fn with_zig<'a>(sh: &Shell, command: Cmd<'a>) -> Result<Cmd<'a>> {
+    Ok(command.env("CARGO_ZIGBUILD_ZIG_PATH", zig_folder(sh)?.join("ziglang/zig")))
+}
+
+/// Returns a `cargo build` for the oldest glibc.
+pub fn cargo_build(sh: &Shell) -> Result<Cmd<'_>> {
+    let (tools, target) = (zig_folder(sh)?, format!("{ARCH}-unknown-linux-gnu.2.{OLDEST_MINOR}"));
+    with_zig(sh, cmd!(sh, "{tools}/bin/cargo-zigbuild build --target {target}"))
+}
+
+/// Makes a `maturin build` build for the oldest glibc.
+pub fn for_maturin<'a>(sh: &Shell, build: Cmd<'a>) -> Result<Cmd<'a>> {
+    with_zig(sh, build.args(["--zig", &format!("--compatibility=manylinux_2_{OLDEST_MINOR}")]))
+}
+
+pub fn check(sh: &Shell, binary: &Path) -> Result<()> {
+    let versions = cmd!(sh, "readelf --version-info {binary}").read()?;
+    let needed = newest_minor(&versions)
+        .with_context(|| format!("{} names no version of glibc", binary.display()))?;
+    ensure!(
+        needed <= OLDEST_MINOR,
+        "{} needs glibc 2.{needed}, but must run on 2.{OLDEST_MINOR}",
+        binary.display()
+    );
+    Ok(())
+}
+
+/// Returns the greatest N among the names such as `GLIBC_2.N` and `GLIBC_2.N.5`.
+fn newest_minor(versions: &str) -> Option<u32> {
+    let names = versions.split([' ', '(', ')', '\n']);
+    names.filter_map(|name| name.strip_prefix("GLIBC_2.")?.split('.').next()?.parse().ok()).max()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_compared_as_numbers() {
+        let versions = "4 (GLIBC_2.3.4)  5 (GLIBC_2.9)\n  Name: GLIBC_2.17  Flags: none";
+        assert_eq!((newest_minor(versions), newest_minor("Name: GCC_3.0")), (Some(17), None));
+    }
+
+    #[test]
+    fn a_program_that_was_linked_as_usual_is_refused() {
+        let refusal = check(&Shell::new().unwrap(), &std::env::current_exe().unwrap()).unwrap_err();
+        assert!(refusal.to_string().contains("must run on 2.17"), "{refusal}");
+    }
+}
