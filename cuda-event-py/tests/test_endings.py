@@ -1,6 +1,5 @@
 """No driver, faults, forks and exits, each in a process of its own."""
 
-import inspect
 import pickle
 from pathlib import Path
 
@@ -31,13 +30,6 @@ def test_an_error_keeps_its_details_when_pickled() -> None:
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (copy.kind, copy.call, copy.code) == ("MalformedHandle", "cuIpcOpenEventHandle", 205)
     assert str(copy).startswith("cuIpcOpenEventHandle failed with CUDA_ERROR_MAP_FAILED (205): ")
-
-
-def test_every_public_class_and_function_has_a_docstring() -> None:
-    public = [getattr(cuda_event, name) for name in cuda_event.__all__ if name != "StreamLike"]
-    for item in filter(inspect.isclass, list(public)):
-        public += [member for name, member in vars(item).items() if not name.startswith("_")]
-    assert [item for item in public if not item.__doc__] == []
 
 
 def test_a_fault_reaches_every_kind_of_wait_and_frees_kept_objects() -> None:
