@@ -127,6 +127,18 @@ def test_an_open_scope_ends_before_its_stream_is_finalized() -> None:
     assert (finalizer.alive, stale_handles()) == (False, before)
 
 
+@pytest.mark.parametrize("enabled", [True, False])
+@pytest.mark.parametrize("arguments", [{}, {"step": 1}])
+def test_a_scope_never_gives_a_closed_stream_to_the_driver(stream, enabled, arguments) -> None:
+    profiler, before = Profiler(), stale_handles()
+    track = profiler.track("compute", stream)
+    profiler.enabled = enabled
+    stream.close()
+    with raises("InvalidArgument", "closed"), track.scope("step", **arguments):
+        pass
+    assert stale_handles() == before
+
+
 def test_a_scope_whose_stream_was_closed_lets_go_of_its_profiler(stream: Stream) -> None:
     server, before = Server(), stale_handles()
     with (

@@ -58,6 +58,7 @@ impl Scope {
     /// Formats the arguments only if they will be kept, since a tensor's text waits for the device.
     fn take_arguments(&mut self, py: Python<'_>, place: &Place) -> Result<Vec<(String, String)>> {
         let Some(arguments) = self.arguments.take() else { return Ok(Vec::new()) };
+        place.check_still_open(py)?;
         let is_capturing = || place.stream().map_or(Ok(false), StreamExt::is_capturing);
         if !place.profiler.is_enabled() && !is_capturing()? {
             return Ok(Vec::new());
@@ -106,6 +107,7 @@ impl Scope {
             refusal(ErrorKind::InvalidArgument, "Scope", "it covers one block; make a new scope")
         })?;
         let arguments = self.take_arguments(py, &place)?;
+        // Formatting an argument runs the user's code, which may have closed the stream.
         place.check_still_open(py)?;
         place.check_same_stream(py)?;
         place.stream().map_or(Ok(()), |stream| stream.check_is_current(py, "Scope"))?;
