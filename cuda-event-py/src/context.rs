@@ -12,7 +12,8 @@ use std::sync::Mutex;
 pub fn for_default_stream(py: Python<'_>, device: Option<usize>) -> Result<Option<Context>, Error> {
     match (device, Context::current_device()?) {
         (Some(named), current) if current != Some(named) => primary(py, named).map(Some),
-        // SAFETY: every context has this stream, and whoever made one current keeps it alive.
+        // SAFETY: every context has this stream. We retain a primary context, and the manual
+        // requires a context that the program made itself to outlive our objects.
         (_, Some(current)) => match unsafe { Context::of_stream(null_mut(), ()) } {
             // A reset leaves its context current, and the runtime's next call starts it again.
             Err(error) if error.kind() == ErrorKind::ContextDestroyed => primary(py, current),

@@ -69,11 +69,14 @@ impl<S, C> Benchmark<S, C> {
     /// # Safety
     ///
     /// The closure's work is replayed after the closure has returned, which no library that frees
-    /// memory in stream order can know. So with `true`, whatever that work uses must stay valid
-    /// until the benchmark returns, calls `progress`, or calls a closure for a new capture. In that
-    /// time no other thread may free it, and the closure may not free it on another stream. This
-    /// holds for every run of the result, and of its copies. The [setup](Self::setup) is replayed too,
-    /// so the same holds for its work, and neither of the two may free what the other uses.
+    /// memory in stream order can know. So with `true`, for every run of the result and its copies:
+    ///
+    /// - Whatever the closure's work uses must stay valid until the benchmark returns, calls
+    ///   `progress`, or calls a closure for a new capture. In that time neither the
+    ///   [setup](Self::setup) nor another thread may free it, and the closure may not free it on
+    ///   another stream.
+    /// - Whatever the setup's work uses must stay valid until the benchmark returns.
+    /// - After an error a replay may still be queued, so wait for the stream before freeing either.
     pub unsafe fn graph(self, graph: bool) -> Self {
         Self { settings: Settings { graph, ..self.settings }, ..self }
     }
@@ -122,7 +125,8 @@ impl<S, C> Benchmark<S, C> {
     /// Whether to look for work that the closure leaves on another stream, and for other threads'
     /// work. It is on by default, on CUDA 12.5 and later.
     ///
-    /// This holds and waits for the whole context, so other threads' captures there would fail.
+    /// This holds and waits for the whole context. Another thread's capture there would fail, and
+    /// one that begins or ends just then can crash the driver.
     pub fn check_other_streams(self, check_other_streams: bool) -> Self {
         Self {
             settings: Settings { check_other_streams: Some(check_other_streams), ..self.settings },

@@ -8,8 +8,9 @@ use crate::error::Error;
 impl Context {
     /// Records `event` after all work so far in every stream of this context.
     ///
-    /// This invalidates any capture that is running in the context. The record cannot be timed:
-    /// make a stream wait for it, and time that stream.
+    /// This invalidates any capture that is running in the context, and one that begins or ends
+    /// just then can crash the driver. The record cannot be timed: make a stream wait for it, and
+    /// time that stream.
     ///
     /// # Errors
     ///
@@ -21,7 +22,7 @@ impl Context {
 
     /// Makes all later work in every stream of this context wait for `event`, on the device.
     ///
-    /// This invalidates any capture that is running in the context.
+    /// It harms captures as [`record_event`](Self::record_event) does.
     ///
     /// # Errors
     ///
