@@ -13,7 +13,7 @@ pub const DRIVER: &str = "
     cuStreamGetId cuStreamGetPriority cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
     cuStreamWaitValue32_v2 cuStreamWriteValue32_v2 cuStreamWaitValue64_v2 cuStreamWriteValue64_v2
     cuStreamBeginCapture_v2 cuStreamEndCapture cuStreamIsCapturing cuStreamGetCaptureInfo_v2
-    cuStreamUpdateCaptureDependencies cuThreadExchangeStreamCaptureMode
+    cuThreadExchangeStreamCaptureMode
     cuEventCreate cuEventRecord cuEventRecordWithFlags cuEventQuery cuEventSynchronize
     cuEventDestroy_v2 cuIpcGetEventHandle cuIpcOpenEventHandle
     cuGraphCreate cuGraphDestroy cuGraphGetNodes cuGraphNodeGetType cuGraphAddEmptyNode
@@ -65,7 +65,7 @@ pub const RUNTIME: &str = "
 ";
 
 /// Enums that the functions take as plain integers.
-pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|streamUpdateCaptureDependencies|userObject)_flags";
+pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|userObject)_flags";
 
 /// Structs whose size is the same in every toolkit, but whose fields are not.
 pub const OPAQUE_TYPES: &str = "CU(memPoolProps|memAccessDesc|launchAttribute)_st";

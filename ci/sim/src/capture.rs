@@ -54,8 +54,8 @@ pub struct Capture {
     origin: Handle,
     /// For each stream and event, how many of each stream's nodes it comes after.
     follows: HashMap<Handle, HashMap<Handle, u64>>,
-    /// For each stream, the numbers of the nodes that must be joined back.
-    must_join: HashMap<Handle, Vec<u64>>,
+    /// How many nodes each stream has added.
+    added: HashMap<Handle, u64>,
 }
 
 impl Capture {
@@ -75,11 +75,10 @@ impl Capture {
         self.follows.entry(follower).or_default().entry(stream).or_default()
     }
 
-    /// Whether the stream that began the capture comes after every node that it must.
+    /// Whether the stream that began the capture comes after every node.
     fn is_joined(&mut self) -> bool {
-        std::mem::take(&mut self.must_join).into_iter().all(|(stream, nodes)| {
-            *self.nodes_before(self.origin, stream) >= nodes.last().copied().unwrap_or(0)
-        })
+        let mut added = std::mem::take(&mut self.added).into_iter();
+        added.all(|(stream, nodes)| *self.nodes_before(self.origin, stream) >= nodes)
     }
 }
 
@@ -128,7 +127,7 @@ impl Sim {
         let begun = self.captures.get_mut(&capture).unwrap();
         *begun.nodes_before(stream, stream) += 1;
         let number = *begun.nodes_before(stream, stream);
-        begun.must_join.entry(stream).or_default().push(number);
+        begun.added.insert(stream, number);
         self.graphs.get_mut(&capture).unwrap().nodes.push(node);
         Ok(())
     }
@@ -151,10 +150,8 @@ impl Sim {
 entry_points! {
     fn cuThreadExchangeStreamCaptureMode(_sim, mode: &mut u32) { *mode = MODE.replace(*mode) }
     fn cuStreamIsCapturing(sim, stream: Handle, status: Out<u32>) { status.write(sim.capture_of(stream)?.0) }
-    /// A stream always has one dependency, whose handle means nothing.
     fn cuStreamGetCaptureInfo_v2(
-        sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle,
-        nodes: *mut &Handle, count: *mut usize
+        sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle
     ) {
         let (number, capture) = sim.capture_of(stream)?;
         status.write(number);
@@ -162,23 +159,13 @@ entry_points! {
         unsafe {
             NonNull::new(id).inspect(|id| id.write(capture as u64));
             NonNull::new(graph).inspect(|graph| graph.write(capture));
-            NonNull::new(nodes).inspect(|nodes| nodes.write(&1));
-            NonNull::new(count).inspect(|count| count.write(1));
-        }
-    }
-    /// Only taking the last node out, and then putting it back, is simulated.
-    fn cuStreamUpdateCaptureDependencies(sim, stream: Handle, _nodes: usize, count: usize) {
-        let (stream, capture) = (sim.stream(stream)?, sim.capture_of(stream)?.1);
-        let begun = sim.captures.get_mut(&capture).ok_or(ILLEGAL_STATE)?;
-        if count == 0 {
-            begun.must_join.entry(stream).or_default().pop();
         }
     }
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
         let thread = thread::current().id();
-        let (follows, must_join) = Default::default();
-        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows, must_join };
+        let (follows, added) = Default::default();
+        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows, added };
         sim.captures.insert(capture, begun);
         sim.graphs.insert(capture, Graph::default());
         sim.streams.get_mut(&stream).unwrap().capture = Some(capture);

@@ -43,7 +43,6 @@ functions! {
     linkable DRIVER ["cuStreamEndCapture"] fn cuStreamEndCapture(hStream: CUstream, phGraph: *mut CUgraph) -> CUresult;
     linkable DRIVER ["cuStreamIsCapturing"] fn cuStreamIsCapturing(hStream: CUstream, captureStatus: *mut CUstreamCaptureStatus) -> CUresult;
     linkable DRIVER ["cuStreamGetCaptureInfo_v2"] fn cuStreamGetCaptureInfo(hStream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut cuuint64_t, graph: *mut CUgraph, dependencies: *mut *const CUgraphNode, count: *mut usize) -> CUresult;
-    linkable DRIVER ["cuStreamUpdateCaptureDependencies"] fn cuStreamUpdateCaptureDependencies(hStream: CUstream, dependencies: *mut CUgraphNode, numDependencies: usize, flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuThreadExchangeStreamCaptureMode"] fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) -> CUresult;
     linkable DRIVER ["cuEventCreate"] fn cuEventCreate(phEvent: *mut CUevent, Flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuEventRecord"] fn cuEventRecord(hEvent: CUevent, hStream: CUstream) -> CUresult;

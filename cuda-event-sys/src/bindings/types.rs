@@ -394,46 +394,6 @@ impl ::core::ops::BitAndAssign for CUstreamWriteValue_flags_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUstreamWriteValue_flags_enum(pub ::core::ffi::c_uint);
 pub use self::CUstreamWriteValue_flags_enum as CUstreamWriteValue_flags;
-impl CUstreamUpdateCaptureDependencies_flags_enum {
-    pub const CU_STREAM_ADD_CAPTURE_DEPENDENCIES: CUstreamUpdateCaptureDependencies_flags_enum = CUstreamUpdateCaptureDependencies_flags_enum(
-        0,
-    );
-    pub const CU_STREAM_SET_CAPTURE_DEPENDENCIES: CUstreamUpdateCaptureDependencies_flags_enum = CUstreamUpdateCaptureDependencies_flags_enum(
-        1,
-    );
-}
-impl ::core::ops::BitOr<CUstreamUpdateCaptureDependencies_flags_enum>
-for CUstreamUpdateCaptureDependencies_flags_enum {
-    type Output = Self;
-    #[inline]
-    fn bitor(self, other: Self) -> Self {
-        CUstreamUpdateCaptureDependencies_flags_enum(self.0 | other.0)
-    }
-}
-impl ::core::ops::BitOrAssign for CUstreamUpdateCaptureDependencies_flags_enum {
-    #[inline]
-    fn bitor_assign(&mut self, rhs: CUstreamUpdateCaptureDependencies_flags_enum) {
-        self.0 |= rhs.0;
-    }
-}
-impl ::core::ops::BitAnd<CUstreamUpdateCaptureDependencies_flags_enum>
-for CUstreamUpdateCaptureDependencies_flags_enum {
-    type Output = Self;
-    #[inline]
-    fn bitand(self, other: Self) -> Self {
-        CUstreamUpdateCaptureDependencies_flags_enum(self.0 & other.0)
-    }
-}
-impl ::core::ops::BitAndAssign for CUstreamUpdateCaptureDependencies_flags_enum {
-    #[inline]
-    fn bitand_assign(&mut self, rhs: CUstreamUpdateCaptureDependencies_flags_enum) {
-        self.0 &= rhs.0;
-    }
-}
-#[repr(transparent)]
-#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
-pub struct CUstreamUpdateCaptureDependencies_flags_enum(pub ::core::ffi::c_uint);
-pub use self::CUstreamUpdateCaptureDependencies_flags_enum as CUstreamUpdateCaptureDependencies_flags;
 impl CUdevice_attribute_enum {
     pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUdevice_attribute_enum = CUdevice_attribute_enum(
         1,

@@ -66,8 +66,7 @@ impl ReplayLog {
         let [log_entry, _] = &log.module.kernels;
         let addresses = &mut [log.address(0), log.address(RING_WORDS + usize::from(site.slot))];
         // SAFETY: the log is the stream's context's, and stays mapped for as long as that lives.
-        unsafe { log_entry.launch(stream, log.stamps_start, addresses, Some(tag(site, is_end))) }?;
-        stream.excuse_last_node_from_joining()
+        unsafe { log_entry.launch(stream, log.stamps_start, addresses, Some(tag(site, is_end))) }
     }
 
     /// Captures a kernel that updates the [`clock`](Self::clock) of its context's log.

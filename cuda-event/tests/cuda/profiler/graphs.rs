@@ -154,15 +154,23 @@ fn an_empty_scope_reads_nearly_nothing_and_lies_inside_its_parent() -> Outcome {
 }
 
 #[test]
-fn scopes_on_a_forked_stream_may_end_after_it_is_joined() -> Outcome {
+fn scopes_on_a_forked_stream_must_end_before_it_is_joined() -> Outcome {
     let (gpu, profiler) = (capturing_gpu(), Profiler::new());
     let side = profiler.track("side", &gpu.b)?;
-    let graph = Graph::capture(&gpu.a, || {
-        gpu.b.wait_stream(&gpu.a)?;
-        let (_outer, _inner) = (side.scope("outer")?, side.scope("inner")?);
-        gpu.kernels.spin(&gpu.b, LAYER)?;
-        gpu.a.wait_stream(&gpu.b)
-    })?;
+    let capture = |ends_in_time: bool| {
+        Graph::capture(&gpu.a, || {
+            gpu.b.wait_stream(&gpu.a)?;
+            let mut scopes = vec![side.scope("outer")?, side.scope("inner")?];
+            gpu.kernels.spin(&gpu.b, LAYER)?;
+            if ends_in_time {
+                scopes.drain(..).rev().for_each(drop);
+            }
+            gpu.a.wait_stream(&gpu.b)
+        })
+    };
+    let unjoined = ErrorCode::Driver(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED.0);
+    assert_eq!(capture(false).err().and_then(|error| error.code()), Some(unjoined));
+    let graph = capture(true)?;
     replay(&graph, &gpu.a, 3)?;
     let profile = finished(&profiler);
     assert_eq!((profile.spans().len(), profile.dropped()), (6, 0));
