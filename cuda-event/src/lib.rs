@@ -19,7 +19,7 @@
 //! | wait as cheaply for anything else that can be polled | [`StepWaiter`] |
 //! | time work | [`Timeline`], [`Benchmark`], [`Profiler`], with [`benchmark_types`] and [`profiler_types`] |
 //! | use another library's streams | [`AsStream`], [`BorrowedStream`] |
-//! | reach another process | [`IpcHandle`] |
+//! | reach another process | `CounterWriter` and `CounterReader` on Linux, or [`IpcHandle`] |
 //!
 //! # Features
 //!

@@ -63,8 +63,8 @@ impl<S, C> Benchmark<S, C> {
     /// Captures the batch as a graph and times its replays. CUDA only.
     ///
     /// That leaves out the gap between launches, about a microsecond each. The closure then runs
-    /// only while the stream is capturing, so it must not wait, allocate, copy to or from the
-    /// host, or queue a host function.
+    /// only while the stream is capturing, so it must not wait, copy to or from the host, or queue
+    /// a host function. It may allocate only in stream order, and must free what it allocates.
     ///
     /// # Safety
     ///

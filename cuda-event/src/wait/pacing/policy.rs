@@ -11,5 +11,6 @@ pub enum WaitPolicy {
     /// Polls without a break, using a whole core.
     Spin,
     /// Uses the least CPU, and never spins. Sleeps for an eighth of the time so far, from 0.1 to 1 ms.
+    /// After a second, it sleeps for a thousandth of the time so far, up to 10 ms.
     Sleep,
 }
