@@ -3,7 +3,7 @@
 //! The driver's wait is for the work that was queued when it began. Ours asks about the stream,
 //! event or context as it is now, so it would follow later work, meet a capture, or use a handle
 //! that has been destroyed. So a call that would do any of that first *hands over* each wait that it
-//! concerns. It sets the wait's flag, sleeps until the waiter has left for the driver, and allows a
+//! concerns. It asks the waiter to leave, sleeps until it has left for the driver, and allows a
 //! moment for it to get there. A waiter that is slower still makes its call second, which could
 //! happen to it without us too.
 
@@ -11,7 +11,7 @@ use super::cancellation::Uncancellable;
 use crate::notes::lock;
 use crate::target::Target;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 const CHECK_EVERY: Duration = Duration::from_micros(50);
@@ -25,23 +25,41 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 struct Wait {
     target: Target,
-    must_leave: AtomicBool,
-    has_left: AtomicBool,
+    /// When another thread first asked the waiter to leave.
+    asked_at: OnceLock<Instant>,
+    /// When the waiter stopped polling, and went on to the driver's own call.
+    left_at: OnceLock<Instant>,
+    has_returned: AtomicBool,
 }
 
-/// Lists one of our waits until it is dropped.
+impl Wait {
+    fn has_reached_the_driver(&self) -> bool {
+        let is_older =
+            |time: &OnceLock<Instant>, age| time.get().is_some_and(|it| it.elapsed() >= age);
+        self.has_returned.load(SeqCst)
+            || is_older(&self.left_at, TIME_TO_ENTER_THE_DRIVER)
+            || is_older(&self.asked_at, MAX_PATIENCE)
+    }
+}
+
+/// Lists one of our waits. It is dropped once the driver's own call has returned.
 pub struct Listed(Arc<Wait>);
 
 impl Listed {
     pub fn new(target: Target) -> Self {
-        let wait = Arc::new(Wait { target, must_leave: false.into(), has_left: false.into() });
+        let (asked_at, left_at, has_returned) = Default::default();
+        let wait = Arc::new(Wait { target, asked_at, left_at, has_returned });
         lock(&WAITS).push(wait.clone());
         COUNT.fetch_add(1, SeqCst);
         Self(wait)
     }
 
     pub fn must_leave(&self) -> bool {
-        self.0.must_leave.load(SeqCst)
+        self.0.asked_at.get().is_some()
+    }
+
+    pub fn leave(&self) {
+        self.0.left_at.get_or_init(Instant::now);
     }
 }
 
@@ -49,7 +67,7 @@ impl Drop for Listed {
     fn drop(&mut self) {
         lock(&WAITS).retain(|wait| !Arc::ptr_eq(wait, &self.0));
         COUNT.fetch_sub(1, SeqCst);
-        self.0.has_left.store(true, SeqCst);
+        self.0.has_returned.store(true, SeqCst);
     }
 }
 
@@ -60,15 +78,31 @@ pub fn hand_over(mut is_concerned: impl FnMut(Target) -> bool) {
         return;
     }
     let mut waits = lock(&WAITS).clone();
-    // Patience is spent only once on a waiter that is blocked.
-    waits.retain(|wait| is_concerned(wait.target) && !wait.must_leave.swap(true, SeqCst));
+    // A wait that another thread is handing over stays in, since this call must come after it too.
+    waits.retain(|wait| !wait.has_reached_the_driver() && is_concerned(wait.target));
     if waits.is_empty() {
         return;
     }
     let _uncancellable = Uncancellable::new();
-    let deadline = Instant::now() + MAX_PATIENCE;
-    while waits.iter().any(|wait| !wait.has_left.load(SeqCst)) && Instant::now() < deadline {
+    for wait in &waits {
+        wait.asked_at.get_or_init(Instant::now);
+    }
+    while !waits.iter().all(|wait| wait.has_reached_the_driver()) {
         std::thread::sleep(CHECK_EVERY);
     }
-    std::thread::sleep(TIME_TO_ENTER_THE_DRIVER);
+}
+
+#[test]
+fn a_second_caller_waits_for_a_waiter_that_the_first_has_asked_to_leave() {
+    let target = Target::Event(1);
+    let listed = Listed::new(target);
+    std::thread::scope(|scope| {
+        scope.spawn(|| hand_over(|it| it == target));
+        while !listed.must_leave() {
+            std::thread::yield_now();
+        }
+        // This waiter never leaves, so each caller returns only when the patience has run out.
+        hand_over(|it| it == target);
+        assert!(listed.0.asked_at.get().unwrap().elapsed() >= MAX_PATIENCE);
+    });
 }

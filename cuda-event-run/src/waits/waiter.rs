@@ -28,12 +28,21 @@ pub struct ThreadWaiter {
     waits_to_skip: u32,
     /// The wait that is under way, which lasts until the driver's own call has returned.
     stopwatch: Option<Stopwatch>,
+    /// That wait's place in the list that other threads look at, if we polled for it.
+    listed: Option<Listed>,
 }
 
 impl ThreadWaiter {
     pub fn new() -> Self {
         let credit = [FIRST_CREDIT; ACCOUNTS];
-        Self { waiter: StepWaiter::new(), key: 0, credit, waits_to_skip: 0, stopwatch: None }
+        Self {
+            waiter: StepWaiter::new(),
+            key: 0,
+            credit,
+            waits_to_skip: 0,
+            stopwatch: None,
+            listed: None,
+        }
     }
 
     pub fn note_launch(&mut self, handle: usize) {
@@ -59,10 +68,11 @@ impl ThreadWaiter {
         mut is_finished: impl FnMut() -> Result<bool, Declined>,
     ) {
         let _uncancellable = Uncancellable::new();
-        let listed = Listed::new(target);
+        let listed = &*self.listed.insert(Listed::new(target));
         let ask = || if listed.must_leave() { Err(Declined) } else { is_finished() };
         // Whatever ended our wait, the driver's own call gives the program its answer.
         let _ = driver::relaxed(|| self.waiter.wait_until(self.key, ask));
+        listed.leave();
         if listed.must_leave() {
             self.waits_to_skip = WAITS_AFTER_A_HAND_OVER;
         }
@@ -70,6 +80,7 @@ impl ThreadWaiter {
 
     /// Ends the wait, if this call was one.
     pub fn end(&mut self) {
+        self.listed = None;
         if let Some(stopwatch) = self.stopwatch.take() {
             self.learn(stopwatch.stop());
         }
