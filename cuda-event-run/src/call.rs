@@ -97,7 +97,7 @@ impl Call {
         *self.stream.insert((stream, id))
     }
 
-    /// Prepares for a call that adds work to a stream, starts a capture there, or destroys it.
+    /// Prepares for a call that adds work to a stream, or destroys it.
     pub unsafe fn changes_stream(&mut self, stream: CUstream) {
         let (stream, id) = self.may_block_on_stream(stream);
         let is_current = |context| context == driver::current_context().addr();
@@ -110,6 +110,12 @@ impl Call {
             Target::Context(context) => is_current(context),
             Target::Stream(_) | Target::Event(_) => false,
         });
+    }
+
+    /// A capture in any stream can forbid a wait that begins during it, and be invalidated by it.
+    pub fn begins_capture(&mut self, stream: CUstream) {
+        self.may_block_on_stream(stream);
+        hand_over(|_| true);
     }
 
     /// Prepares for a call that records or destroys an event.

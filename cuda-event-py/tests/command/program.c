@@ -189,7 +189,9 @@ static void interfere(void) {
         usleep(50000);
         OK(cuStreamEndCapture(captured, &graph));
     }
+    if (IS("capture-past-event")) OK(cuStreamBeginCapture_v2(other, 0));
     pthread_join(waiter, NULL);
+    if (IS("capture-past-event")) OK(cuStreamEndCapture(other, &graph));
     CHECK(word[1] == 0);
     let_go(1);
     OK(cuCtxSynchronize());

@@ -7,6 +7,7 @@ import pytest
 from commands import COMMAND, IS_SIMULATED, cpu_shares, output, plainly, run
 
 WAYS = ["stream", "default", "graph", "event", "context", "copy", "async-copy"]
+CAPTURES = ["capture", "capture-beside", "capture-past-event"]
 
 
 def sleeps(printed):
@@ -38,9 +39,7 @@ def test_a_capture_gets_nothing_of_ours_and_the_same_errors(program):
     assert plainly(program, "capture").stdout == output(program, "capture") == expected
 
 
-@pytest.mark.parametrize(
-    "change", ["later-work", "record-event", "destroy-stream", "capture", "capture-beside"]
-)
+@pytest.mark.parametrize("change", ["later-work", "record-event", "destroy-stream", *CAPTURES])
 def test_another_thread_does_not_change_what_a_wait_is_for(program, change):
     assert plainly(program, "interfere", change).returncode == 0
     assert output(program, "interfere", change) == ""

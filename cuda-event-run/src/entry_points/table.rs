@@ -105,18 +105,20 @@ wrappers! {
     exported [cuLaunchHostFunc cuLaunchHostFunc_ptsz]
         (stream: CUstream, function: Pointer, data: Pointer),
         |call| call.changes_stream(stream), nothing;
-    exported [cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz]
-        (stream: CUstream, mode: c_uint),
-        |call| call.changes_stream(stream), nothing;
-    exported [cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz]
-        (stream: CUstream, graph: Pointer, nodes: Pointer, edges: Pointer, count: usize, mode: c_uint),
-        |call| call.changes_stream(stream), nothing;
     exported [cuStreamWaitValue32_v2 cuStreamWaitValue32_v2_ptsz]
         (stream: CUstream, address: Address, value: u32, flags: c_uint),
         |call| call.changes_stream(stream), nothing;
     exported [cuStreamWaitValue64_v2 cuStreamWaitValue64_v2_ptsz]
         (stream: CUstream, address: Address, value: u64, flags: c_uint),
         |call| call.changes_stream(stream), nothing;
+
+    // Captures.
+    exported [cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz]
+        (stream: CUstream, mode: c_uint),
+        |call| call.begins_capture(stream), nothing;
+    exported [cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz]
+        (stream: CUstream, graph: Pointer, nodes: Pointer, edges: Pointer, count: usize, mode: c_uint),
+        |call| call.begins_capture(stream), nothing;
 
     // Events.
     exported [cuEventCreate] (event: *mut CUevent, flags: c_uint),
