@@ -6,6 +6,7 @@ use crate::call::{Call, wrap};
 use crate::driver::{Real, is_pageable};
 use crate::notes::{events, launches};
 use crate::target::{StreamId, Target};
+use crate::waits::hand_over::hand_over;
 use cuda_event::sys::{
     CUcontext, CUdevice, CUdeviceptr, CUevent, CUevent_flags, CUresult, CUstream,
 };
@@ -105,6 +106,9 @@ wrappers! {
     exported [cuLaunchHostFunc cuLaunchHostFunc_ptsz]
         (stream: CUstream, function: Pointer, data: Pointer),
         |call| call.changes_stream(stream), nothing;
+    unlisted [cuLaunchHostFunc_v2 cuLaunchHostFunc_v2_ptsz]
+        (stream: CUstream, function: Pointer, data: Pointer, mode: c_uint),
+        |call| call.changes_stream(stream), nothing;
     exported [cuStreamWaitValue32_v2 cuStreamWaitValue32_v2_ptsz]
         (stream: CUstream, address: Address, value: u32, flags: c_uint),
         |call| call.changes_stream(stream), nothing;
@@ -113,11 +117,19 @@ wrappers! {
         |call| call.changes_stream(stream), nothing;
 
     // Captures.
+    exported [cuStreamBeginCapture cuStreamBeginCapture_ptsz] (stream: CUstream),
+        |call| call.begins_capture(stream), nothing;
     exported [cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz]
         (stream: CUstream, mode: c_uint),
         |call| call.begins_capture(stream), nothing;
     exported [cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz]
         (stream: CUstream, graph: Pointer, nodes: Pointer, edges: Pointer, count: usize, mode: c_uint),
+        |call| call.begins_capture(stream), nothing;
+    unlisted [cuStreamBeginRecaptureToGraph cuStreamBeginRecaptureToGraph_ptsz]
+        (stream: CUstream, mode: c_uint, graph: Pointer, callback: Pointer, data: Pointer),
+        |call| call.begins_capture(stream), nothing;
+    unlisted [cuStreamBeginCaptureToCig cuStreamBeginCaptureToCig_ptsz]
+        (stream: CUstream, parameters: Pointer),
         |call| call.begins_capture(stream), nothing;
 
     // Events.
@@ -134,9 +146,11 @@ wrappers! {
         (event: CUevent, stream: CUstream, flags: c_uint),
         |call| { call.changes_event(event); call.changes_stream(stream) },
         on_success(|call| call.recorded(event));
+    unlisted [cuCtxRecordEvent cuGreenCtxRecordEvent] (context: Pointer, event: CUevent),
+        |call| call.changes_event(event), on_success(|call| call.recorded(event));
     exported [cuEventQuery] (event: CUevent),
         |_| {}, |call, result| call.asked_about(event, result);
-    exported [cuEventDestroy_v2] (event: CUevent),
+    exported [cuEventDestroy cuEventDestroy_v2] (event: CUevent),
         |call| { call.changes_event(event); events::note_destroyed(event.addr()) }, nothing;
 
     // Frees, which wait for the whole device, and the ends of what we take notes on.
@@ -148,11 +162,13 @@ wrappers! {
         |_| {}, on_success(|_| launches::note_library_kernel(kernel.read().addr()));
     exported [cuModuleUnload cuLibraryUnload] (code: Pointer),
         |call| call.may_block_on(Target::current_context()), |_, _| launches::forget_names();
-    exported [cuStreamDestroy_v2] (stream: CUstream),
+    exported [cuStreamDestroy cuStreamDestroy_v2] (stream: CUstream),
         |call| { call.changes_stream(stream); launches::forget_stream(StreamId::of(stream)) },
         nothing;
-    exported [cuCtxDestroy cuCtxDestroy_v2] (context: CUcontext),
+    exported [cuCtxDestroy cuCtxDestroy_v2 cuCtxDetach] (context: CUcontext),
         |call| call.ends_context(context), nothing;
+    unlisted [cuGreenCtxDestroy] (context: Pointer),
+        |_| hand_over(|_| true), nothing;
     exported [cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2
         cuDevicePrimaryCtxRelease cuDevicePrimaryCtxRelease_v2] (device: CUdevice),
         |call| call.may_end_primary_context(device), nothing;
