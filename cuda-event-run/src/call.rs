@@ -32,6 +32,7 @@ pub struct Call {
     stream: Option<(CUstream, StreamId)>,
     note: Arc<ThreadNote>,
     waiter: ThreadWaiter,
+    launches: u64,
 }
 
 /// Makes the driver's call exactly once, whatever becomes of `before` and `after`.
@@ -67,7 +68,7 @@ impl Call {
     fn new() -> Self {
         let note = ThreadNote::for_this_thread();
         let waiter = ThreadWaiter::new();
-        Self { name: "", default_stream: CU_STREAM_LEGACY, stream: None, note, waiter }
+        Self { name: "", default_stream: CU_STREAM_LEGACY, stream: None, note, waiter, launches: 0 }
     }
 
     #[inline]
@@ -201,6 +202,7 @@ impl Call {
 
     pub unsafe fn launched_kernel(&mut self, kernel: *mut c_void) {
         let Some(stream) = self.running_stream() else { return };
+        self.launches += 1;
         self.waiter.note_launch(kernel.addr());
         launches::note_kernel(stream, kernel.addr(), |is_library_kernel| {
             // SAFETY: the driver has just launched it.
@@ -210,6 +212,7 @@ impl Call {
 
     pub fn launched_graph(&mut self, graph: *mut c_void) {
         let Some(stream) = self.running_stream() else { return };
+        self.launches += 1;
         self.waiter.note_launch(graph.addr());
         launches::note_graph(stream, graph.addr());
     }
@@ -219,6 +222,7 @@ impl Call {
     }
 
     pub fn asked_about(&mut self, event: CUevent, answer: CUresult) {
-        events::note_answer(event.addr(), self.note.id, answer == CUresult::CUDA_ERROR_NOT_READY);
+        let poller = events::Poller { thread: self.note.id, launches: self.launches };
+        events::note_answer(event.addr(), poller, answer == CUresult::CUDA_ERROR_NOT_READY);
     }
 }

@@ -28,6 +28,7 @@ int cuInit(int), cuCtxSynchronize(void), cuDevicePrimaryCtxRetain(Handle *, int)
     cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *),
     cuGraphInstantiateWithFlags(Handle *, Handle, Wide), cuGraphLaunch(Handle, Handle),
     cuGraphGetNodes(Handle, Handle *, size_t *), cuStreamWaitValue32_v2(Handle, void *, int, int);
+__attribute__((weak)) int cuCtxRecordEvent(Handle, Handle);
 __attribute__((weak)) Wide simCount(const char *);
 
 #define CHECK(condition) \
@@ -285,6 +286,16 @@ int main(int count, char **arguments) {
         CHECK(cuEventQuery(event) == NOT_READY);
         usleep(1500 * milliseconds);
         OK(cuEventQuery(event));
+    }
+    SCENARIO("unseen-records") {
+        // This call is newer than CUDA 12.0, so a program that links it bypasses the command.
+        OK(cuEventRecord(event, stream));
+        for (int index = 0; index < 60; index++) {
+            spin(stream, milliseconds, 1);
+            OK(cuCtxRecordEvent(context, event));
+            cuEventQuery(event);
+            OK(cuStreamSynchronize(stream));
+        }
     }
     SCENARIO("held") hold(stream), wait_for_stream(NULL);
     SCENARIO("count") {

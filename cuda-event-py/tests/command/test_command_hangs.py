@@ -53,6 +53,10 @@ def test_an_event_that_nobody_goes_on_polling_is_no_hang(program):
     assert output("--stall", "0.3", program, "poll-once", "", 600) == ""
 
 
+def test_polling_an_event_that_is_recorded_unseen_is_no_hang(program):
+    assert output("--stall", "1", "--abort", program, "unseen-records", "", 40) == ""
+
+
 def test_a_stopped_process_is_no_hang(program):
     words = [COMMAND, "run", "--stall", "1", "--abort", program, "announce", "", "2300"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:

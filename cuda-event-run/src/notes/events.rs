@@ -32,8 +32,16 @@ pub struct EventNote {
     pub stream: Option<StreamId>,
 }
 
+/// A thread that asks about an event.
+#[derive(Clone, Copy)]
+pub struct Poller {
+    pub thread: u32,
+    /// How many kernels and graphs the thread has launched so far.
+    pub launches: u64,
+}
+
 struct Polling {
-    thread: u32,
+    poller: Poller,
     sighting: Option<Sighting>,
     was_asked_again: bool,
 }
@@ -62,16 +70,20 @@ pub fn note_destroyed(event: usize) {
     events.known.remove(&event);
 }
 
-pub fn note_answer(event: usize, thread: u32, is_pending: bool) {
+pub fn note_answer(event: usize, poller: Poller, is_pending: bool) {
     let Events { known, polled } = &mut *EVENTS.lock(event);
     if !is_pending {
         polled.remove(&event);
     } else if let Some(polling) = polled.get_mut(&event) {
-        polling.thread = thread;
+        // A graph or a launch's attribute can record the event unseen, so the time starts again.
+        if polling.poller.thread == poller.thread && polling.poller.launches != poller.launches {
+            polling.sighting = None;
+        }
+        polling.poller = poller;
         polling.was_asked_again = true;
     // Where we do not see the records, two polls may be about different work.
     } else if known.peek(&event).is_some_and(|note| note.stream.is_some()) {
-        polled.insert(event, Polling { thread, sighting: None, was_asked_again: false });
+        polled.insert(event, Polling { poller, sighting: None, was_asked_again: false });
     }
 }
 
@@ -82,7 +94,7 @@ pub fn pollers(now: Duration) -> Vec<Waiter> {
         let Events { known, polled } = &mut *events;
         polled.retain(|event, _| known.contains_key(event));
         waiters.extend(polled.iter_mut().map(|(event, polling)| Waiter {
-            thread: polling.thread,
+            thread: polling.poller.thread,
             call: POLL_CALL,
             target: Target::Event(*event),
             sighting: *polling.sighting.get_or_insert_with(|| Sighting::new(now)),
