@@ -3,7 +3,7 @@
 //! They are kept for reuse, since destroying one can block behind another thread's work. One is
 //! used only for a context that has proved its id, so a context that died unseen does no harm.
 
-use crate::driver::{self, Declined, check};
+use crate::driver::{self, Declined, Real, check};
 use crate::notes::lock;
 use cuda_event::sys::{self, CUcontext, CUevent, CUevent_flags};
 use std::collections::BTreeMap;
@@ -30,8 +30,11 @@ unsafe fn id_of(context: CUcontext) -> Result<u64, Declined> {
 
 /// Records an event after all the work in the current context, and lends it to `wait`.
 pub fn with_context_event(wait: impl FnOnce(CUevent)) -> Result<(), Declined> {
+    static RECORD: Real = Real::new("cuCtxRecordEvent");
     let context = driver::current_context();
-    sys::resolve("cuCtxRecordEvent").ok().filter(|_| !context.is_null()).ok_or(Declined)?;
+    if context.is_null() || RECORD.address().is_none() {
+        return Err(Declined);
+    }
     // SAFETY: the program is waiting for this context.
     let context_id = unsafe { id_of(context) }?;
     let idle = with_idle_events(context, context_id, Vec::pop);
