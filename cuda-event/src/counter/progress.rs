@@ -65,17 +65,27 @@ impl Progress {
         self.settle(&mut *self.lock()?, value)
     }
 
-    /// Returns whether a stream must wait for `value`, and if so sees that it is freed by `limit`.
-    pub fn begin_stream_wait(&self, value: u64, limit: Duration) -> Result<bool> {
+    /// Returns `None` if `value` has come. Otherwise it returns a deadline, `limit` from now, and sees
+    /// that a stream which waits for the value is freed by then.
+    pub fn begin_stream_wait(&self, value: u64, limit: Duration) -> Result<Option<Instant>> {
         let state = &mut *self.lock()?;
         if self.settle(state, value)? {
-            return Ok(false);
+            return Ok(None);
         }
         let now = Instant::now();
         self.look_by(state, now + limit.min(LOOK_EVERY))?;
         state.awaited.retain(|(value, _)| *value > state.reached);
-        state.awaited.push((value, now + limit.min(MAX_HOLD)));
-        Ok(true)
+        let deadline = now + limit.min(MAX_HOLD);
+        state.awaited.push((value, deadline));
+        Ok(Some(deadline))
+    }
+
+    /// Forgets a wait that the driver refused, so that its deadline does not end the counter.
+    pub fn withdraw_stream_wait(&self, value: u64, deadline: Instant) {
+        let Ok(mut state) = self.lock() else { return };
+        if let Some(index) = state.awaited.iter().position(|it| *it == (value, deadline)) {
+            state.awaited.remove(index);
+        }
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, State>> {

@@ -68,10 +68,11 @@ impl CounterReader {
         let address = self.progress.page.address_for(stream, CALL)?;
         check_value(value, CALL)?;
         // The limit starts first, because queuing the wait can block behind an earlier one.
-        if self.progress.begin_stream_wait(value, limit)? {
+        if let Some(deadline) = self.progress.begin_stream_wait(value, limit)? {
             let at_least = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;
             // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
-            unsafe { driver!(cuStreamWaitValue64(stream.as_raw(), address, value, at_least)) }?;
+            unsafe { driver!(cuStreamWaitValue64(stream.as_raw(), address, value, at_least)) }
+                .inspect_err(|_| self.progress.withdraw_stream_wait(value, deadline))?;
             // Under the lock, a marker never replaces a later one.
             let mut last_waits = unpoisoned(self.last_waits.lock());
             let marker = stream.mark().inspect_err(|_| std::mem::forget(self.progress.clone()))?;

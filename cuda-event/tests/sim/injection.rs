@@ -163,3 +163,25 @@ fn a_protected_value_is_leaked_if_its_marker_cannot_be_made() -> Outcome {
     assert_eq!(Arc::strong_count(&kept), 3);
     Ok(())
 }
+
+#[test]
+fn a_refused_stream_wait_leaves_the_counter_running() -> Outcome {
+    use std::io::Read;
+    use std::os::fd::{AsFd, OwnedFd};
+    use std::os::unix::net::UnixStream;
+    if is_child() {
+        let mut socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        let _writer = CounterWriter::offer(&Context::primary(0)?, &socket)?;
+        return Ok(socket.read(&mut [0]).map(drop)?);
+    }
+    let (sim, (socket, theirs)) = (sim(), UnixStream::pair()?);
+    let mut writer = this_test().stdin(OwnedFd::from(theirs)).spawn()?;
+    let ctx = Context::primary(0)?;
+    let (reader, stream) = (CounterReader::accept(&ctx, &socket)?, Stream::new(&ctx)?);
+    let _refusal = sim.set("cuStreamWaitValue64_v2", sys::CUresult::CUDA_ERROR_NOT_SUPPORTED.0);
+    assert_fails(reader.stream_wait(&stream, 1, 60 * SHORT), ErrorKind::Unsupported, "WaitValue");
+    assert!(timed_out(reader.reaching(1).wait_timeout(120 * SHORT)));
+    drop(socket);
+    assert!(writer.wait()?.success());
+    Ok(())
+}
