@@ -321,3 +321,10 @@ def test_a_handler_gets_each_span_and_may_close_its_own_subscription(stream):
             pass
         assert names.get(timeout=PATIENCE) == name
     assert (subscription.missed, len(profiler.drain().spans)) == (1, 2)
+
+
+def test_a_with_block_gives_its_scope() -> None:
+    profiler = Profiler()
+    with profiler.host_scope("request") as scope:
+        scope.arg("tokens", 7)
+    assert [dict(span.args) for span in profiler.drain().spans] == [{"tokens": "7"}]

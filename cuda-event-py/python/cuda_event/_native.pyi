@@ -309,12 +309,11 @@ class Track:
 class Scope:
     """A named stretch of a track's work or of a thread's time, for one `with` block."""
 
-    def __enter__(self) -> None: ...
+    def __enter__(self) -> Self: ...
     def arg(self, key: str, value: object) -> None:
         """Attach an argument, as text, that is known only inside the block.
 
-        Outside the block it raises `Error`. `with ... as` gives `None`, so assign the scope to a
-        variable before you enter it.
+        Outside the block it raises `Error`.
         """
 
     def __exit__(self, kind: type[BaseException] | None, /, *_details: object) -> None: ...

@@ -83,6 +83,22 @@ impl Scope {
         });
     }
 
+    fn enter(&mut self, py: Python<'_>) -> Result<()> {
+        let place = self.place.take().ok_or_else(|| {
+            refusal(ErrorKind::InvalidArgument, "Scope", "it covers one block; make a new scope")
+        })?;
+        let arguments = self.take_arguments(py, &place)?;
+        // Formatting an argument runs the user's code, which may have closed the stream.
+        place.check_still_open(py)?;
+        place.check_same_stream(py)?;
+        place.stream().map_or(Ok(()), |stream| stream.check_is_current(py, "Scope"))?;
+        let open = Open::try_new(place, |place| py.detach(|| self.start(place).map(Some)))?;
+        self.stream_in_use = open.borrow_owner().stream().map(|it| it.object().clone_ref(py));
+        self.open = Some(ManuallyDrop::new(open));
+        arguments.iter().for_each(|(key, value)| self.set_argument(key, value));
+        Ok(())
+    }
+
     fn end(&mut self, py: Python<'_>) -> Result<()> {
         self.open.iter().try_for_each(|open| open.borrow_owner().check_still_open(py))?;
         let Some(open) = self.open.take() else { return Ok(()) };
@@ -102,20 +118,9 @@ impl Scope {
 
 #[pymethods]
 impl Scope {
-    fn __enter__(&mut self, py: Python<'_>) -> Result<()> {
-        let place = self.place.take().ok_or_else(|| {
-            refusal(ErrorKind::InvalidArgument, "Scope", "it covers one block; make a new scope")
-        })?;
-        let arguments = self.take_arguments(py, &place)?;
-        // Formatting an argument runs the user's code, which may have closed the stream.
-        place.check_still_open(py)?;
-        place.check_same_stream(py)?;
-        place.stream().map_or(Ok(()), |stream| stream.check_is_current(py, "Scope"))?;
-        let open = Open::try_new(place, |place| py.detach(|| self.start(place).map(Some)))?;
-        self.stream_in_use = open.borrow_owner().stream().map(|it| it.object().clone_ref(py));
-        self.open = Some(ManuallyDrop::new(open));
-        arguments.iter().for_each(|(key, value)| self.set_argument(key, value));
-        Ok(())
+    fn __enter__(mut this: PyRefMut<'_, Self>) -> Result<PyRefMut<'_, Self>> {
+        let py = this.py();
+        this.enter(py).map(|()| this)
     }
 
     fn arg(&mut self, key: &str, value: &Bound<'_, PyAny>) -> Result<()> {
