@@ -44,13 +44,33 @@ impl Drop for Kept {
     }
 }
 
-pub fn keep_alive(py: Python<'_>, marker: &Marker, object: Py<PyAny>) -> Result<()> {
+#[cfg(not(Py_GIL_DISABLED))]
+fn reference_for_another_thread(object: &Bound<'_, PyAny>) -> Py<PyAny> {
+    object.clone().unbind()
+}
+
+/// Free-threaded Python has two counts: one for the thread that made the object, and one that the
+/// others share. If the release thread dropped a reference from the first, the maker's thread would
+/// run the finalizer, at any point in its own work. So ours goes in the shared count.
+#[cfg(Py_GIL_DISABLED)]
+fn reference_for_another_thread(object: &Bound<'_, PyAny>) -> Py<PyAny> {
+    /// The two lowest bits of the shared count are flags.
+    const ONE_SHARED_REFERENCE: isize = 1 << 2;
+    // SAFETY: the object is alive, and this is what `Py_INCREF` does on every other thread.
+    unsafe {
+        (*object.as_ptr()).ob_ref_shared.fetch_add(ONE_SHARED_REFERENCE, Relaxed);
+        Bound::from_owned_ptr(object.py(), object.as_ptr()).unbind()
+    }
+}
+
+pub fn keep_alive(marker: &Marker, object: &Bound<'_, PyAny>) -> Result<()> {
+    let py = object.py();
     refuse_after_fork()?;
     // These can give up the GIL, so they come first. If the object were released during this call,
     // the caller's own reference could be the last, and the finalizer would run on its thread.
     let started = start_release_thread(py);
     wait_for_backlog(py);
-    let kept = Kept(Some(object));
+    let kept = Kept(Some(reference_for_another_thread(object)));
     match marker.is_complete() {
         Ok(true) => drop(kept),
         _ => marker.keep_alive_for_python(kept)?,

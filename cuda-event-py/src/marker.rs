@@ -22,9 +22,9 @@ impl Marker {
 
 #[pymethods]
 impl Marker {
-    fn keep_alive(this: &Bound<'_, Self>, obj: Py<PyAny>) -> Result<()> {
+    fn keep_alive(this: &Bound<'_, Self>, obj: &Bound<'_, PyAny>) -> Result<()> {
         let Work::Marker(marker) = &this.as_super().get().0 else { unreachable!("see `wrap`") };
-        keep_alive(this.py(), marker, obj)
+        keep_alive(marker, obj)
     }
 }
 

@@ -84,7 +84,7 @@ def test_a_loop_does_not_outrun_slow_finalizers(stream: Stream) -> None:
 
 
 def test_a_finalizer_may_need_a_lock_that_the_caller_holds(stream: Stream) -> None:
-    marker, lock, returned = mark(stream), threading.Lock(), list[bool]()
+    lock, returned = threading.Lock(), list[bool]()
 
     def return_to_pool() -> None:
         returned.append(lock.acquire(timeout=PATIENCE))
@@ -93,10 +93,15 @@ def test_a_finalizer_may_need_a_lock_that_the_caller_holds(stream: Stream) -> No
     buffers = [Buffer() for _ in range(50)]
     for index in range(50):
         weakref.finalize(buffers[index], return_to_pool)
-    marker.wait()
     with lock:
-        while buffers:
-            marker.keep_alive(buffers.pop())
+        with stream.held():
+            marker = mark(stream)
+            while buffers:
+                marker.keep_alive(buffers.pop())
+        marker.wait()
+        # These calls find a backlog, and must not release it themselves.
+        for _ in range(50):
+            marker.keep_alive([])
         assert returned == []
     eventually(lambda: returned == [True] * 50)
 
@@ -119,11 +124,13 @@ def test_freeing_a_kept_buffer_leaves_a_capture_unharmed(allocate: str, free: st
                 freed.set()
 
         context, freed, done = driver.start(), threading.Event(), driver.new_word()
-        marker, buffers = cuda_event.mark(driver.Stream()), [Buffer(ctypes.c_uint64(64))]
-        with stream.capturing() as replay:
-            marker.keep_alive(buffers.pop())
-            print(freed.wait(driver.PATIENCE))
-            stream.spin(0, done)
+        other, buffers = driver.Stream(), [Buffer(ctypes.c_uint64(64))]
+        with other.held() as release:
+            cuda_event.mark(other).keep_alive(buffers.pop())
+            with stream.capturing() as replay:
+                release()
+                print(freed.wait(driver.PATIENCE))
+                stream.spin(0, done)
         replay()
         print(cuda_event.mark(stream).wait(), done.value)
     """

@@ -53,6 +53,9 @@ class Marker(Completion):
         work has finished or the device has faulted. If that thread has fallen behind, this call
         waits up to 10 ms for it, so that unreleased objects do not pile up. The thread uses CUDA's
         relaxed capture mode, so a finalizer that frees memory breaks no graph capture.
+
+        Free-threaded Python finalizes an object's contents on the thread that made them, so there
+        keep each buffer itself, and not a list of them.
         """
 
 @final
