@@ -40,6 +40,8 @@ pub enum Stage {
     Python,
     /// `cuda_event.torch`, on PyTorch's CPU build. It needs micromamba
     Pytorch,
+    /// The Python package's tests on free-threaded Python. It needs micromamba
+    FreeThreaded,
     /// The released manual's programs: each works, or has an upgrade step in the changelog
     Upgrade,
     /// The packages' examples, and consumers of the packages and of a git URL, in Rust and Python
@@ -73,6 +75,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Valgrind => valgrind::run(sh, &sim),
             Stage::Python => python::run(sh, &sim),
             Stage::Pytorch => python::with_pytorch(sh, &sim),
+            Stage::FreeThreaded => python::free_threaded(sh, &sim),
             Stage::Upgrade => upgrade::run(sh, &sim),
             Stage::Packages => packages::check(sh, &sim),
         }?;

@@ -94,15 +94,13 @@ pub fn wheels_and_dependencies(sh: &Shell, name: &str, requirements: &[&str]) ->
     Ok(dir)
 }
 
-/// Returns a Python that has PyTorch and pytest. PyPI's PyTorch would bring 3 GB of CUDA libraries.
-pub fn pytorch_for_cpu(sh: &Shell) -> Result<PathBuf> {
-    let dir = target_dir().join("conda/pytorch-2.12.1");
+/// Returns a Python from conda-forge that has `package`, pip and pytest.
+pub fn conda_python(sh: &Shell, name: &str, package: &str) -> Result<PathBuf> {
+    let dir = target_dir().join("conda").join(name);
     if !dir.join("bin/pytest").exists() {
-        which::which("micromamba")
-            .context("install micromamba, which fetches PyTorch's CPU build")?;
-        let packages = ["pytorch=2.12.1=cpu*py311*", "pytest"];
+        which::which("micromamba").context(format!("install micromamba, which fetches {name}"))?;
         sh.remove_path(&dir)?;
-        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge {packages...}").run()?;
+        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge {package} pip pytest").run()?;
     }
     Ok(dir.join("bin/python"))
 }

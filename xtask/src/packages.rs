@@ -81,7 +81,7 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
     let (_there, site) = (sh.push_dir(outside), outside.join("site"));
     for source in sources {
         // Unoptimised, since only the wheel is shipped as a binary.
-        python::pip_install(sh, &source, &site)?
+        python::pip_install(sh, "python3", &source, &site)?
             .env("MATURIN_PEP517_ARGS", "--profile dev")
             .env("CARGO_TARGET_DIR", outside.join("target"))
             .run()?;

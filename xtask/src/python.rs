@@ -25,7 +25,7 @@ pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
 /// Installs an unoptimised wheel, and returns the folder to put on Python's path.
 pub fn install_for_tests(sh: &Shell) -> Result<PathBuf> {
     let site = target_dir().join("python/site");
-    pip_install(sh, wheel(sh, "dev")?, &site)?.run()?;
+    pip_install(sh, "python3", wheel(sh, "dev")?, &site)?.run()?;
     Ok(site)
 }
 
@@ -58,8 +58,13 @@ fn pack(sh: &Shell, maturin: Cmd<'_>, output: &str) -> Result<PathBuf> {
 }
 
 /// The command that installs `source` into `site`, which is emptied first.
-pub fn pip_install<'a>(sh: &'a Shell, source: impl AsRef<OsStr>, site: &Path) -> Result<Cmd<'a>> {
+pub fn pip_install<'a>(
+    sh: &'a Shell,
+    python: impl AsRef<Path>,
+    source: impl AsRef<OsStr>,
+    site: &Path,
+) -> Result<Cmd<'a>> {
     sh.remove_path(site)?;
-    let pip = cmd!(sh, "python3 -m pip install --quiet --no-cache-dir --target {site} {source}");
+    let pip = cmd!(sh, "{python} -m pip install --quiet --no-cache-dir --target {site} {source}");
     Ok(pip.envs([("PIP_ROOT_USER_ACTION", "ignore"), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")]))
 }

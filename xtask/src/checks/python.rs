@@ -7,7 +7,8 @@ use anyhow::Result;
 use std::path::Path;
 use xshell::{Shell, cmd};
 
-const TOOLS: [&str; 3] = ["pytest==9.2.0", "uvloop==0.24.0", "mypy==2.5.0"];
+const UVLOOP: &str = "uvloop==0.24.0";
+const TOOLS: [&str; 3] = ["pytest==9.2.0", UVLOOP, "mypy==2.5.0"];
 const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
@@ -33,9 +34,29 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
 
 /// The simulated driver stands in for the GPU, so CUDA graphs and generated kernels are not covered.
 pub fn with_pytorch(sh: &Shell, sim: &Path) -> Result<()> {
-    let interpreter = install::pytorch_for_cpu(sh)?;
+    // PyPI's PyTorch would bring 3 GB of CUDA libraries.
+    let interpreter = install::conda_python(sh, "pytorch-2.12.1", "pytorch=2.12.1=cpu*py311*")?;
     let site = python::install_for_tests(sh)?;
     let _there = sh.push_dir(PACKAGE);
     let pytest = cmd!(sh, "{interpreter} {PYTEST...} tests/pytorch").env("PYTHONPATH", site);
     Ok(with_libraries(pytest, &[sim])?.run()?)
+}
+
+/// The abi3 wheel does not install there, so pip builds the package from source, as a user's would.
+pub fn free_threaded(sh: &Shell, sim: &Path) -> Result<()> {
+    let interpreter = install::conda_python(sh, "free-threaded-3.14", "python-freethreading=3.14")?;
+    let scratch = target_dir().join("python/free-threaded");
+    let site = scratch.join("site");
+    let _there = sh.push_dir(PACKAGE);
+    python::pip_install(sh, &interpreter, ".", &site)?
+        .arg(UVLOOP)
+        .env("MATURIN_PEP517_ARGS", "--profile dev")
+        .env("CARGO_TARGET_DIR", &scratch)
+        .run()?;
+    let _path = sh.push_env("PYTHONPATH", site);
+    // Python turns the GIL back on if a module that needs it is imported.
+    let has_no_gil = "import sys, cuda_event; sys.exit(sys._is_gil_enabled())";
+    cmd!(sh, "{interpreter} -c {has_no_gil}").run()?;
+    let others = ["gpu", "pytorch", "command"].map(|folder| format!("--ignore=tests/{folder}"));
+    Ok(with_libraries(cmd!(sh, "{interpreter} {PYTEST...} tests {others...}"), &[sim])?.run()?)
 }
