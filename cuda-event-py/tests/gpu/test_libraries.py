@@ -197,9 +197,17 @@ def test_pytorch_in_another_process_waits_for_our_event_and_we_for_its() -> None
     assert peer.returncode == 0
 
 
+def run_examples(page: Path) -> None:
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
+
+
 def test_the_manuals_examples_run(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    manual = (Path(__file__).parents[2] / "README.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(examples), {})
+    run_examples(Path(__file__).parents[2] / "README.md")
     assert (tmp_path / "trace.json").stat().st_size > 0
+
+
+def test_the_example_of_the_pytorch_page_runs(capsys: pytest.CaptureFixture[str]) -> None:
+    run_examples(Path(__file__).with_name("pytorch.md"))
+    table = capsys.readouterr().out
+    assert all(name in table for name in ["make a batch", "forward/0", "backward/3", "optimizer"])
