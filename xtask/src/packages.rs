@@ -71,11 +71,12 @@ fn run_command(sh: &Shell, folder: &Path, sim: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Installs the wheel, the source distribution and the git URL, and waits for a marker with each.
+/// Installs the wheel, the source distribution and the git URL, and runs the manual's first
+/// Python example with each.
 fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Result<()> {
-    let program = "import cuda_event as ce; \
-                   print(ce.mark(ce.unchecked_stream(0), device=0).wait(), ce.__version__)";
-    let expected = format!("True {}", release::version(sh)?);
+    let example = first_example(sh, "docs/python.md", "python")?;
+    let program = format!("{example}print(cuda_event.__version__)");
+    let expected = format!(" ms\n{}", release::version(sh)?);
     let from_git = format!("git+{}#subdirectory={PACKAGE}", url.replace(' ', "%20"));
     let sources = [python::wheel(sh, "release")?, python::sdist(sh)?, from_git.into()];
     let (_there, site) = (sh.push_dir(outside), outside.join("site"));
@@ -85,9 +86,10 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
             .env("MATURIN_PEP517_ARGS", "--profile dev")
             .env("CARGO_TARGET_DIR", outside.join("target"))
             .run()?;
-        let python = cmd!(sh, "python3 -c {program}").env("PYTHONPATH", &site);
+        let python =
+            cmd!(sh, "python3 -c {program}").env("PYTHONPATH", python::with_stand_in(&site)?);
         let printed = with_libraries(python, &[sim])?.read()?;
-        ensure!(printed == expected, "{} printed {printed:?}", source.display());
+        ensure!(printed.ends_with(&expected), "{} printed {printed:?}", source.display());
         run_command(sh, &site.join("bin"), sim)?;
         if source.extension().is_some_and(|it| it == "whl") {
             glibc::check(sh, &site.join("cuda_event/_native.abi3.so"))?;
@@ -122,9 +124,7 @@ fn build_examples(sh: &Shell, package: &Path, patch: &str) -> Result<()> {
 
 /// The program is the README's example.
 fn consume(sh: &Shell, dir: &Path, dependencies: &str, sim: &Path) -> Result<()> {
-    let readme = sh.read_file("README.md")?;
-    let example = readme.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next());
-    sh.write_file(dir.join("src/main.rs"), example.context("the README has no example")?)?;
+    sh.write_file(dir.join("src/main.rs"), first_example(sh, "README.md", "rust")?)?;
     sh.write_file(
         dir.join("Cargo.toml"),
         format!("[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\n{dependencies}\n"),
@@ -132,4 +132,11 @@ fn consume(sh: &Shell, dir: &Path, dependencies: &str, sim: &Path) -> Result<()>
     let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
     let _there = sh.push_dir(dir);
     Ok(with_libraries(with_toolkit(cargo(sh, "run -q"), &toolkit), &[sim])?.run()?)
+}
+
+fn first_example(sh: &Shell, page: &str, language: &str) -> Result<String> {
+    let text = sh.read_file(page)?;
+    let example =
+        text.split(&format!("```{language}\n")).nth(1).and_then(|it| it.split("```").next());
+    Ok(example.with_context(|| format!("{page} has no example in {language}"))?.into())
 }

@@ -1,8 +1,8 @@
 //! Builds and installs the Python package.
 
-use crate::{command, glibc, install, target_dir};
+use crate::{command, glibc, install, root, target_dir};
 use anyhow::{Context, Result, ensure};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use xshell::{Cmd, Shell, cmd};
 
@@ -27,6 +27,12 @@ pub fn install_for_tests(sh: &Shell) -> Result<PathBuf> {
     let site = target_dir().join("python/site");
     pip_install(sh, "python3", wheel(sh, "dev")?, &site)?.run()?;
     Ok(site)
+}
+
+/// Returns a `PYTHONPATH` with `site`, and with what stands in for PyTorch on the simulated driver.
+pub fn with_stand_in(site: &Path) -> Result<OsString> {
+    let (stand_in, driver) = (root().join("ci/torch-stand-in"), root().join(PACKAGE).join("tests"));
+    Ok(std::env::join_paths([site, &stand_in, &driver])?)
 }
 
 /// Builds the source distribution, and returns its path.

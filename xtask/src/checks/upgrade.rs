@@ -4,8 +4,7 @@ mod changelog;
 mod manual;
 mod run;
 
-use crate::python::{self, PACKAGE};
-use crate::{baseline, features, root, target_dir};
+use crate::{baseline, features, python, root, target_dir};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,8 +14,7 @@ use xshell::{Shell, cmd};
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     let (released, scratch) = (baseline::released_commit(sh)?, target_dir().join("upgrade"));
     let site = python::install_for_tests(sh)?;
-    let modules = [site, root().join("ci/torch-stand-in"), root().join(PACKAGE).join("tests")];
-    let _modules = sh.push_env("PYTHONPATH", std::env::join_paths(modules)?);
+    let _modules = sh.push_env("PYTHONPATH", python::with_stand_in(&site)?);
     let _driver = sh.push_env("LD_LIBRARY_PATH", sim);
     // Today's versions of other crates are built already.
     sh.copy_file("Cargo.lock", sh.create_dir(&scratch)?)?;
