@@ -21,8 +21,10 @@ def test_it_keeps_its_process_id_streams_arguments_and_status():
 
 
 @pytest.mark.parametrize("before", ["", "trap '' PIPE HUP;", "exec <&-;"])
-def test_it_inherits_signals_and_open_files(before):
-    show = ["sh", "-c", "grep -E '^Sig(Ign|Blk)' /proc/$$/status; ls /proc/$$/fd"]
+@pytest.mark.parametrize(
+    "show", [["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"], ["ls", "/proc/self/fd"]]
+)
+def test_it_inherits_signals_and_open_files(before, show):
     shell = ["sh", "-c", f'{before} exec "$@"', "sh"]
     assert plainly(*shell, COMMAND, "run", *show).stdout == plainly(*shell, *show).stdout != ""
 
