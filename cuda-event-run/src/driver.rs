@@ -15,6 +15,9 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 const MEMORY_TYPE_ATTRIBUTE: c_uint = 2;
 
+/// The address of an entry point that has not been looked up. Null means that the driver lacks it.
+const NOT_LOOKED_UP: *mut c_void = std::ptr::dangling_mut();
+
 /// One of the real driver's entry points. It takes no lock, so it works in the child of a fork.
 pub struct Real {
     pub name: &'static str,
@@ -23,13 +26,14 @@ pub struct Real {
 
 impl Real {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, address: AtomicPtr::new(null_mut()) }
+        Self { name, address: AtomicPtr::new(NOT_LOOKED_UP) }
     }
 
     /// Returns `None` if the driver is too old to have it.
     #[inline]
     pub fn address(&self) -> Option<NonNull<c_void>> {
-        NonNull::new(self.address.load(Relaxed)).or_else(|| self.look_up())
+        let address = self.address.load(Relaxed);
+        if address == NOT_LOOKED_UP { self.look_up() } else { NonNull::new(address) }
     }
 
     #[cold]
@@ -37,7 +41,7 @@ impl Real {
         // SAFETY: we depend on that library, so it is loaded already. Only an address is read.
         let address = unsafe {
             let driver = ManuallyDrop::new(libloading::Library::new(DRIVER_ALIAS).ok()?);
-            *driver.get::<*mut c_void>(self.name.as_bytes()).ok()?
+            driver.get::<*mut c_void>(self.name.as_bytes()).map_or(null_mut(), |found| *found)
         };
         self.address.store(address, Relaxed);
         NonNull::new(address)
