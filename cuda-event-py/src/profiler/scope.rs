@@ -58,10 +58,11 @@ impl Scope {
     /// Formats the arguments only if they will be kept, since a tensor's text waits for the device.
     fn take_arguments(&mut self, py: Python<'_>, place: &Place) -> Result<Vec<(String, String)>> {
         let Some(arguments) = self.arguments.take() else { return Ok(Vec::new()) };
-        place.check_still_open(py)?;
-        let is_capturing = || place.stream().map_or(Ok(false), StreamExt::is_capturing);
-        if !place.profiler.is_enabled() && !is_capturing()? {
-            return Ok(Vec::new());
+        if !place.profiler.is_enabled() {
+            place.check_still_open(py)?;
+            if !place.stream().map_or(Ok(false), StreamExt::is_capturing)? {
+                return Ok(Vec::new());
+            }
         }
         arguments.bind(py).iter().map(|(key, value)| Ok((text(&key)?, text(&value)?))).collect()
     }
