@@ -52,7 +52,6 @@ pub(crate) struct Batch<'a, E> {
     pub cache: Cache,
     /// Whether an untimed call comes first, to undo what other work has done to the device.
     pub leads_in: bool,
-    pub graph_is_empty: bool,
     sampler: &'a Sampler<'a>,
     queue_work: QueueWork<'a, E>,
     /// The graphs without the calls and with them.
@@ -67,12 +66,17 @@ impl<'a, E: From<Error>> Batch<'a, E> {
             size: 1,
             cache: Cache::Warm,
             leads_in: false,
-            graph_is_empty: false,
             sampler,
             queue_work,
             graphs: None,
             host: 0.0,
         }
+    }
+
+    /// Whether the calls added no work to the graph that the last sample replayed.
+    pub fn graph_is_empty(&self) -> bool {
+        let Some([Graph::Ours(without), Graph::Ours(with)]) = &self.graphs else { return false };
+        with.work <= without.work
     }
 
     /// Makes the next sample capture new graphs, if the method has them.
@@ -160,7 +164,6 @@ impl<'a, E: From<Error>> Batch<'a, E> {
 
     fn capture_both(&mut self, hooks: &mut Hooks<'_, E>) -> Result<(), E> {
         let mut graphs = [self.capture(hooks, Calls::Without)?, self.capture(hooks, Calls::With)?];
-        self.graph_is_empty = matches!(&graphs, [Graph::Ours(without), Graph::Ours(with)] if with.work <= without.work);
         // The first launch also uploads a graph, which may wait for a held stream.
         self.sampler.time(None, |stage| match stage {
             Stage::LeadIn => Ok(()),

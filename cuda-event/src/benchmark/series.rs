@@ -129,7 +129,7 @@ impl<'a, E: From<Error>> Series<'a, E> {
         loop {
             let hold_limit = self.is_held.then(|| self.hold_limit());
             if let Some(sample) = self.batch.sample(hooks, hold_limit)? {
-                self.result.graph_is_empty = self.batch.graph_is_empty;
+                self.result.graph_is_empty = self.batch.graph_is_empty();
                 self.result.add(sample);
                 return Ok(has_kept_samples);
             }
