@@ -54,8 +54,6 @@ pub struct Capture {
     origin: Handle,
     /// For each stream and event, how many of each stream's nodes it comes after.
     follows: HashMap<Handle, HashMap<Handle, u64>>,
-    /// How many nodes each stream has added.
-    added: HashMap<Handle, u64>,
 }
 
 impl Capture {
@@ -76,9 +74,9 @@ impl Capture {
     }
 
     /// Whether the stream that began the capture comes after every node.
-    fn is_joined(&mut self) -> bool {
-        let mut added = std::mem::take(&mut self.added).into_iter();
-        added.all(|(stream, nodes)| *self.nodes_before(self.origin, stream) >= nodes)
+    fn is_joined(&self) -> bool {
+        let before = |follower, stream| self.follows.get(follower).and_then(|it| it.get(stream));
+        self.follows.keys().all(|stream| before(&self.origin, stream) >= before(stream, stream))
     }
 }
 
@@ -126,8 +124,6 @@ impl Sim {
         }
         let begun = self.captures.get_mut(&capture).unwrap();
         *begun.nodes_before(stream, stream) += 1;
-        let number = *begun.nodes_before(stream, stream);
-        begun.added.insert(stream, number);
         self.graphs.get_mut(&capture).unwrap().nodes.push(node);
         Ok(())
     }
@@ -164,8 +160,7 @@ entry_points! {
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
         let thread = thread::current().id();
-        let (follows, added) = Default::default();
-        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows, added };
+        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows: HashMap::new() };
         sim.captures.insert(capture, begun);
         sim.graphs.insert(capture, Graph::default());
         sim.streams.get_mut(&stream).unwrap().capture = Some(capture);
@@ -173,7 +168,7 @@ entry_points! {
     fn cuStreamEndCapture(sim, stream: Handle, graph: Out<Handle>) {
         let capture = sim.capture_of(stream)?.1;
         sim.streams.values_mut().for_each(|stream| _ = stream.capture.take_if(|joined| *joined == capture));
-        let mut ended = sim.captures.remove(&capture).ok_or(ILLEGAL_STATE)?;
+        let ended = sim.captures.remove(&capture).ok_or(ILLEGAL_STATE)?;
         if ended.invalidated || !ended.is_joined() {
             sim.graphs.remove(&capture);
             return Err(if ended.invalidated { CAPTURE_INVALIDATED } else { CAPTURE_UNJOINED });
