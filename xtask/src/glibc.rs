@@ -15,7 +15,14 @@ fn zig_folder(sh: &Shell) -> Result<PathBuf> {
 
 /// Zig is the linker, because it can link against the symbols of any glibc.
 fn with_zig<'a>(sh: &Shell, command: Cmd<'a>) -> Result<Cmd<'a>> {
-    Ok(command.env("CARGO_ZIGBUILD_ZIG_PATH", zig_folder(sh)?.join("ziglang/zig")))
+    // Zig would link an unwinder of its own. When glibc ends a thread, as Python asks it to at
+    // exit, it unwinds with the system's, and a mix of the two crashes.
+    let unwinder = cmd!(sh, "cc -print-file-name=libgcc_s.so.1").read()?;
+    // That copy is only linked against, so it may need a newer glibc.
+    let flags = format!("-Clink-arg={unwinder}\x1f-Clink-arg=-Wl,--allow-shlib-undefined");
+    Ok(command
+        .env("CARGO_ZIGBUILD_ZIG_PATH", zig_folder(sh)?.join("ziglang/zig"))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags))
 }
 
 /// Returns a `cargo build` for the oldest glibc.
@@ -29,6 +36,7 @@ pub fn for_maturin<'a>(sh: &Shell, build: Cmd<'a>) -> Result<Cmd<'a>> {
     with_zig(sh, build.args(["--zig", &format!("--compatibility=manylinux_2_{OLDEST_MINOR}")]))
 }
 
+/// Checks that `binary` needs no newer glibc, and that it uses the system's unwinder.
 pub fn check(sh: &Shell, binary: &Path) -> Result<()> {
     let versions = cmd!(sh, "readelf --version-info {binary}").read()?;
     let needed = newest_minor(&versions)
@@ -38,6 +46,7 @@ pub fn check(sh: &Shell, binary: &Path) -> Result<()> {
         "{} needs glibc 2.{needed}, but must run on 2.{OLDEST_MINOR}",
         binary.display()
     );
+    ensure!(versions.contains("libgcc_s.so.1"), "{} has an unwinder of its own", binary.display());
     Ok(())
 }
 
