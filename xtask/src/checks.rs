@@ -3,7 +3,7 @@
 mod linked;
 mod lint;
 mod loaded;
-mod python;
+pub mod python;
 mod targets;
 mod upgrade;
 mod valgrind;

@@ -3,7 +3,7 @@
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::python::{self, PACKAGE};
-use crate::{command, features, glibc, release, root, target_dir};
+use crate::{checks, command, features, glibc, release, root, target_dir};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml_edit::Value;
@@ -96,6 +96,8 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
             command::FILES
                 .iter()
                 .try_for_each(|it| glibc::check(sh, &site.join("bin").join(it)))?;
+            // The other stages test builds that are not optimised, and have another linker.
+            checks::python::test(sh, &site, sim)?;
         }
         for file in ["py.typed", "_native.pyi"] {
             ensure!(

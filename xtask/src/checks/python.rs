@@ -2,9 +2,9 @@
 
 use crate::cargo::{cargo, with_libraries};
 use crate::python::{self, PACKAGE};
-use crate::{install, target_dir};
+use crate::{install, root, target_dir};
 use anyhow::Result;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 const UVLOOP: &str = "uvloop==0.24.0";
@@ -14,8 +14,9 @@ const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, &format!("clippy -q -p {PACKAGE} -- -D warnings")).run()?;
     let linters = install::linters(sh)?;
-    let tools = install::wheels_and_dependencies(sh, "python-tools", &TOOLS)?;
+    let tools = tools(sh)?;
     let site = python::install_for_tests(sh)?;
+    test(sh, &site, sim)?;
 
     let _there = sh.push_dir(PACKAGE);
     let _path = sh.push_env(
@@ -26,10 +27,20 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cmd!(sh, "{linters}/ruff format --no-cache --check").run()?;
     cmd!(sh, "{linters}/ruff check --no-cache").run()?;
     cmd!(sh, "python3 -m mypy").run()?;
-    cmd!(sh, "python3 -m mypy.stubtest cuda_event._native --allowlist tests/not-in-stubs.txt")
-        .run()?;
+    let stubtest = "mypy.stubtest cuda_event._native --allowlist tests/not-in-stubs.txt";
+    Ok(cmd!(sh, "python3 -m").args(stubtest.split(' ')).run()?)
+}
+
+fn tools(sh: &Shell) -> Result<PathBuf> {
+    install::wheels_and_dependencies(sh, "python-tools", &TOOLS)
+}
+
+/// Runs the tests that need neither a GPU nor PyTorch on the package that is installed in `site`.
+pub fn test(sh: &Shell, site: &Path, sim: &Path) -> Result<()> {
+    let path = std::env::join_paths([site, &tools(sh)?])?;
+    let _there = sh.push_dir(root().join(PACKAGE));
     let pytest = cmd!(sh, "python3 {PYTEST...} tests --ignore tests/gpu --ignore tests/pytorch");
-    Ok(with_libraries(pytest, &[sim])?.run()?)
+    Ok(with_libraries(pytest.env("PYTHONPATH", path), &[sim])?.run()?)
 }
 
 /// The simulated driver stands in for the GPU, so CUDA graphs and generated kernels are not covered.
