@@ -48,12 +48,19 @@ test)
     ;;
 sanitize)
     "$here/examples/device"
-    # The sanitizer starts the driver early, waits for a stream that is destroyed, reports the
-    # faults and exits that some tests make on purpose, and adds about 14 µs to each kernel.
+    skipped=(
+        # The sanitizer starts the driver early.
+        hidden_devices
+        # It waits for a stream that is destroyed.
+        dropping_what_is_pending one_handle_for_two_streams
+        # It reports the faults and exits that these make on purpose.
+        endings:: stalls::a_fault
+        # It adds about 14 µs to each kernel.
+        each_closure_is_compared gaps_between_launches a_figure_is_cold no_work_is_warned_of
+        setup_comes_before an_empty_scope_reads
+    )
     attempt compute-sanitizer --report-api-errors no --error-exitcode 1 \
-        "$here/tests/cuda-linked" --test-threads=1 --skip hidden_devices \
-        --skip dropping_what_is_pending --skip endings:: --skip stalls::a_fault \
-        --skip each_closure_is_compared --skip gaps_between_launches "$@"
+        "$here/tests/cuda-linked" --test-threads=1 "${skipped[@]/#/--skip=}" "$@"
     summarise
     ;;
 demo) "$here/demo" ;;
