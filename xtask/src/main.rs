@@ -16,6 +16,7 @@ mod features;
 mod glibc;
 mod install;
 mod manifest;
+mod manual;
 mod opencl;
 mod packages;
 mod peers;

@@ -1,10 +1,9 @@
 //! Checks that each program in the released manual still works, or has an upgrade step.
 
 mod changelog;
-mod manual;
 mod run;
 
-use crate::{baseline, features, python, root, target_dir};
+use crate::{baseline, features, manual, python, root, target_dir};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! Runs the manual's programs, in the shell's current folder.
 
-use super::manual::{Language, Program};
 use crate::cargo::cargo;
+use crate::manual::{Language, Program};
 use anyhow::{Result, ensure};
 use std::fmt::Write;
 use xshell::{Shell, cmd};
