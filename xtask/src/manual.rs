@@ -1,10 +1,10 @@
-//! Finds the programs in a commit's manual.
+//! Finds the programs in the manual.
 
 use anyhow::Result;
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Parser, Tag, TagEnd};
 use xshell::{Shell, cmd};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Language {
     Rust,
     Python,
@@ -33,7 +33,7 @@ pub fn programs(sh: &Shell, commit: &str) -> Result<Vec<Program>> {
     Ok(programs)
 }
 
-fn on_page(page: &str, markdown: &str) -> Vec<Program> {
+pub fn on_page(page: &str, markdown: &str) -> Vec<Program> {
     let (mut programs, mut link) = (Vec::new(), page.to_owned());
     let mut events = Parser::new(markdown);
     while let Some(event) = events.next() {

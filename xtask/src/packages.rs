@@ -2,6 +2,7 @@
 
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::install::{self, MAIN_TOOLKIT};
+use crate::manual::{self, Language};
 use crate::python::{self, PACKAGE};
 use crate::{checks, command, features, glibc, release, root, target_dir};
 use anyhow::{Context, Result, ensure};
@@ -74,7 +75,7 @@ fn run_command(sh: &Shell, folder: &Path, sim: &Path) -> Result<()> {
 /// Installs the wheel, the source distribution and the git URL, and runs the manual's first
 /// Python example with each.
 fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Result<()> {
-    let example = first_example(sh, "docs/python.md", "python")?;
+    let example = first_example(sh, "docs/python.md", Language::Python)?;
     let program = format!("{example}print(cuda_event.__version__)");
     let expected = format!(" ms\n{}", release::version(sh)?);
     let from_git = format!("git+{}#subdirectory={PACKAGE}", url.replace(' ', "%20"));
@@ -126,7 +127,7 @@ fn build_examples(sh: &Shell, package: &Path, patch: &str) -> Result<()> {
 
 /// The program is the README's example.
 fn consume(sh: &Shell, dir: &Path, dependencies: &str, sim: &Path) -> Result<()> {
-    sh.write_file(dir.join("src/main.rs"), first_example(sh, "README.md", "rust")?)?;
+    sh.write_file(dir.join("src/main.rs"), first_example(sh, "README.md", Language::Rust)?)?;
     sh.write_file(
         dir.join("Cargo.toml"),
         format!("[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\n{dependencies}\n"),
@@ -136,9 +137,8 @@ fn consume(sh: &Shell, dir: &Path, dependencies: &str, sim: &Path) -> Result<()>
     Ok(with_libraries(with_toolkit(cargo(sh, "run -q"), &toolkit), &[sim])?.run()?)
 }
 
-fn first_example(sh: &Shell, page: &str, language: &str) -> Result<String> {
-    let text = sh.read_file(page)?;
-    let example =
-        text.split(&format!("```{language}\n")).nth(1).and_then(|it| it.split("```").next());
-    Ok(example.with_context(|| format!("{page} has no example in {language}"))?.into())
+fn first_example(sh: &Shell, page: &str, language: Language) -> Result<String> {
+    let programs = manual::on_page(page, &sh.read_file(page)?);
+    let example = programs.into_iter().find(|it| it.language == language);
+    Ok(example.with_context(|| format!("{page} has no example in {language:?}"))?.code)
 }
