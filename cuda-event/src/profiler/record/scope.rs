@@ -99,18 +99,21 @@ impl<'a> Scope<'a> {
             return self.end_without_span().map(Some);
         };
         let ending = host.end(causes);
-        let label = host.label.clone();
+        let label = host.label;
         let id = Some(label.id);
         let point = match start {
             Start::Refused => return self.end_without_span().map(Some),
-            Start::Stamped(start) => {
-                let stamped = self.stamp_end(&label);
-                self.track.send(match &stamped {
-                    Ok(end) => Mark { label, stamp: end.clone(), kind: MarkKind::End(ending) },
-                    Err(_) => Mark { label, stamp: start, kind: MarkKind::Abandoned },
-                });
-                Some(EndPoint::Recorded(stamped?))
-            }
+            Start::Stamped(start) => match self.stamp_end(&label) {
+                Ok(stamp) => {
+                    let point = needs_end.then(|| EndPoint::Recorded(stamp.clone()));
+                    self.track.send(Mark { label, stamp, kind: MarkKind::End(ending) });
+                    point
+                }
+                Err(error) => {
+                    self.track.send(Mark { label, stamp: start, kind: MarkKind::Abandoned });
+                    return Err(error);
+                }
+            },
             Start::Captured { stream, capture, site, earlier_runs: counted_runs } => {
                 let sequence = Sequence { track: self.track.label.index, capture };
                 let scope = CapturedScope {
