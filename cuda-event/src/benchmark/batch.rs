@@ -6,6 +6,9 @@ use super::sampler::{Cache, Interval, Sampler, Stage};
 use crate::error::{Error, Result};
 use std::time::{Duration, Instant};
 
+/// After a flush, a launch takes up to 0.5 µs longer depending on its place in a cycle of this many.
+const LAUNCH_CYCLE: u32 = 4;
+
 /// Times are in seconds, for the whole batch.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sample {
@@ -150,7 +153,12 @@ impl<'a, E: From<Error>> Batch<'a, E> {
         count: u32,
     ) -> Result<(), E> {
         self.host = 0.0;
-        for _ in 0..count {
+        for call in 1..=count {
+            // One more launch now and then moves the calls through every place in the cycle.
+            if self.cache == Cache::Cold && !self.sampler.settings.graph && call % LAUNCH_CYCLE == 0
+            {
+                self.sampler.separate_calls(Cache::Warm)?;
+            }
             setup.as_mut().map_or(Ok(()), |setup| setup())?;
             self.sampler.separate_calls(self.cache)?;
             if calls == Calls::With {

@@ -123,3 +123,19 @@ fn work_on_another_stream_is_found_when_the_closure_waits_for_that_stream() -> O
     assert!(result.warnings().iter().any(is_found), "{result}");
     Ok(())
 }
+
+#[test]
+fn cold_calls_take_each_place_in_a_cycle_of_four_launches() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let (kernels, mut places) = (Kernels::load(stream.context())?, Vec::new());
+    once().batch(16).check_other_streams(false).run(&stream, || {
+        places.push((sim.count("cuLaunchKernel") + sim.count("cuLaunchKernelEx")) % 4);
+        // With the flush these make four launches, which would keep every call in one place.
+        (0..3).try_for_each(|_| kernels.spin(&stream, Duration::ZERO))
+    })?;
+    let last_batch = &places[places.len() - 16..];
+    let calls_at = [0, 1, 2, 3].map(|place| last_batch.iter().filter(|&&at| at == place).count());
+    assert_eq!(calls_at, [4; 4], "{places:?}");
+    Ok(())
+}
