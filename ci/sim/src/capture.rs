@@ -216,10 +216,13 @@ entry_points! {
 
 macro_rules! not_simulated {
     ($($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> Code {
-            NOT_SUPPORTED
-        }
+        const _: () = {
+            #[unsafe(no_mangle)]
+            extern "C" fn $name() -> Code {
+                NOT_SUPPORTED
+            }
+            list_entry_point!($name);
+        };
     )*};
 }
 

@@ -11,15 +11,36 @@ static SIM: LazyLock<Mutex<Sim>> = LazyLock::new(Mutex::default);
 macro_rules! entry_points {
     ($($(#[$attribute:meta])* fn $name:ident($sim:ident $(, $argument:ident: $type:ty)*) $body:block)*) => {$(
         $(#[$attribute])*
-        #[unsafe(no_mangle)]
-        extern "C" fn $name($($argument: $type),*) -> $crate::Code {
-            $crate::entry::call(stringify!($name), |$sim| {
-                $body;
-                Ok(())
-            })
-        }
+        const _: () = {
+            #[unsafe(no_mangle)]
+            extern "C" fn $name($($argument: $type),*) -> $crate::Code {
+                $crate::entry::call(stringify!($name), |$sim| {
+                    $body;
+                    Ok(())
+                })
+            }
+            list_entry_point!($name);
+        };
     )*};
 }
+
+/// Adds a function to the table that `cuGetProcAddress` reads.
+macro_rules! list_entry_point {
+    ($name:ident) => {
+        #[used]
+        #[unsafe(link_section = "entry_points")]
+        static LISTED: $crate::entry::EntryPoint =
+            $crate::entry::EntryPoint { name: stringify!($name), address: $name as *const () };
+    };
+}
+
+pub struct EntryPoint {
+    pub name: &'static str,
+    pub address: *const (),
+}
+
+// SAFETY: the address is a function's.
+unsafe impl Sync for EntryPoint {}
 
 pub type Out<'a, T> = &'a mut std::mem::MaybeUninit<T>;
 

@@ -1,23 +1,24 @@
 //! `cuGetProcAddress`, through which the runtime finds every other entry point.
 
-use crate::entry::Out;
-use std::ffi::{CStr, CString, c_char, c_void};
+use crate::entry::{EntryPoint, Out};
+use std::ffi::{CStr, c_char, c_void};
 
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 
-/// Looks in this library alone, since another may have the same names.
+// The linker puts these around the section that `list_entry_point!` fills.
+unsafe extern "C" {
+    static __start_entry_points: u8;
+    static __stop_entry_points: u8;
+}
+
+/// The real driver does not ask the loader, whose answer an interposer can change.
 fn own_symbol(name: String) -> Option<*mut c_void> {
-    let name = CString::new(name).ok()?;
-    // SAFETY: `dladdr` fills in a local with the name of this library, which is loaded.
-    let address = unsafe {
-        let mut this: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(own_symbol as *const c_void, &mut this);
-        libc::dlsym(
-            libc::dlopen(this.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD),
-            name.as_ptr(),
-        )
-    };
-    Some(address).filter(|address| !address.is_null())
+    let start = (&raw const __start_entry_points).cast::<EntryPoint>();
+    let count =
+        (&raw const __stop_entry_points as usize - start as usize) / size_of::<EntryPoint>();
+    // SAFETY: the section holds nothing but these.
+    let table = unsafe { std::slice::from_raw_parts(start, count) };
+    table.iter().find(|entry| entry.name == name).map(|entry| entry.address as *mut c_void)
 }
 
 fn newest_entry_point(name: *const c_char, flags: u64) -> *mut c_void {
