@@ -82,13 +82,6 @@ pub fn driver_version() -> i32 {
 }
 
 entry_points! {
-    fn cuInit(_sim, _flags: u32) {
-        if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| devices.is_empty()) {
-            return Err(NO_DEVICE);
-        }
-        static STARTED: std::sync::Once = std::sync::Once::new();
-        STARTED.call_once(dump::listen);
-    }
     fn cuDriverGetVersion(_sim, version: Out<i32>) { version.write(driver_version()) }
     fn cuDeviceGetCount(_sim, count: Out<i32>) { count.write(1) }
     fn cuDeviceGet(_sim, device: Out<i32>, ordinal: i32) { device.write(ordinal) }

@@ -21,6 +21,7 @@ mod launch;
 mod look_up;
 mod memory;
 mod nvtx;
+mod start;
 mod stream;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
