@@ -33,6 +33,8 @@ pub enum Work {
         address: usize,
         value: u32,
     },
+    /// The record of an untimed event, which takes no time and no place in the launch queue.
+    Mark,
     Clock(ClockKernel),
     Trap,
     WaitValue {
@@ -54,6 +56,10 @@ pub enum Work {
 impl Work {
     pub fn taking(time: u64) -> Self {
         Self::Run { time, address: 0, value: 0 }
+    }
+
+    pub fn places(&self) -> usize {
+        (!matches!(self, Self::Mark)).into()
     }
 
     pub fn in_graph(mut self) -> Self {
@@ -91,7 +97,7 @@ impl Queued {
         let end = match &self.work {
             Work::Run { time, .. } => Some(start + time),
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
-            Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
+            Work::Mark | Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
             &Work::WaitValue { address, value } => {
                 (word(address).load(Ordering::Acquire).wrapping_sub(value) as i32 >= 0)
                     .then_some(now)
@@ -132,6 +138,7 @@ impl Sim {
                 streams.filter_map(|stream| Some((stream.queue.front()?.end_by(now)?, stream)));
             let Some((end, stream)) = ended.min_by_key(|(end, _)| *end) else { break };
             let (done, context) = (stream.queue.pop_front().unwrap(), stream.context);
+            stream.places_taken -= done.work.places();
             if matches!(done.work, Work::Trap) { self.fault(context) } else { done.finish(end) }
         }
         self.streams.retain(|_, stream| !stream.destroyed || !stream.queue.is_empty());
@@ -142,9 +149,9 @@ impl Sim {
             .values_mut()
             .filter(|context| context.id == id)
             .for_each(|context| context.faulted = true);
-        self.streams
-            .values_mut()
-            .filter(|stream| stream.context == id)
-            .for_each(|stream| stream.queue.clear());
+        self.streams.values_mut().filter(|stream| stream.context == id).for_each(|stream| {
+            stream.queue.clear();
+            stream.places_taken = 0;
+        });
     }
 }

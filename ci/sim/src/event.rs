@@ -66,11 +66,8 @@ impl Sim {
             (None, _) => {
                 let work = match &event.shared {
                     Some(counters) => Work::Publish(counters.clone(), counters.record()),
-                    None => Work::taking(if event.flags & DISABLE_TIMING == 0 {
-                        TIMESTAMP_TIME
-                    } else {
-                        0
-                    }),
+                    None if event.flags & DISABLE_TIMING == 0 => Work::taking(TIMESTAMP_TIME),
+                    None => Work::Mark,
                 };
                 (event.record, event.capture) = (Some(self.enqueue(stream, work, after)), None);
             }

@@ -2,7 +2,7 @@
 
 use crate::clock_kernels::{ClockKernel, Variables};
 use crate::device::{COPY_TIME, LAUNCH_TIME, PEAK_MHZ, Work};
-use crate::entry::{Out, SLEEP};
+use crate::entry::Out;
 use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, Mutex};
@@ -17,8 +17,6 @@ const KERNELS: [&CStr; 7] = [
     c"overwrite",
     c"watch_turns",
 ];
-/// A launch blocks while its stream has this many waiting.
-const QUEUE_DEPTH: usize = 1020;
 
 pub type Module = Arc<Mutex<Variables>>;
 
@@ -32,10 +30,7 @@ unsafe fn parameter<T: Copy>(parameters: *const *const c_void, index: usize) -> 
 
 impl Sim {
     fn launch(&mut self, function: Handle, stream: Handle, given: *const *const c_void) -> Result {
-        let resolved = self.stream(stream)?;
-        if self.streams[&resolved].queue.len() >= QUEUE_DEPTH {
-            return Err(SLEEP);
-        }
+        self.wait_for_room(stream)?;
         let work = self.kernel_work(function, given)?;
         self.submit(stream, work)
     }

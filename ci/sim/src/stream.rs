@@ -9,6 +9,9 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::thread::{self, ThreadId};
 
+/// A launch blocks while its stream has this many waiting.
+const QUEUE_DEPTH: usize = 1020;
+
 thread_local! {
     /// The context and the point that this thread's `cuStreamSynchronize` is waiting for.
     static SYNCHRONIZING: Cell<Option<(Handle, Point)>> = const { Cell::new(None) };
@@ -27,6 +30,7 @@ pub struct Stream {
     pub context: Handle,
     pub green: Option<Handle>,
     pub queue: VecDeque<Queued>,
+    pub places_taken: usize,
     pub last: Option<Point>,
     pub capture: Option<Handle>,
     pub destroyed: bool,
@@ -55,6 +59,7 @@ impl Sim {
                 context,
                 green: None,
                 queue,
+                places_taken: 0,
                 last: None,
                 capture: None,
                 destroyed: false,
@@ -108,6 +113,7 @@ impl Sim {
             self.streams.values().filter(|other| shared || stream.synchronises_with(other));
         after.extend(linked.chain([stream]).filter_map(|other| other.last.clone()));
         let (stream, end) = (self.streams.get_mut(&handle).unwrap(), Point::default());
+        stream.places_taken += work.places();
         stream.queue.push_back(Queued {
             work,
             after,
@@ -143,6 +149,12 @@ impl Sim {
             return Err(SPIN);
         }
         Ok(())
+    }
+
+    /// Spins while the stream's launch queue is full.
+    pub fn wait_for_room(&mut self, handle: Handle) -> Result {
+        let handle = self.stream(handle)?;
+        if self.streams[&handle].places_taken < QUEUE_DEPTH { Ok(()) } else { Err(SPIN) }
     }
 
     /// Queues work, or adds it to the stream's capture.
