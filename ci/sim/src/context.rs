@@ -144,9 +144,11 @@ entry_points! {
         flags.write(sim.contexts.values().find(|context| context.id == id).unwrap().flags);
     }
     fn cuCtxSynchronize(sim) {
-        let id = sim.current()?;
-        sim.refuse_any_capture(id)?;
-        sim.synchronize(id)?;
-        sim.current()?;
+        sim.block(|sim| {
+            let id = sim.current()?;
+            sim.refuse_any_capture(id)?;
+            let streams = sim.streams.values().filter(|stream| stream.context == id);
+            Ok((id, streams.filter_map(|stream| stream.last.clone()).collect()))
+        })?
     }
 }

@@ -14,7 +14,8 @@ const INTERPROCESS: u32 = 4;
 const EXTERNAL: u32 = 1;
 
 thread_local! {
-    static SYNCHRONIZING: Cell<Option<Event>> = const { Cell::new(None) };
+    /// The event that this thread waits for, and its number of records then if it is shared.
+    static SYNCHRONIZING: Cell<Option<(Event, u64)>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Default)]
@@ -117,9 +118,13 @@ impl Sim {
 }
 
 impl Event {
-    fn query(&self) -> Result {
+    fn shared_records(&self) -> u64 {
+        self.shared.as_ref().map_or(0, |counters| counters.recorded())
+    }
+
+    fn query(&self, shared_records: u64) -> Result {
         let done = match &self.shared {
-            Some(counters) => counters.has_completed(counters.recorded()),
+            Some(counters) => counters.has_completed(shared_records),
             None => self.record.as_ref().is_none_or(|point| point.get().is_some()),
         };
         if done { Ok(()) } else { Err(NOT_READY) }
@@ -148,13 +153,19 @@ entry_points! {
     fn cuEventRecordWithFlags(sim, event: Handle, stream: Handle, flags: u32) {
         sim.record(event, stream, flags, Vec::new())?
     }
-    fn cuEventQuery(sim, event: Handle) { sim.asked(event)?.query()? }
+    fn cuEventQuery(sim, event: Handle) {
+        let event = sim.asked(event)?;
+        event.query(event.shared_records())?
+    }
     fn cuEventSynchronize(sim, event: Handle) {
         // Each try runs this again, and must go on waiting for the record that the first one saw.
-        let event = SYNCHRONIZING.take().map_or_else(|| sim.asked(event), Ok)?;
+        let (event, records) = match SYNCHRONIZING.take() {
+            Some(awaited) => awaited,
+            None => sim.asked(event).map(|event| (event.clone(), event.shared_records()))?,
+        };
         sim.usable(event.context)?;
-        let outcome = wait(event.query(), if event.flags & BLOCKING_SYNC == 0 { SPIN } else { SLEEP });
-        SYNCHRONIZING.set(outcome.is_err().then_some(event));
+        let outcome = wait(event.query(records), if event.flags & BLOCKING_SYNC == 0 { SPIN } else { SLEEP });
+        SYNCHRONIZING.set(outcome.is_err().then_some((event, records)));
         outcome?;
     }
     fn cuStreamWaitEvent(sim, stream: Handle, event: Handle, flags: u32) { sim.stream_wait(stream, event, flags)? }

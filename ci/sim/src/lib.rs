@@ -8,6 +8,7 @@
 
 #[macro_use]
 mod entry;
+mod blocking;
 mod capture;
 mod clock_kernels;
 mod context;

@@ -5,17 +5,11 @@ use crate::device::{Point, Queued, Work};
 use crate::entry::{Out, SPIN};
 use crate::green::current_green;
 use crate::*;
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::thread::{self, ThreadId};
 
 /// A launch blocks while its stream has this many waiting.
 const QUEUE_DEPTH: usize = 1020;
-
-thread_local! {
-    /// The context and the point that this thread's `cuStreamSynchronize` is waiting for.
-    static SYNCHRONIZING: Cell<Option<(Handle, Point)>> = const { Cell::new(None) };
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -131,24 +125,12 @@ impl Sim {
         if self.streams[&handle].queue.is_empty() { Ok(()) } else { Err(NOT_READY) }
     }
 
-    /// Each try runs this again, and must go on waiting for the work that the first one saw.
     pub fn synchronize_stream(&mut self, handle: Handle) -> Result {
-        let (context, end) = match SYNCHRONIZING.take() {
-            Some(awaited) => awaited,
-            None => match self.query(handle) {
-                Err(NOT_READY) => {
-                    let stream = self.stream(handle).map(|handle| &self.streams[&handle])?;
-                    (stream.context, stream.last.clone().unwrap())
-                }
-                answer => return answer,
-            },
-        };
-        self.usable(context)?;
-        if end.get().is_none() {
-            SYNCHRONIZING.set(Some((context, end)));
-            return Err(SPIN);
-        }
-        Ok(())
+        self.block(|sim| {
+            sim.query(handle).or_else(|code| if code == NOT_READY { Ok(()) } else { Err(code) })?;
+            let stream = sim.stream(handle).map(|handle| &sim.streams[&handle])?;
+            Ok((stream.context, stream.last.iter().cloned().collect()))
+        })
     }
 
     /// Spins while the stream's launch queue is full.

@@ -1,0 +1,29 @@
+//! Calls that block until some work has ended.
+
+use crate::device::Point;
+use crate::entry::SPIN;
+use crate::*;
+use std::cell::Cell;
+
+/// A context, and the work in it that a call waits for.
+pub type Awaited = (Handle, Vec<Point>);
+
+thread_local! {
+    static AWAITED: Cell<Option<Awaited>> = const { Cell::new(None) };
+}
+
+impl Sim {
+    /// Each try of a call runs this again, but only the first runs `begin`. So later work cannot
+    /// prolong the wait, and the call's handles may be destroyed meanwhile.
+    pub fn block(&mut self, begin: impl FnOnce(&mut Self) -> Result<Awaited>) -> Result {
+        let awaited = AWAITED.try_with(Cell::take).ok().flatten();
+        let (context, ends) = awaited.map_or_else(|| begin(self), Ok)?;
+        self.usable(context)?;
+        if ends.iter().all(|end| end.get().is_some()) {
+            return Ok(());
+        }
+        // A thread that is ending has nowhere to keep this, and begins again.
+        _ = AWAITED.try_with(|awaited| awaited.set(Some((context, ends))));
+        Err(SPIN)
+    }
+}
