@@ -1,8 +1,9 @@
 //! Graph capture. A graph replays its nodes in the order that they were captured.
 
 use crate::clock_kernels::ClockKernel;
-use crate::device::{COPY_TIME, Work};
+use crate::device::Work;
 use crate::entry::Out;
+use crate::transfer::Transfer;
 use crate::*;
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -26,8 +27,7 @@ pub enum Node {
     Work(Work),
     Record(Handle),
     Wait(Handle),
-    Copy { from: Operand, to: Operand },
-    Memset(usize),
+    Transfer(Transfer),
     HostFunction,
     Allocate { address: usize, bytes: usize },
     Free,
@@ -36,8 +36,15 @@ pub enum Node {
 /// One side of a copy.
 #[derive(Clone, Copy)]
 pub enum Operand {
-    Host,
+    Host(usize),
     Device(usize),
+}
+
+impl Operand {
+    pub fn address(self) -> usize {
+        let (Self::Host(address) | Self::Device(address)) = self;
+        address
+    }
 }
 
 #[derive(Clone, Default)]
@@ -193,7 +200,7 @@ entry_points! {
         for node in sim.graph(executable)?.nodes {
             match node {
                 Node::Work(work) => sim.submit(stream, work.in_graph())?,
-                Node::Copy { .. } | Node::Memset(_) => sim.submit(stream, Work::taking(COPY_TIME))?,
+                Node::Transfer(transfer) => sim.submit(stream, sim.replay(transfer))?,
                 Node::Allocate { .. } | Node::Free => {}
                 Node::HostFunction => return Err(NOT_SUPPORTED),
                 Node::Record(event) => sim.record(event, stream, 0, Vec::new())?,

@@ -2,6 +2,7 @@
 
 use crate::clock_kernels::ClockKernel;
 use crate::ipc::SharedCounters;
+use crate::transfer::Move;
 use crate::{Handle, Sim};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -35,6 +36,7 @@ pub enum Work {
     },
     /// The record of an untimed event, which takes no time and no place in the launch queue.
     Mark,
+    Transfer(Vec<Move>),
     Clock(ClockKernel),
     Trap,
     WaitValue {
@@ -96,6 +98,7 @@ impl Queued {
             .try_fold(self.not_before, |start, point| Some(start.max(*point.get()?)))?;
         let end = match &self.work {
             Work::Run { time, .. } => Some(start + time),
+            Work::Transfer(_) => Some(start + COPY_TIME),
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
             Work::Mark | Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
             &Work::WaitValue { address, value } => {
@@ -119,6 +122,7 @@ impl Queued {
             Work::WriteValue64 { address, value } => {
                 long_word(address).store(value, Ordering::Release)
             }
+            Work::Transfer(moves) => moves.iter().for_each(Move::run),
             Work::Clock(kernel) => kernel.run(end),
             Work::Publish(counters, record) => counters.complete(record),
             _ => {}

@@ -3,6 +3,7 @@
 use crate::capture::{Node, Operand};
 use crate::entry::Out;
 use crate::memory::{DEVICE, HOST};
+use crate::transfer::Transfer;
 use crate::*;
 
 /// A node's handle is its graph's, times this, plus its place there.
@@ -22,7 +23,7 @@ struct CopySide {
 impl From<Operand> for CopySide {
     fn from(operand: Operand) -> Self {
         match operand {
-            Operand::Host => Self { memory_type: HOST, ..Self::default() },
+            Operand::Host(host) => Self { memory_type: HOST, host, ..Self::default() },
             Operand::Device(device) => Self { memory_type: DEVICE, device, ..Self::default() },
         }
     }
@@ -54,8 +55,8 @@ entry_points! {
     fn cuGraphNodeGetType(sim, node: Handle, kind: Out<u32>) {
         kind.write(match sim.node(node)? {
             Node::Work(_) => 0,
-            Node::Copy { .. } => 1,
-            Node::Memset(_) => 2,
+            Node::Transfer(Transfer { from: Some(_), .. }) => 1,
+            Node::Transfer(_) => 2,
             Node::HostFunction => 3,
             Node::Wait(_) => 6,
             Node::Record(_) => 7,
@@ -64,12 +65,16 @@ entry_points! {
         })
     }
     fn cuGraphMemcpyNodeGetParams(sim, node: Handle, sides: Out<[CopySide; 2]>) {
-        let Node::Copy { from, to } = sim.node(node)? else { return Err(INVALID_VALUE) };
+        let Node::Transfer(Transfer { from: Some(from), to, .. }) = sim.node(node)? else {
+            return Err(INVALID_VALUE);
+        };
         sides.write([from.into(), to.into()]);
     }
     fn cuGraphMemsetNodeGetParams(sim, node: Handle, first_field: Out<usize>) {
-        let Node::Memset(address) = sim.node(node)? else { return Err(INVALID_VALUE) };
-        first_field.write(address);
+        let Node::Transfer(Transfer { from: None, to, .. }) = sim.node(node)? else {
+            return Err(INVALID_VALUE);
+        };
+        first_field.write(to.address());
     }
     fn cuGraphMemAllocNodeGetParams(sim, node: Handle, words: &mut [usize; 15]) {
         let Node::Allocate { address, bytes } = sim.node(node)? else { return Err(INVALID_VALUE) };

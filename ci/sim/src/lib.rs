@@ -24,6 +24,7 @@ mod memory;
 mod nvtx;
 mod start;
 mod stream;
+mod transfer;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -67,7 +68,7 @@ struct Sim {
     graphs: HashMap<Handle, capture::Graph>,
     user_objects: HashMap<Handle, std::sync::Arc<capture::UserObject>>,
     modules: HashMap<Handle, launch::Module>,
-    memory: HashMap<usize, Vec<u64>>,
+    memory: BTreeMap<usize, Vec<u64>>,
     /// Which of those blocks are the device's, rather than pinned on the host.
     on_device: BTreeSet<usize>,
     /// The context that each range of registered host memory belongs to.

@@ -24,9 +24,9 @@ fn own_symbol(name: String) -> Option<*mut c_void> {
 fn newest_entry_point(name: *const c_char, flags: u64) -> *mut c_void {
     // SAFETY: the driver's contract makes it a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    let suffixes = ["_v2_ptsz", "_ptsz", "_v2", ""];
+    let suffixes = ["_v2_ptsz", "_v2_ptds", "_ptsz", "_v2", ""];
     let mut suffixes =
-        suffixes.into_iter().skip(if flags == PER_THREAD_DEFAULT_STREAM { 0 } else { 2 });
+        suffixes.into_iter().skip(if flags == PER_THREAD_DEFAULT_STREAM { 0 } else { 3 });
     suffixes
         .find_map(|suffix| own_symbol(format!("{name}{suffix}")))
         .unwrap_or(std::ptr::null_mut())

@@ -1,11 +1,11 @@
-//! Memory. Device addresses are the host's. Copies and memsets take time, but change nothing.
+//! Memory. Device addresses are the host's.
 
-use crate::capture::{Node, Operand};
-use crate::device::{COPY_TIME, Work};
 use crate::entry::{Out, SLEEP};
 use crate::*;
 
 const ALREADY_REGISTERED: Code = 712;
+const MEMORY_TYPE: u32 = 2;
+const IS_MANAGED: u32 = 8;
 pub const HOST: u32 = 1;
 pub const DEVICE: u32 = 2;
 
@@ -30,19 +30,19 @@ impl Sim {
         self.memory.remove(&address).map(drop).ok_or_else(|| self.stale_handle())
     }
 
-    fn memory_type(&self, address: usize) -> Option<u32> {
-        let mut blocks = self.memory.iter();
-        let (start, _) = blocks
-            .find(|(start, words)| (**start..**start + 8 * words.len()).contains(&address))?;
-        Some(if self.on_device.contains(start) { DEVICE } else { HOST })
+    /// Returns the start of the block that holds the whole range.
+    fn block_of(&self, address: usize, bytes: usize) -> Option<usize> {
+        let (start, words) = self.memory.range(..=address).next_back()?;
+        (address + bytes <= start + 8 * words.len()).then_some(*start)
     }
 
-    fn transfer(&mut self, stream: Handle, node: Node) -> Result {
-        let resolved = self.stream(stream)?;
-        match self.streams[&resolved].capture {
-            Some(_) => self.add_node(resolved, node),
-            None => self.submit(stream, Work::taking(COPY_TIME)),
-        }
+    pub fn is_allocated(&self, address: usize, bytes: usize) -> bool {
+        self.block_of(address, bytes).is_some()
+    }
+
+    pub fn memory_type(&self, address: usize) -> Option<u32> {
+        let start = self.block_of(address, 1)?;
+        Some(if self.on_device.contains(&start) { DEVICE } else { HOST })
     }
 }
 
@@ -54,26 +54,19 @@ entry_points! {
     fn cuPointerGetAttribute(sim, memory_type: Out<u32>, _attribute: u32, address: usize) {
         memory_type.write(sim.memory_type(address).ok_or(INVALID_VALUE)?)
     }
-    /// Only the memory's type is simulated.
-    fn cuPointerGetAttributes(sim, _count: u32, _attributes: usize, values: &mut Out<u32>, address: usize) {
-        values.write(sim.memory_type(address).unwrap_or(0))
-    }
-    fn cuMemcpyDtoH_v2(sim, _to: usize, _from: usize, _bytes: usize) { sim.synchronize_stream(0)? }
-    fn cuMemsetD8Async(sim, address: usize, _value: u8, _bytes: usize, stream: Handle) {
-        sim.transfer(stream, Node::Memset(address))?
-    }
-    fn cuMemcpyHtoDAsync_v2(sim, to: usize, _from: usize, _bytes: usize, stream: Handle) {
-        sim.transfer(stream, Node::Copy { from: Operand::Host, to: Operand::Device(to) })?
-    }
-    fn cuMemcpyDtoHAsync_v2(sim, to: usize, from: usize, _bytes: usize, stream: Handle) {
-        let resolved = sim.stream(stream)?;
-        if sim.memory_type(to).is_none() && sim.streams[&resolved].capture.is_none() {
-            return sim.synchronize_stream(stream);
+    /// Only the memory's type is simulated, and that none is managed.
+    fn cuPointerGetAttributes(sim, count: u32, attributes: *const u32, values: *const *mut u32, address: usize) {
+        for index in 0..count as usize {
+            // SAFETY: the driver's contract gives each list `count` items.
+            let (attribute, value) = unsafe { (*attributes.add(index), *values.add(index)) };
+            let answer = match attribute {
+                MEMORY_TYPE => sim.memory_type(address).unwrap_or(0),
+                IS_MANAGED => 0,
+                _ => return Err(NOT_SUPPORTED),
+            };
+            // SAFETY: both attributes have this type.
+            unsafe { value.write(answer) };
         }
-        sim.transfer(stream, Node::Copy { from: Operand::Device(from), to: Operand::Host })?
-    }
-    fn cuMemcpyDtoDAsync_v2(sim, to: usize, from: usize, _bytes: usize, stream: Handle) {
-        sim.transfer(stream, Node::Copy { from: Operand::Device(from), to: Operand::Device(to) })?
     }
     fn cuMemHostAlloc(sim, address: Out<usize>, bytes: usize, _flags: u32) { address.write(sim.allocate(bytes)?) }
     fn cuMemFree_v2(sim, address: usize) { sim.free(address)? }
