@@ -37,6 +37,11 @@ pub enum Work {
     /// The record of an untimed event, which takes no time and no place in the launch queue.
     Mark,
     Transfer(Vec<Move>),
+    Stir {
+        address: usize,
+        words: usize,
+        rounds: u32,
+    },
     Clock(ClockKernel),
     Trap,
     WaitValue {
@@ -99,6 +104,7 @@ impl Queued {
         let end = match &self.work {
             Work::Run { time, .. } => Some(start + time),
             Work::Transfer(_) => Some(start + COPY_TIME),
+            Work::Stir { .. } => Some(start + LAUNCH_TIME),
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
             Work::Mark | Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
             &Work::WaitValue { address, value } => {
@@ -123,6 +129,15 @@ impl Queued {
                 long_word(address).store(value, Ordering::Release)
             }
             Work::Transfer(moves) => moves.iter().for_each(Move::run),
+            Work::Stir { address, words, rounds } => {
+                for word in (0..words).map(|index| word(address + 4 * index)) {
+                    let stir = |x: u32, _| (x ^ x >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(1);
+                    word.store(
+                        (0..rounds).fold(word.load(Ordering::Acquire), stir),
+                        Ordering::Release,
+                    );
+                }
+            }
             Work::Clock(kernel) => kernel.run(end),
             Work::Publish(counters, record) => counters.complete(record),
             _ => {}

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, Mutex};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 7] = [
+const KERNELS: [&CStr; 8] = [
     c"spin",
     c"fault",
     c"log_entry",
@@ -16,9 +16,19 @@ const KERNELS: [&CStr; 7] = [
     c"measure_clock",
     c"overwrite",
     c"watch_turns",
+    c"stir",
 ];
 
 pub type Module = Arc<Mutex<Variables>>;
+
+/// The start of `CUlaunchConfig`.
+#[repr(C)]
+struct Config {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    stream: Handle,
+}
 
 /// # Safety
 ///
@@ -29,13 +39,27 @@ unsafe fn parameter<T: Copy>(parameters: *const *const c_void, index: usize) -> 
 }
 
 impl Sim {
-    fn launch(&mut self, function: Handle, stream: Handle, given: *const *const c_void) -> Result {
+    fn launch(
+        &mut self,
+        function: Handle,
+        threads: usize,
+        stream: Handle,
+        given: *const *const c_void,
+    ) -> Result {
+        if threads == 0 {
+            return Err(INVALID_VALUE);
+        }
         self.wait_for_room(stream)?;
-        let work = self.kernel_work(function, given)?;
+        let work = self.kernel_work(function, threads, given)?;
         self.submit(stream, work)
     }
 
-    fn kernel_work(&mut self, function: Handle, given: *const *const c_void) -> Result<Work> {
+    fn kernel_work(
+        &mut self,
+        function: Handle,
+        threads: usize,
+        given: *const *const c_void,
+    ) -> Result<Work> {
         let place = function % HANDLE_STEP;
         let variables =
             self.modules.get(&(function - place)).cloned().ok_or_else(|| self.stale_handle())?;
@@ -46,6 +70,11 @@ impl Sim {
                     time: parameter::<u64>(given, 0) + LAUNCH_TIME,
                     address: parameter(given, 1),
                     value: parameter(given, 2),
+                },
+                b"stir" => Work::Stir {
+                    address: parameter(given, 0),
+                    words: threads,
+                    rounds: parameter(given, 1),
                 },
                 b"log_entry" => Work::Clock(ClockKernel::LogEntry {
                     variables,
@@ -90,20 +119,20 @@ entry_points! {
         function.write(module + KERNELS.iter().position(|known| *known == name).ok_or(NOT_FOUND)?)
     }
     fn cuLaunchKernel(
-        sim, function: Handle, _gx: u32, _gy: u32, _gz: u32, _bx: u32, _by: u32, _bz: u32,
+        sim, function: Handle, blocks: u32, _gy: u32, _gz: u32, width: u32, _by: u32, _bz: u32,
         _shared: u32, stream: Handle, parameters: *const *const c_void
     ) {
-        sim.launch(function, stream, parameters)?
+        sim.launch(function, blocks as usize * width as usize, stream, parameters)?
     }
-    /// The stream is the fifth word of the configuration. Kernels never start early.
-    fn cuLaunchKernelEx(sim, config: &[Handle; 5], function: Handle, parameters: *const *const c_void) {
-        sim.launch(function, config[4], parameters)?
+    /// Kernels never start early.
+    fn cuLaunchKernelEx(sim, config: &Config, function: Handle, parameters: *const *const c_void) {
+        sim.launch(function, config.grid[0] as usize * config.block[0] as usize, config.stream, parameters)?
     }
     fn cuLaunchKernel_ptsz(
-        sim, function: Handle, _gx: u32, _gy: u32, _gz: u32, _bx: u32, _by: u32, _bz: u32,
+        sim, function: Handle, blocks: u32, _gy: u32, _gz: u32, width: u32, _by: u32, _bz: u32,
         _shared: u32, stream: Handle, parameters: *const *const c_void
     ) {
-        sim.launch(function, stream::per_thread(stream), parameters)?
+        sim.launch(function, blocks as usize * width as usize, stream::per_thread(stream), parameters)?
     }
     #[cfg(not(feature = "old-driver"))]
     fn cuFuncGetName(_sim, name: Out<*const c_char>, function: Handle) {
