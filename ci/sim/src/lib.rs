@@ -21,6 +21,7 @@ mod ipc;
 mod launch;
 mod look_up;
 mod memory;
+mod newer;
 mod nvtx;
 mod start;
 mod stream;
