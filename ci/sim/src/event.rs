@@ -30,7 +30,11 @@ pub struct Event {
 impl Sim {
     pub fn event(&mut self, handle: Handle) -> Result<Event> {
         let event = self.events.get(&handle).cloned().ok_or_else(|| self.stale_handle())?;
-        self.usable(event.context).map(|()| event)
+        let usable = self.usable(event.context);
+        if usable == Err(CONTEXT_IS_DESTROYED) {
+            self.count("events used after their context");
+        }
+        usable.map(|()| event)
     }
 
     /// An event that the host wants to know about.
