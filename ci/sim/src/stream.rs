@@ -125,11 +125,16 @@ impl Sim {
         if self.streams[&handle].queue.is_empty() { Ok(()) } else { Err(NOT_READY) }
     }
 
+    /// A wait for the legacy stream covers the blocking streams, but not the other way round.
     pub fn synchronize_stream(&mut self, handle: Handle) -> Result {
         self.block(|sim| {
             sim.query(handle).or_else(|code| if code == NOT_READY { Ok(()) } else { Err(code) })?;
             let stream = sim.stream(handle).map(|handle| &sim.streams[&handle])?;
-            Ok((stream.context, stream.last.iter().cloned().collect()))
+            let covered = sim
+                .streams
+                .values()
+                .filter(|other| stream.kind == Kind::Legacy && stream.synchronises_with(other));
+            Ok((stream.context, covered.chain([stream]).filter_map(|it| it.last.clone()).collect()))
         })
     }
 
