@@ -1,7 +1,7 @@
 //! Calls that block until some work has ended.
 
 use crate::device::Point;
-use crate::entry::SPIN;
+use crate::entry::{SLEEP, SPIN};
 use crate::*;
 use std::cell::Cell;
 
@@ -13,6 +13,16 @@ thread_local! {
 }
 
 impl Sim {
+    /// While one thread is in a synchronous copy, others cannot queue work or create an event.
+    pub fn wait_for_synchronous_copy(&self) -> Result {
+        match &self.synchronous_copy {
+            Some((context, end)) if end.get().is_none() && self.usable(*context).is_ok() => {
+                Err(SLEEP)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Each try of a call runs this again, but only the first runs `begin`. So later work cannot
     /// prolong the wait, and the call's handles may be destroyed meanwhile.
     pub fn block(&mut self, begin: impl FnOnce(&mut Self) -> Result<Awaited>) -> Result {

@@ -165,6 +165,7 @@ entry_points! {
         }
     }
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
+        sim.wait_for_synchronous_copy()?;
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
         let thread = thread::current().id();
         let begun = Capture { mode, thread, invalidated: false, origin: stream, follows: HashMap::new() };
@@ -197,6 +198,7 @@ entry_points! {
         sim.graphs.insert(*clone.write(handle), copy);
     }
     fn cuGraphLaunch(sim, executable: Handle, stream: Handle) {
+        sim.wait_for_synchronous_copy()?;
         for node in sim.graph(executable)?.nodes {
             match node {
                 Node::Work(work) => sim.submit(stream, work.in_graph())?,

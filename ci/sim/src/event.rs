@@ -56,6 +56,7 @@ impl Sim {
         flags: u32,
         after: Vec<Point>,
     ) -> Result {
+        self.wait_for_synchronous_copy()?;
         let (mut event, stream) = (self.event(handle)?, self.stream(stream)?);
         if event.context != self.streams[&stream].context {
             return Err(INVALID_HANDLE);
@@ -137,6 +138,7 @@ impl Event {
 
 entry_points! {
     fn cuEventCreate(sim, event: Out<Handle>, flags: u32) {
+        sim.wait_for_synchronous_copy()?;
         if matches!(flags, 4 | 5 | 8..) {
             return Err(INVALID_VALUE);
         }

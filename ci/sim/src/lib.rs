@@ -76,6 +76,8 @@ struct Sim {
     registered: HashMap<usize, Handle>,
     /// Contexts in which a thread is waiting to free memory. Until it can, no event is destroyed.
     freeing: BTreeSet<Handle>,
+    /// The context and the end of the latest synchronous copy.
+    synchronous_copy: Option<(Handle, device::Point)>,
     counts: HashMap<&'static str, u64>,
     /// Calls to let through, and the code to fail the next with.
     injection: Option<(u64, Code)>,

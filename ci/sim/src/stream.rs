@@ -138,8 +138,9 @@ impl Sim {
         })
     }
 
-    /// Spins while the stream's launch queue is full.
+    /// Blocks until the stream can take work. A full launch queue makes it spin.
     pub fn wait_for_room(&mut self, handle: Handle) -> Result {
+        self.wait_for_synchronous_copy()?;
         let handle = self.stream(handle)?;
         if self.streams[&handle].places_taken < QUEUE_DEPTH { Ok(()) } else { Err(SPIN) }
     }

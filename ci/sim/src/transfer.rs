@@ -152,7 +152,7 @@ impl Sim {
     }
 
     /// A call that blocks queues its work at once, and then waits for it.
-    fn transfer(&mut self, stream: Handle, mut transfer: Transfer, blocks: bool) -> Result {
+    fn transfer(&mut self, stream: Handle, mut transfer: Transfer, is_synchronous: bool) -> Result {
         self.block(|sim| {
             let stream = sim.stream(stream)?;
             let context = sim.streams[&stream].context;
@@ -166,9 +166,13 @@ impl Sim {
             if transfer.from.is_some_and(|from| sim.is_pageable(from)) {
                 transfer.moves.iter_mut().for_each(stage);
             }
-            let blocks = blocks || sim.is_pageable(transfer.to);
             sim.submit(stream, Work::Transfer(transfer.moves))?;
-            Ok((context, sim.streams[&stream].last.iter().filter(|_| blocks).cloned().collect()))
+            let end = sim.streams[&stream].last.clone().unwrap();
+            if is_synchronous {
+                sim.synchronous_copy = Some((context, end.clone()));
+            }
+            let blocks = is_synchronous || sim.is_pageable(transfer.to);
+            Ok((context, if blocks { vec![end] } else { vec![] }))
         })
     }
 
