@@ -5,6 +5,7 @@ import hashlib
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable
 
 BLOCKING_SYNC = 4
@@ -33,14 +34,21 @@ def measure(step: Step, seconds: float) -> str:
     return f"{steps} {time.perf_counter() - began} {waited} {cpu}"
 
 
+def digest(outputs: object) -> str:
+    return hashlib.sha256(repr(outputs).encode()).hexdigest()[:16]
+
+
+def answer(name: str, step: Step, seconds: float) -> str:
+    return measure(step, seconds) if seconds else digest([step()() for _ in range(3)])
+
+
 def serve(workloads: dict[str, Step]) -> None:
     print(">", ";".join(workloads), flush=True)
-    steps = list(workloads.values())
     for line in sys.stdin:
         index, seconds = line.split()
-        step = steps[int(index)]
-        if float(seconds):
-            print(">", measure(step, float(seconds)), flush=True)
-        else:
-            outputs = repr([step()() for _ in range(3)])
-            print(">", hashlib.sha256(outputs.encode()).hexdigest()[:16], flush=True)
+        name = list(workloads)[int(index)]
+        try:
+            print(">", answer(name, workloads[name], float(seconds)), flush=True)
+        except Exception as error:
+            traceback.print_exc()
+            print("> failed:", repr(error)[:200], flush=True)

@@ -20,6 +20,9 @@ __global__ void count(int *total, unsigned long long nanoseconds) {
 template <int SECONDS> __global__ void stuck() { spin(SECONDS * 1000000000ull); }
 }
 
+// In nanoseconds.
+constexpr int US = 1000, MS = 1000 * US;
+
 static int *total;
 static cudaStream_t stream;
 
@@ -29,45 +32,66 @@ static double seconds_on(clockid_t clock) {
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-static void queue(int workload) {
-    cudaStream_t streams[] = {stream, 0, cudaStreamPerThread, stream, stream};
-    for (int launch = 0; launch < (workload == 4 ? 200 : 1); launch++) {
-        kernels::count<<<1, 1, 0, streams[workload]>>>(total, workload < 3 ? 1000000 : 0);
-    }
+static void launch(int launches, int nanoseconds, cudaStream_t on = stream) {
+    while (launches--) kernels::count<<<1, 1, 0, on>>>(total, nanoseconds);
 }
 
-static cudaError_t wait(int workload) {
+static cudaError_t wait_for_stream() { return cudaStreamSynchronize(stream); }
+
+static cudaError_t wait_by_copying() {
     int copy;
-    if (workload == 0) return cudaDeviceSynchronize();
-    if (workload == 1) return cudaMemcpy(&copy, total, sizeof copy, cudaMemcpyDeviceToHost);
-    return cudaStreamSynchronize(workload == 2 ? cudaStreamPerThread : stream);
+    return cudaMemcpy(&copy, total, sizeof copy, cudaMemcpyDeviceToHost);
 }
 
-static void measure(int workload, double seconds) {
+struct Workload {
+    const char *name;
+    void (*queue)();
+    cudaError_t (*wait)() = wait_for_stream;
+};
+
+// The sanitizer's check runs the first four.
+static const Workload workloads[] = {
+    {"1 ms, cudaDeviceSynchronize", [] { launch(1, MS); }, cudaDeviceSynchronize},
+    {"1 ms, cudaMemcpy", [] { launch(1, MS, 0); }, wait_by_copying},
+    {"1 ms, the per-thread stream", [] { launch(1, MS, cudaStreamPerThread); },
+     [] { return cudaStreamSynchronize(cudaStreamPerThread); }},
+    {"launches: an empty kernel and a wait", [] { launch(1, 0); }},
+    {"launches: 200 empty kernels and a wait", [] { launch(200, 0); }},
+};
+
+// Answers with the error, if any call has failed since the last answer.
+static bool has_failed() {
+    cudaError_t error = cudaGetLastError();
+    if (error) printf("> failed: %s\n", cudaGetErrorName(error));
+    return error;
+}
+
+static void measure(const Workload &workload, double seconds) {
     double waited = 0, cpu = 0;
     int steps = 0;
-    queue(workload);
-    wait(workload);
+    workload.queue();
+    workload.wait();
     double began = seconds_on(CLOCK_MONOTONIC);
     for (; seconds_on(CLOCK_MONOTONIC) - began < seconds; steps++) {
-        queue(workload);
+        workload.queue();
         waited -= seconds_on(CLOCK_MONOTONIC);
         cpu -= seconds_on(CLOCK_THREAD_CPUTIME_ID);
-        wait(workload);
+        workload.wait();
         cpu += seconds_on(CLOCK_THREAD_CPUTIME_ID);
         waited += seconds_on(CLOCK_MONOTONIC);
     }
-    printf("> %d %f %f %f\n", steps, seconds_on(CLOCK_MONOTONIC) - began, waited, cpu);
+    double took = seconds_on(CLOCK_MONOTONIC) - began;
+    if (!has_failed()) printf("> %d %f %f %f\n", steps, took, waited, cpu);
 }
 
-static void print_output(int workload) {
+static void print_output(const Workload &workload) {
     int copy;
     cudaMemset(total, 0, sizeof *total);
     cudaDeviceSynchronize();
-    queue(workload);
-    cudaError_t waited = wait(workload);
+    workload.queue();
+    cudaError_t waited = workload.wait();
     cudaMemcpy(&copy, total, sizeof copy, cudaMemcpyDeviceToHost);
-    printf("> %d, %s\n", copy, cudaGetErrorName(waited));
+    if (!has_failed()) printf("> %d, %s\n", copy, cudaGetErrorName(waited));
 }
 
 static int hang(bool in_graph) {
@@ -92,12 +116,16 @@ int main(int count, char **arguments) {
     cudaMalloc(&total, sizeof *total);
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     if (count == 3) return hang(strcmp(arguments[2], "graph") == 0);
-    puts("> 1 ms, cudaDeviceSynchronize;1 ms, cudaMemcpy;1 ms, the per-thread stream;"
-         "launches: an empty kernel and a wait;launches: 200 empty kernels and a wait");
-    int workload;
+    for (const Workload &workload : workloads) {
+        printf("%s%s", &workload == workloads ? "> " : ";", workload.name);
+    }
+    puts("");
+    int index;
     double seconds;
-    while (scanf("%d %lf", &workload, &seconds) == 2) {
-        seconds > 0 ? measure(workload, seconds) : print_output(workload);
+    while (scanf("%d %lf", &index, &seconds) == 2) {
+        const Workload &workload = workloads[index];
+        if (seconds == 0) print_output(workload);
+        else measure(workload, seconds);
     }
     return cudaDeviceReset();
 }
