@@ -36,7 +36,11 @@ class Turn(NamedTuple):
 
 
 def target_of(program: str, name: str) -> Target:
-    return Target(0.97) if name.startswith(BOUND_BY_LAUNCHES) else Target(0.99, 0.15)
+    if not name.startswith(BOUND_BY_LAUNCHES):
+        return Target(0.995, 0.12)
+    if program == "PyTorch":
+        return Target(0.98)
+    return Target(0.97 if "an empty kernel" in name else 0.95)
 
 
 def take_turn(copy: Copy, index: int) -> Turn:
