@@ -1,6 +1,7 @@
 """Compares the output, speed and CPU of a program's copies, which take turns."""
 
 import statistics
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Turn(NamedTuple):
     seconds: float
     waited: float
     cpu: float
+    other_threads_cpu: float
 
     @property
     def speed(self) -> float:
@@ -44,7 +46,12 @@ def target_of(program: str, name: str) -> Target:
 
 
 def take_turn(copy: Copy, index: int) -> Turn:
-    return Turn(*map(float, copy.ask(index, SECONDS).split()))
+    others_before, began = copy.cpu_of_other_threads(), time.monotonic()
+    steps, seconds, waited, cpu = map(float, copy.ask(index, SECONDS).split())
+    # The program does not count its first step, so that share of the other threads is left out.
+    counted = seconds / (time.monotonic() - began)
+    others = (copy.cpu_of_other_threads() - others_before) * counted
+    return Turn(steps, seconds, waited, cpu, others)
 
 
 def take_turns(copies: list[Copy], index: int, name: str) -> list[list[Turn]]:
@@ -74,17 +81,31 @@ def wait_cpu(turns: list[Turn]) -> float:
     return statistics.median(turn.cpu / turn.waited for turn in turns)
 
 
+def added_cpu(turns: list[Turn], plain: list[Turn]) -> float:
+    """Returns what other threads used beyond the plain copy's, as a share of the time in waits."""
+
+    # These are sums, since a median would hide a thread that wakes in few of the turns.
+    def for_a_step(its: list[Turn]) -> float:
+        return sum(turn.other_threads_cpu for turn in its) / sum(turn.steps for turn in its)
+
+    waited = sum(turn.waited for turn in turns) / sum(turn.steps for turn in turns)
+    return max(0, for_a_step(turns) - for_a_step(plain)) / waited
+
+
 def compare_speed(program: Program, index: int, name: str, output: str) -> None:
     plain, blocking, ours = take_turns(program.copies, index, name)
     target, cpu = target_of(program.name, name), wait_cpu(ours)
+    spent, added = "waits", added_cpu(ours, plain)
+    threads = f"{cpu:.1%} waiting, {added:.1%} more on other threads"
+    cpu += added
     wanted = " of the plain speed"
     if target.cpu is not None:
-        wanted = f", waits on {target.cpu:.0%} of a core"
+        wanted = f", {spent} on {target.cpu:.0%} of a core"
     step = statistics.median(1e3 / turn.speed for turn in plain)
     verdict(
         speed(ours, plain) >= target.speed and (target.cpu is None or cpu <= target.cpu),
         f"{program.name}, {name}: {target.speed}{wanted}",
-        f"{speed(ours, plain):.4f}, {cpu:.1%}; {output}",
+        f"{speed(ours, plain):.4f}, {cpu:.1%} ({threads}); {output}",
         f"plain {step:.3f} ms, {wait_cpu(plain):.0%}; "
         f"blocking flag {speed(blocking, plain):.3f}, {wait_cpu(blocking):.0%}",
     )

@@ -8,6 +8,7 @@ CPU that its waits took. Given no seconds, it answers with a digest of its outpu
 import contextlib
 import os
 import queue
+import re
 import subprocess
 import threading
 import time
@@ -103,6 +104,14 @@ class Copy:
             is_main = thread == self.process.pid
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, [max(cores)] if is_pinned and is_main else cores)
+
+    def cpu_of_other_threads(self) -> float:
+        """Returns the seconds that all but the main thread have used, even those that ended."""
+        pid = self.process.pid
+        main = re.search(r"sum_exec_runtime +: +(\S+)", Path(f"/proc/{pid}/sched").read_text())
+        assert main
+        # This is the clock that `clock_getcpuclockid` gives, which Python lacks.
+        return time.clock_gettime(~pid << 3 | 2) - float(main[1]) / 1e3
 
     def end_input(self) -> None:
         assert self.process.stdin
