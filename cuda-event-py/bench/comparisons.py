@@ -42,6 +42,9 @@ def target_of(program: str, name: str) -> Target:
         return Target(0.995, 0.12)
     if program == "PyTorch":
         return Target(0.98)
+    # A burst of launches must not spoil the long wait that follows it.
+    if "a 5 ms kernel" in name:
+        return Target(0.95, 0.12)
     return Target(0.97 if "an empty kernel" in name else 0.95)
 
 

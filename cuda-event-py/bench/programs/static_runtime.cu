@@ -17,6 +17,10 @@ __global__ void count(int *total, unsigned long long nanoseconds) {
     *total += 1;
 }
 
+template <int FACTOR> __global__ void mix(int *total) {
+    *total = (*total * FACTOR + 1) % 1000003;
+}
+
 template <int SECONDS> __global__ void stuck() { spin(SECONDS * 1000000000ull); }
 }
 
@@ -34,6 +38,15 @@ static double seconds_on(clockid_t clock) {
 
 static void launch(int launches, int nanoseconds, cudaStream_t on = stream) {
     while (launches--) kernels::count<<<1, 1, 0, on>>>(total, nanoseconds);
+}
+
+static void launch_different(int launches) {
+    for (; launches > 0; launches -= 4) {
+        kernels::mix<2><<<1, 1, 0, stream>>>(total);
+        kernels::mix<3><<<1, 1, 0, stream>>>(total);
+        kernels::mix<5><<<1, 1, 0, stream>>>(total);
+        kernels::mix<7><<<1, 1, 0, stream>>>(total);
+    }
 }
 
 static cudaError_t wait_for_stream() { return cudaStreamSynchronize(stream); }
@@ -57,6 +70,9 @@ static const Workload workloads[] = {
      [] { return cudaStreamSynchronize(cudaStreamPerThread); }},
     {"launches: an empty kernel and a wait", [] { launch(1, 0); }},
     {"launches: 200 empty kernels and a wait", [] { launch(200, 0); }},
+    {"launches: 200 of four small kernels and a wait", [] { launch_different(200); }},
+    {"launches: 3,000 empty kernels, a 5 ms kernel and a wait",
+     [] { launch(3000, 0), launch(1, 5 * MS); }},
 };
 
 // Answers with the error, if any call has failed since the last answer.
