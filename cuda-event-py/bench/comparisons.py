@@ -12,11 +12,15 @@ ROUNDS = 7
 # The host's speed varies more than the device's.
 ROUNDS_IF_BOUND_BY_LAUNCHES = 19
 SECONDS = 0.06
+# A queue takes long to fill, so such a workload gets only the rounds that begin within this time.
+SECONDS_WITH_A_FULL_QUEUE = 2
 # Each loss may cost a timeout and a new start.
 MOST_RESTARTS = 2
 
 # A workload's name starts with its kind, unless it is bound by the GPU and has long waits.
 BOUND_BY_LAUNCHES = "launches: "
+# Its "waits" are the time for which its launches block, with the CPU of the whole process.
+FULL_QUEUE = "full queue: "
 ONLY_OUTPUT = "output: "
 
 
@@ -38,6 +42,8 @@ class Turn(NamedTuple):
 
 
 def target_of(program: str, name: str) -> Target:
+    if name.startswith(FULL_QUEUE):
+        return Target(0.995, 0.15)
     if not name.startswith(BOUND_BY_LAUNCHES):
         return Target(0.995, 0.12)
     if program == "PyTorch":
@@ -69,6 +75,13 @@ def take_turns(copies: list[Copy], index: int, name: str) -> list[list[Turn]]:
             copies[which].pin(True)
             turns[which].append(take_turn(copies[which], index))
 
+    if name.startswith(FULL_QUEUE):
+        began = time.monotonic()
+        while time.monotonic() - began < SECONDS_WITH_A_FULL_QUEUE:
+            play_round()
+        if any(turn.waited < turn.seconds / 10 for turn in turns[0]):
+            raise Failed("the plain copy's launches did not block")
+        return turns
     rounds = ROUNDS_IF_BOUND_BY_LAUNCHES if name.startswith(BOUND_BY_LAUNCHES) else ROUNDS
     for _ in range(1 + rounds):
         play_round()
@@ -98,9 +111,12 @@ def added_cpu(turns: list[Turn], plain: list[Turn]) -> float:
 def compare_speed(program: Program, index: int, name: str, output: str) -> None:
     plain, blocking, ours = take_turns(program.copies, index, name)
     target, cpu = target_of(program.name, name), wait_cpu(ours)
-    spent, added = "waits", added_cpu(ours, plain)
-    threads = f"{cpu:.1%} waiting, {added:.1%} more on other threads"
-    cpu += added
+    if name.startswith(FULL_QUEUE):
+        spent, threads = "blocked time", "all threads"
+    else:
+        spent, added = "waits", added_cpu(ours, plain)
+        threads = f"{cpu:.1%} waiting, {added:.1%} more on other threads"
+        cpu += added
     wanted = " of the plain speed"
     if target.cpu is not None:
         wanted = f", {spent} on {target.cpu:.0%} of a core"

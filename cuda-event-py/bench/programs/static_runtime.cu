@@ -60,6 +60,8 @@ struct Workload {
     const char *name;
     void (*queue)();
     cudaError_t (*wait)() = wait_for_stream;
+    // If this is set, so many steps are queued before one wait. A stream takes about 1,020.
+    int steps_that_overfill = 0;
 };
 
 // The sanitizer's check runs the first four.
@@ -73,6 +75,8 @@ static const Workload workloads[] = {
     {"launches: 200 of four small kernels and a wait", [] { launch_different(200); }},
     {"launches: 3,000 empty kernels, a 5 ms kernel and a wait",
      [] { launch(3000, 0), launch(1, 5 * MS); }},
+    {"full queue: kernels of 100 us", [] { launch(1, 100 * US); }, wait_for_stream, 2500},
+    {"full queue: kernels of 1 ms", [] { launch(1, MS); }, wait_for_stream, 1400},
 };
 
 // Answers with the error, if any call has failed since the last answer.
@@ -100,11 +104,41 @@ static void measure(const Workload &workload, double seconds) {
     if (!has_failed()) printf("> %d %f %f %f\n", steps, took, waited, cpu);
 }
 
+struct Cost {
+    double seconds, cpu;
+};
+
+static Cost cost_of_queueing(const Workload &workload, int steps) {
+    Cost before = {seconds_on(CLOCK_MONOTONIC), seconds_on(CLOCK_PROCESS_CPUTIME_ID)};
+    while (steps--) workload.queue();
+    return {seconds_on(CLOCK_MONOTONIC) - before.seconds,
+            seconds_on(CLOCK_PROCESS_CPUTIME_ID) - before.cpu};
+}
+
+// Blocked time and its CPU are what the launches take beyond what they take with room to spare.
+static void measure_full_queue(const Workload &workload) {
+    // The first launches after a rest are slow.
+    const int cold = 50, with_room = 200, steps = workload.steps_that_overfill;
+    const int rest = steps - cold - with_room;
+    workload.queue();
+    workload.wait();
+    double began = seconds_on(CLOCK_MONOTONIC);
+    cost_of_queueing(workload, cold);
+    Cost usual = cost_of_queueing(workload, with_room), full = cost_of_queueing(workload, rest);
+    workload.wait();
+    double took = seconds_on(CLOCK_MONOTONIC) - began;
+    double blocked = full.seconds - usual.seconds * rest / with_room;
+    double cpu = full.cpu - usual.cpu * rest / with_room;
+    if (!has_failed()) printf("> %d %f %f %f\n", steps, took, blocked, cpu);
+}
+
 static void print_output(const Workload &workload) {
     int copy;
     cudaMemset(total, 0, sizeof *total);
     cudaDeviceSynchronize();
     workload.queue();
+    // Half of the steps save time, and still overfill the queue with the shorter kernels.
+    cost_of_queueing(workload, workload.steps_that_overfill / 2);
     cudaError_t waited = workload.wait();
     cudaMemcpy(&copy, total, sizeof copy, cudaMemcpyDeviceToHost);
     if (!has_failed()) printf("> %d, %s\n", copy, cudaGetErrorName(waited));
@@ -141,6 +175,7 @@ int main(int count, char **arguments) {
     while (scanf("%d %lf", &index, &seconds) == 2) {
         const Workload &workload = workloads[index];
         if (seconds == 0) print_output(workload);
+        else if (workload.steps_that_overfill) measure_full_queue(workload);
         else measure(workload, seconds);
     }
     return cudaDeviceReset();

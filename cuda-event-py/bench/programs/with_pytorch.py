@@ -127,6 +127,7 @@ serving.serve(
         "torch.compile": lambda: compiled(square).item,
         "NCCL": reduced,
         "training": training(1024, 16),
+        "full queue: eager": lambda: products(square).item,
         "launches: training": training(128, 1),
         "launches: generate": generating(),
         "launches: one tiny operation, item()": lambda: rows[0, 0].neg().item,
