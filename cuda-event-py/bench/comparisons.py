@@ -21,6 +21,7 @@ MOST_RESTARTS = 2
 BOUND_BY_LAUNCHES = "launches: "
 # Its "waits" are the time for which its launches block, with the CPU of the whole process.
 FULL_QUEUE = "full queue: "
+OVERLAP = "overlap: "
 ONLY_OUTPUT = "output: "
 
 
@@ -44,6 +45,8 @@ class Turn(NamedTuple):
 def target_of(program: str, name: str) -> Target:
     if name.startswith(FULL_QUEUE):
         return Target(0.995, 0.15)
+    if name.startswith(OVERLAP):
+        return Target(0.99)
     if not name.startswith(BOUND_BY_LAUNCHES):
         return Target(0.995, 0.12)
     if program == "PyTorch":

@@ -12,12 +12,12 @@ import tempfile
 from pathlib import Path
 
 import failures
-from comparisons import compare
+from comparisons import OVERLAP, compare
 from copies import Program, missed_on_failure
 
 HERE = Path(__file__).parent
 IN_PYTHON = ["PyTorch", "CuPy", "JAX"]
-IN_C = ["C", "hangs", "sanitizer"]
+IN_C = ["C", "overlap", "hangs", "sanitizer"]
 PARTS = [*IN_PYTHON, "cudarc", *IN_C]
 
 
@@ -54,7 +54,12 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
         with contextlib.suppress(Exception):
             program.workloads()
     if "C" in parts:
-        compare(start("C", [static_runtime]))
+        compare(start("C", [static_runtime]), lambda name: not name.startswith(OVERLAP))
+    if "overlap" in parts:
+        shared = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+        for title, variables in [("C", {}), ("C with one connection", shared)]:
+            program = start(title, [static_runtime], **variables)
+            compare(program, lambda name: name.startswith(OVERLAP))
     for program in programs.values():
         compare(program)
     if "hangs" in parts:

@@ -21,6 +21,13 @@ template <int FACTOR> __global__ void mix(int *total) {
     *total = (*total * FACTOR + 1) % 1000003;
 }
 
+// It reads at its start and its end, so the total shows a copy that came late or early.
+__global__ void read(int *total, const volatile int *value, unsigned long long nanoseconds) {
+    *total += *value;
+    spin(nanoseconds);
+    *total += *value;
+}
+
 template <int SECONDS> __global__ void stuck() { spin(SECONDS * 1000000000ull); }
 }
 
@@ -56,6 +63,54 @@ static cudaError_t wait_by_copying() {
     return cudaMemcpy(&copy, total, sizeof copy, cudaMemcpyDeviceToHost);
 }
 
+namespace overlap {
+constexpr int CHUNKS = 12, LENGTH = 1 << 20, BYTES = LENGTH * sizeof(int);
+static cudaStream_t side;
+static cudaEvent_t copied[2], used[2];
+static int *buffers[2], *source, *side_total;
+
+static void set_up() {
+    if (side) return;
+    cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
+    cudaMalloc(&side_total, sizeof *side_total);
+    cudaMallocHost(&source, BYTES + CHUNKS * sizeof *source);
+    for (int index = 0; source && index < LENGTH + CHUNKS; index++) source[index] = index;
+    for (int which = 0; which < 2; which++) {
+        cudaMalloc(&buffers[which], BYTES);
+        cudaEventCreateWithFlags(&copied[which], cudaEventDisableTiming);
+        cudaEventCreateWithFlags(&used[which], cudaEventDisableTiming);
+    }
+}
+
+// The streams alternate, since that is how kernels overlap when they share a hardware queue.
+static void two_kernels() {
+    set_up();
+    for (int pair = 0; pair < 10; pair++) {
+        launch(1, 200 * US);
+        kernels::count<<<1, 1, 0, side>>>(side_total, 200 * US);
+    }
+}
+
+// One buffer is filled while a kernel reads the other.
+static void copy_and_kernel() {
+    set_up();
+    for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        int which = chunk % 2;
+        cudaStreamWaitEvent(side, used[which]);
+        cudaMemcpyAsync(buffers[which], source + chunk, BYTES, cudaMemcpyHostToDevice, side);
+        cudaEventRecord(copied[which], side);
+        cudaStreamWaitEvent(stream, copied[which]);
+        kernels::read<<<1, 1, 0, stream>>>(total, buffers[which] + LENGTH - 1, 250 * US);
+        cudaEventRecord(used[which], stream);
+    }
+}
+
+static cudaError_t wait() {
+    cudaError_t error = cudaStreamSynchronize(side);
+    return error ? error : wait_for_stream();
+}
+}
+
 struct Workload {
     const char *name;
     void (*queue)();
@@ -77,6 +132,8 @@ static const Workload workloads[] = {
      [] { launch(3000, 0), launch(1, 5 * MS); }},
     {"full queue: kernels of 100 us", [] { launch(1, 100 * US); }, wait_for_stream, 2500},
     {"full queue: kernels of 1 ms", [] { launch(1, MS); }, wait_for_stream, 1400},
+    {"overlap: kernel beside kernel, 2 ms in each stream", overlap::two_kernels, overlap::wait},
+    {"overlap: 48 MiB of copies beside 3 ms of kernels", overlap::copy_and_kernel, overlap::wait},
 };
 
 // Answers with the error, if any call has failed since the last answer.
