@@ -12,12 +12,13 @@ import tempfile
 from pathlib import Path
 
 import failures
+import footprint
 from comparisons import OVERLAP, compare
 from copies import Program, missed_on_failure
 
 HERE = Path(__file__).parent
 IN_PYTHON = ["PyTorch", "CuPy", "JAX"]
-IN_C = ["C", "overlap", "hangs", "sanitizer"]
+IN_C = ["C", "overlap", "idle", "hangs", "sanitizer"]
 PARTS = [*IN_PYTHON, "cudarc", *IN_C]
 
 
@@ -48,6 +49,11 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
     if "sanitizer" in parts:
         with missed_on_failure("under compute-sanitizer"):
             failures.sanitizer(static_runtime)
+    if "idle" in parts:
+        with missed_on_failure("an idle process"):
+            idler = start("C", [static_runtime])
+            footprint.idle(idler)
+            idler.finish()
 
     # None may still be starting while others are timed. `compare` reports one that cannot start.
     for program in programs.values():
