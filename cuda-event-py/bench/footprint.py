@@ -2,15 +2,18 @@
 
 import collections
 import re
+import subprocess
 import time
 
-from copies import Copy, Program
+from copies import COMMAND, Copy, Program, within
 from lines import verdict
 
 OURS, WATCHDOG = "cuda-event-", "cuda-event-hang"
 WATCHDOG_WAKE_UPS = 10
 # A thread with a period fits into the second once more or less, and so may each of the driver's.
 SPARE_WAKE_UPS = 2
+# This is a tenth of a byte for each launch.
+MOST_GROWTH_KIB = 1024
 
 
 def sleeps(copy: Copy) -> collections.Counter[str]:
@@ -48,4 +51,22 @@ def idle(program: Program) -> None:
         "an idle process: no wake-ups but the watchdog's",
         f"in a second: {ours_listed or 'no thread of ours'}; the program and the driver {others}",
         f"plain {plain_woken.total()}",
+    )
+
+
+def start_launches(static_runtime: str) -> subprocess.Popen[str]:
+    words = within(100, [*COMMAND, static_runtime, "memory"])
+    return subprocess.Popen(words, stdout=subprocess.PIPE, text=True)
+
+
+def memory(launches: subprocess.Popen[str]) -> None:
+    first, *later = map(int, launches.communicate()[0].split() or ["-1"])
+    growth = [size - first for size in later]
+    is_whole = launches.returncode == 0 and len(growth) == 10 and first > 0
+    ending = "" if is_whole else f"; it ended with status {launches.returncode}"
+    verdict(
+        is_whole and max(growth) <= MOST_GROWTH_KIB,
+        f"ten million launches: resident memory is flat, to {MOST_GROWTH_KIB:,} KiB",
+        f"KiB gained by each million: {', '.join(map(str, growth))}{ending}",
+        f"{first:,} KiB at the start",
     )

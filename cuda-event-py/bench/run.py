@@ -18,7 +18,7 @@ from copies import Program, missed_on_failure
 
 HERE = Path(__file__).parent
 IN_PYTHON = ["PyTorch", "CuPy", "JAX"]
-IN_C = ["C", "overlap", "idle", "hangs", "sanitizer"]
+IN_C = ["C", "overlap", "idle", "memory", "hangs", "sanitizer"]
 PARTS = [*IN_PYTHON, "cudarc", *IN_C]
 
 
@@ -46,6 +46,7 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
         parts = [part for part in parts if part not in IN_C]
 
     # What is not timed runs while the Python programs start.
+    launches = footprint.start_launches(static_runtime) if "memory" in parts else None
     if "sanitizer" in parts:
         with missed_on_failure("under compute-sanitizer"):
             failures.sanitizer(static_runtime)
@@ -54,6 +55,9 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
             idler = start("C", [static_runtime])
             footprint.idle(idler)
             idler.finish()
+    if launches:
+        with missed_on_failure("ten million launches"):
+            footprint.memory(launches)
 
     # None may still be starting while others are timed. `compare` reports one that cannot start.
     for program in programs.values():

@@ -201,6 +201,30 @@ static void print_output(const Workload &workload) {
     if (!has_failed()) printf("> %d, %s\n", copy, cudaGetErrorName(waited));
 }
 
+// This is exact, where the counts in `statm` and `status` may lag by megabytes.
+static long resident_kib() {
+    char line[256];
+    long size = -1;
+    FILE *file = fopen("/proc/self/smaps_rollup", "r");
+    while (file && fgets(line, sizeof line, file)) sscanf(line, "Rss: %ld", &size);
+    if (file) fclose(file);
+    return size;
+}
+
+// Nothing waits until the end, so no wait can be what frees the memory.
+static int print_memory() {
+    // The first size follows a fifth of a million launches, and each other one a million more.
+    for (int size = 0; size <= 10; size++) {
+        for (int thousands = 0; thousands < (size ? 1000 : 200); thousands += 2) {
+            launch(1000, 0);
+            launch_different(1000);
+        }
+        printf("%ld\n", resident_kib());
+    }
+    wait_for_stream();
+    return cudaGetLastError();
+}
+
 static int hang(bool in_graph) {
     cudaGraph_t graph;
     cudaGraphExec_t executable;
@@ -223,6 +247,7 @@ int main(int count, char **arguments) {
     cudaMalloc(&total, sizeof *total);
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     if (count == 3) return hang(strcmp(arguments[2], "graph") == 0);
+    if (count == 2) return print_memory();
     for (const Workload &workload : workloads) {
         printf("%s%s", &workload == workloads ? "> " : ";", workload.name);
     }
