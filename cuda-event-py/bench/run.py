@@ -17,7 +17,7 @@ from comparisons import OVERLAP, compare
 from copies import Program, missed_on_failure
 
 HERE = Path(__file__).parent
-IN_PYTHON = ["PyTorch", "CuPy", "JAX"]
+IN_PYTHON = ["PyTorch", "CuPy", "JAX", "transformers"]
 IN_C = ["C", "overlap", "idle", "memory", "hangs", "sanitizer"]
 PARTS = [*IN_PYTHON, "cudarc", *IN_C]
 
@@ -55,6 +55,8 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
             idler = start("C", [static_runtime])
             footprint.idle(idler)
             idler.finish()
+    if "transformers" in parts:
+        compare(programs.pop("transformers"))
     if launches:
         with missed_on_failure("ten million launches"):
             footprint.memory(launches)
