@@ -1,9 +1,11 @@
-"""The command as the wheel installed it, and a C program to run under it."""
+"""The command as the wheel installed it, and C programs to run under it."""
 
+import functools
 import subprocess
 from pathlib import Path
 
 import pytest
+from building import LINK_DRIVER, build
 from commands import driver_file
 
 
@@ -16,6 +18,13 @@ def program(tmp_path_factory):
     flags = ["-Wall", "-Werror", "-pthread", ptx]
     subprocess.run(["cc", *flags, here / "program.c", "-o", built, *driver], check=True)
     return built
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """Gives the executable for a name in `programs`."""
+    folder = tmp_path_factory.mktemp("programs")
+    return functools.cache(lambda name: build(name, folder / name, *LINK_DRIVER))
 
 
 @pytest.fixture(autouse=True)
