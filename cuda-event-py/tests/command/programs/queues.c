@@ -1,0 +1,95 @@
+// Streams with much queued, and programs that are healthy though their device is never idle.
+#include "scenario.h"
+
+#include <pthread.h>
+
+static Handle other;
+
+static void *wait_for_backlog(void *way) {
+    OK(cuCtxSetCurrent(context));
+    int host;
+    if (!strcmp(way, "stream")) OK(cuStreamSynchronize(stream));
+    if (!strcmp(way, "other stream")) OK(cuStreamSynchronize(other));
+    if (!strcmp(way, "event")) OK(cuEventSynchronize(event));
+    if (!strcmp(way, "context")) OK(cuCtxSynchronize());
+    if (!strcmp(way, "copy")) OK(cuMemcpyDtoHAsync_v2(&host, on_device, sizeof host, stream));
+    if (!strcmp(way, "poll")) {
+        while (cuEventQuery(event) == NOT_READY) usleep(1000);
+    }
+    CHECK(*word == 150);
+    return NULL;
+}
+
+// Each variation is a way in which one thread waits for 150 kernels of 10 ms.
+static void backlog(void) {
+    pthread_t threads[8];
+    int count = 0;
+    for (int step = 1; step <= 150; step++) spin(stream, 10, step);
+    OK(cuEventRecord(event, stream));
+    OK(cuStreamWaitEvent(other, event, 0));
+    for (char **way = arguments + 2; *way; way++) {
+        CHECK(pthread_create(threads + count++, NULL, wait_for_backlog, *way) == 0);
+    }
+    while (count--) pthread_join(threads[count], NULL);
+}
+
+// One kernel runs throughout. The program first leaves the device alone, and then works beside it.
+static void persistent(void) {
+    spin(other, 1600, 1);
+    usleep(800000);
+    volatile int *has_ended = word++;
+    while (!*has_ended) {
+        spin(stream, 2, 1);
+        OK(cuStreamSynchronize(stream));
+    }
+}
+
+static void fill_moving_queue(void) {
+    for (int launch = 0; launch < 1100; launch++) spin(stream, 0.4, 1);
+    Usage before = usage_so_far();
+    for (int launch = 0; launch < 1000; launch++) spin(stream, 0.4, 2);
+    print_usage_since(before);
+    OK(cuStreamSynchronize(stream));
+    CHECK(*word == 2);
+}
+
+// The stream has room for all these launches, and will not move until they have been made.
+static void fill_held_queue(void) {
+    if (is("after-moving")) fill_moving_queue();
+    hold(stream, 2);
+    for (int launch = 0; launch < 1000; launch++) spin(stream, 0, 3);
+    CHECK(word[1] == 0);
+    let_go(1);
+    OK(cuStreamSynchronize(stream));
+    CHECK(*word == 3);
+}
+
+// Prints the share of a core that the whole process uses once it has nothing to do.
+static void idle_with_events(void) {
+    enum { EVENTS = 100000 };
+    static Handle events[EVENTS];
+    for (int index = 0; index < EVENTS; index++) OK(cuEventCreate(events + index, UNTIMED));
+    for (int index = 0; index < EVENTS; index++) {
+        // This keeps most events pending when they are polled.
+        if (index % 500 == 0) spin(stream, 5, 1);
+        OK(cuEventRecord(events[index], stream));
+        int code = cuEventQuery(events[index]);
+        CHECK(code == 0 || code == NOT_READY);
+    }
+    OK(cuStreamSynchronize(stream));
+    double time = now(), cpu = milliseconds_on(CLOCK_PROCESS_CPUTIME_ID);
+    sleep(1);
+    printf("%.3f\n", (milliseconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu) / (now() - time));
+}
+
+int main(int count, char **given) {
+    arguments = given;
+    start();
+    OK(cuStreamCreate(&other, NON_BLOCKING_STREAM));
+    SCENARIO("backlog") backlog();
+    SCENARIO("persistent") persistent();
+    SCENARIO("moving") fill_moving_queue();
+    SCENARIO("held") fill_held_queue();
+    SCENARIO("idle-with-events") idle_with_events();
+    return finish();
+}

@@ -1,0 +1,28 @@
+"""Work that moves is no hang, launches are not held back, and an idle process stays idle."""
+
+import pytest
+from commands import output
+from outcomes import is_cheap
+
+
+@pytest.mark.parametrize("ways", [["stream", "event", "context", "copy"], ["other stream", "poll"]])
+def test_a_long_wait_for_many_short_kernels_is_no_hang(built, ways):
+    assert output("--stall", "1", "--abort", built("queues"), "backlog", *ways) == ""
+
+
+def test_a_persistent_kernel_that_nobody_waits_for_is_no_hang(built):
+    assert output("--stall", "0.5", "--abort", built("queues"), "persistent") == ""
+
+
+def test_launches_that_block_on_a_moving_queue_mostly_sleep(built):
+    assert is_cheap(output(built("queues"), "moving"))
+
+
+@pytest.mark.parametrize("when", ["at-first", "after-moving"])
+def test_a_held_stream_takes_a_thousand_launches(built, when):
+    printed = output(built("queues"), "held", when)
+    assert len(printed.splitlines()) == (when == "after-moving")
+
+
+def test_events_that_were_polled_once_cost_an_idle_process_nothing(built):
+    assert float(output("--stall", "1", built("queues"), "idle-with-events")) < 0.05
