@@ -1,16 +1,28 @@
 //! The library that `cuda-event run` puts between a program and the CUDA driver.
 //!
-//! It has the driver's name, and wraps a few dozen entry points. Each wrapper makes the driver's own
-//! call with the program's arguments, and returns its result. Before a call that would spin, it
-//! polls at the library's cheap pace until that call will return at once. Around every call it takes
-//! notes, from which a watchdog explains a hang.
+//! Its wrappers note each operation that the program queues, and record an event of ours after it.
+//! So the `queues` say how far the device has got. A wait sleeps until those events have finished,
+//! and the watchdog reports a thread that waits while none does.
+//!
+//! A module imports only those above it in this list.
+
+mod cancellation;
+mod output;
+mod settings;
+mod sync;
+
+mod driver;
+
+mod queues;
+
+mod waits;
+
+mod watchdog;
+
+mod process;
 
 mod call;
-mod driver;
+
 mod entry_points;
-mod notes;
-mod process;
-pub mod settings;
-mod target;
-mod waits;
-mod watchdog;
+
+mod inject;

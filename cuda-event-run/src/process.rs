@@ -1,93 +1,107 @@
 //! Our life in the program's process: the start, a fork, and the exit.
 
-use crate::notes::lock;
+use crate::driver::calls;
+use crate::queues::follower;
 use crate::settings::Settings;
-use crate::waits::{hand_over::hand_over, totals};
-use crate::watchdog::{self, Dump, Search};
-use cuda_event::hang::{Report, Watch};
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, OnceLock};
-use std::thread::{self, JoinHandle};
+use crate::sync::{IS_ACTIVE, shielded};
+use crate::waits::totals;
+use crate::{output, watchdog};
+use cuda_event::hang::Watch;
+use cuda_event::sys::CUresult;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Once, OnceLock};
 
-struct Started {
-    verbose: bool,
-    search: Mutex<Search>,
-    /// A short run can end before the watchdog has been able to take the driver's pipe.
-    dump_pipe: Option<PathBuf>,
+/// How many threads are in `cuInit`, by way of our wrapper.
+static STARTING: AtomicUsize = AtomicUsize::new(0);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// Why we cannot see all the program's calls. With only some, we could use a dead handle.
+static OBSTACLE: OnceLock<&str> = OnceLock::new();
+
+pub fn has_started() -> bool {
+    HAS_STARTED.load(SeqCst)
 }
 
-static STARTED: OnceLock<Started> = OnceLock::new();
-static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
-
-/// Whether the wrappers do anything but call the driver. They do not before the driver has started,
-/// once the process is exiting, or in the child of a fork, where our locks may be held for ever.
-#[inline]
-pub fn is_active() -> bool {
-    IS_ACTIVE.load(SeqCst)
+pub fn give_up(cause: &'static str) {
+    let _ = OBSTACLE.set(cause);
 }
 
-/// Call this once the driver has started. Until then we have no thread, so that a program can fork
-/// or daemonise first. Our exit handler also has to be newer than the driver's, to run before it.
-pub fn start() {
-    static IS_STARTING: AtomicBool = AtomicBool::new(false);
-    if IS_STARTING.swap(true, SeqCst) {
-        return;
+/// Call this from inside the driver's `cuInit`.
+pub fn check_that_we_see_the_start() {
+    if STARTING.load(SeqCst) == 0 && !has_started() {
+        give_up("its library was not in LD_PRELOAD, or the program reached the driver past it");
+        start_once();
     }
-    let settings = Settings::inherited();
-    let search = Mutex::new(Search::new(Watch::new(settings.stall)));
-    let dump = settings.owns_dump.then(Dump::prepare).flatten();
-    let dump_pipe = dump.as_ref().map(Dump::pipe_path);
-    let started = STARTED.get_or_init(|| Started { verbose: settings.verbose, search, dump_pipe });
+}
+
+/// Until the driver has started we have no thread, so that a program can fork or daemonise first.
+/// Our exit handler also has to be newer than the driver's, to run before it.
+pub fn start_driver(driver_call: impl FnOnce() -> CUresult) -> CUresult {
+    STARTING.fetch_add(1, SeqCst);
+    let result = driver_call();
+    STARTING.fetch_sub(1, SeqCst);
+    if result == CUresult::CUDA_SUCCESS && !has_started() {
+        shielded(start_once);
+    }
+    result
+}
+
+fn start_once() {
+    static START: Once = Once::new();
+    // Other threads wait here, so that none of them makes a call that we do not see.
+    START.call_once(|| {
+        start(Settings::inherited());
+        HAS_STARTED.store(true, SeqCst);
+    });
+}
+
+fn start(settings: Settings) {
+    // This is our own copy of the standard library, so the program's hook is not affected.
+    std::panic::set_hook(Box::new(|panic| output::print(format_args!("cuda-event: {panic}"))));
+    if OBSTACLE.get().is_none() && !(follower::start() && watchdog::start(settings)) {
+        give_up("no thread could be started");
+    }
+    if let Some(cause) = OBSTACLE.get() {
+        let lost = settings.what_is_lost();
+        output::print(
+            Watch::new(settings.stall).report(format!("this process runs {lost}: {cause}")),
+        );
+        return output::flush();
+    }
     if settings.verbose {
         totals::start_counting();
     }
+    keep_driver_loaded();
     // SAFETY: neither handler can unwind, and the first only stores to an atomic.
     unsafe {
         libc::pthread_atfork(None, None, Some(after_fork));
         libc::atexit(at_exit);
     }
-    let watchdog = move || watchdog::run(&started.search, settings.abort, dump);
-    // The watchdog also forgets threads that have ended, so without it we take no notes.
-    IS_ACTIVE.store(spawn_without_signals("cuda-event-hang", watchdog).is_some(), SeqCst);
+    IS_ACTIVE.store(true, SeqCst);
+}
+
+/// The program may close the driver, but our threads go on calling it.
+fn keep_driver_loaded() {
+    let mut addresses = calls::OWN_CALLS.iter().map(|real| real.address());
+    let Some(in_driver) = addresses.find(|address| !address.is_null()) else { return };
+    // SAFETY: the pointer is to a local, and `dladdr` gives the name of a library that is loaded.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(in_driver, &mut found) != 0 {
+            libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        }
+    }
 }
 
 extern "C" fn after_fork() {
     IS_ACTIVE.store(false, SeqCst);
 }
 
+/// This takes none of our locks, since a signal's handler may call `exit` while its thread has one.
 extern "C" fn at_exit() {
-    if !is_active() {
-        return;
-    }
-    watchdog::wait_if_aborting();
-    IS_ACTIVE.store(false, SeqCst);
-    hand_over(|_| true);
-    let Some(Started { verbose, search, dump_pipe }) = STARTED.get() else { return };
-    let _ = dump_pipe.as_ref().map(std::fs::remove_file);
-    let mut search = lock(search);
-    let mut reports = search.look().ended;
-    reports.extend(verbose.then(|| search.watch.report(totals::summary())));
-    if !reports.is_empty() {
-        // On this thread, a closed pipe would raise SIGPIPE and change the exit status.
-        let print = move || reports.iter().for_each(Report::print);
-        let _ = spawn_without_signals("cuda-event-exit", print).map(JoinHandle::join);
-    }
-}
-
-/// Starts a thread on which none of the program's signals can arrive.
-fn spawn_without_signals(
-    name: &str,
-    body: impl FnOnce() + Send + 'static,
-) -> Option<JoinHandle<()>> {
-    // SAFETY: the pointers are to locals, for which zero is a valid value.
-    unsafe {
-        let mut all = std::mem::zeroed();
-        let mut previous = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let thread = thread::Builder::new().name(name.into()).spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
-        thread.ok()
+    if IS_ACTIVE.load(SeqCst) {
+        watchdog::wait_if_aborting();
+        IS_ACTIVE.store(false, SeqCst);
+        follower::stop();
+        watchdog::finish();
     }
 }

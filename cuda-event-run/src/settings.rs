@@ -1,26 +1,22 @@
 //! What the command tells the library. It goes through the environment, which children inherit.
 
+// The command and the library each compile this file, and each uses its own half.
+#![allow(dead_code)]
+
 use std::time::Duration;
 
-/// The file name of the link to the real driver.
-pub const DRIVER_ALIAS: &str = env!("DRIVER_ALIAS");
 pub const VARIABLE: &str = "CUDA_EVENT_RUN";
-/// The driver's own variables for a dump. In their values, `%p` stands for the process's id.
-pub const DUMP_PIPE: &str = "CUDA_COREDUMP_PIPE";
-pub const DUMP_FILE: &str = "CUDA_COREDUMP_FILE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     pub stall: Duration,
     pub abort: bool,
     pub verbose: bool,
-    /// Whether this command or an outer one has set the driver's variables for a dump.
-    pub owns_dump: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { stall: Duration::from_secs(120), abort: false, verbose: false, owns_dump: false }
+        Self { stall: Duration::from_secs(120), abort: false, verbose: false }
     }
 }
 
@@ -30,16 +26,25 @@ impl Settings {
         std::env::var(VARIABLE).ok().and_then(|text| Self::decode(&text)).unwrap_or_default()
     }
 
+    /// Says what a program goes without, where we cannot see it.
+    pub fn what_is_lost(self) -> &'static str {
+        if self.abort {
+            "without cheap waits or hang reports, and --abort does not guard it"
+        } else {
+            "without cheap waits or hang reports"
+        }
+    }
+
     pub fn encode(self) -> String {
-        let Self { stall, abort, verbose, owns_dump } = self;
-        format!("{},{abort},{verbose},{owns_dump}", stall.as_secs_f64())
+        let Self { stall, abort, verbose } = self;
+        format!("{},{abort},{verbose}", stall.as_secs_f64())
     }
 
     fn decode(text: &str) -> Option<Self> {
         let mut fields = text.split(',');
         let stall = parse_limit(fields.next()?).ok()?;
         let mut flag = || fields.next()?.parse().ok();
-        Some(Self { stall, abort: flag()?, verbose: flag()?, owns_dump: flag()? })
+        Some(Self { stall, abort: flag()?, verbose: flag()? })
     }
 }
 
@@ -72,7 +77,7 @@ mod tests {
     #[test]
     fn settings_survive_the_environment() {
         let stall = Duration::from_millis(1500);
-        let settings = Settings { stall, abort: true, verbose: false, owns_dump: true };
+        let settings = Settings { stall, abort: true, verbose: false };
         assert_eq!(Settings::decode(&settings.encode()), Some(settings));
         assert_eq!(Settings::decode("rubbish"), None);
     }

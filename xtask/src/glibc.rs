@@ -15,14 +15,7 @@ fn zig_folder(sh: &Shell) -> Result<PathBuf> {
 
 /// Zig is the linker, because it can link against the symbols of any glibc.
 fn with_zig<'a>(sh: &Shell, command: Cmd<'a>) -> Result<Cmd<'a>> {
-    // Zig would link an unwinder of its own. When glibc ends a thread, as Python asks it to at
-    // exit, it unwinds with the system's, and a mix of the two crashes.
-    let unwinder = cmd!(sh, "cc -print-file-name=libgcc_s.so.1").read()?;
-    // That copy is only linked against, so it may need a newer glibc.
-    let flags = format!("-Clink-arg={unwinder}\x1f-Clink-arg=-Wl,--allow-shlib-undefined");
-    Ok(command
-        .env("CARGO_ZIGBUILD_ZIG_PATH", zig_folder(sh)?.join("ziglang/zig"))
-        .env("CARGO_ENCODED_RUSTFLAGS", flags))
+    Ok(command.env("CARGO_ZIGBUILD_ZIG_PATH", zig_folder(sh)?.join("ziglang/zig")))
 }
 
 /// Returns a `cargo build` for the oldest glibc.
@@ -33,11 +26,24 @@ pub fn cargo_build(sh: &Shell) -> Result<Cmd<'_>> {
 
 /// Makes a `maturin build` build for the oldest glibc.
 pub fn for_maturin<'a>(sh: &Shell, build: Cmd<'a>) -> Result<Cmd<'a>> {
-    with_zig(sh, build.args(["--zig", &format!("--compatibility=manylinux_2_{OLDEST_MINOR}")]))
+    // Zig would link an unwinder of its own. When glibc ends a thread, as Python asks it to at
+    // exit, it unwinds with the system's, and a mix of the two crashes.
+    let unwinder = cmd!(sh, "cc -print-file-name=libgcc_s.so.1").read()?;
+    // That copy is only linked against, so it may need a newer glibc.
+    let flags = format!("-Clink-arg={unwinder}\x1f-Clink-arg=-Wl,--allow-shlib-undefined");
+    let build = build.args(["--zig", &format!("--compatibility=manylinux_2_{OLDEST_MINOR}")]);
+    with_zig(sh, build.env("CARGO_ENCODED_RUSTFLAGS", flags))
 }
 
-/// Checks that `binary` needs no newer glibc, and that it uses the system's unwinder.
-pub fn check(sh: &Shell, binary: &Path) -> Result<()> {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unwinder {
+    System,
+    /// The command's library is preloaded, so it must not choose the program's `libgcc_s`.
+    Own,
+}
+
+/// Checks that `binary` needs no newer glibc, and that it uses that unwinder.
+pub fn check(sh: &Shell, binary: &Path, unwinder: Unwinder) -> Result<()> {
     let versions = cmd!(sh, "readelf --version-info {binary}").read()?;
     let needed = newest_minor(&versions)
         .with_context(|| format!("{} names no version of glibc", binary.display()))?;
@@ -46,7 +52,8 @@ pub fn check(sh: &Shell, binary: &Path) -> Result<()> {
         "{} needs glibc 2.{needed}, but must run on 2.{OLDEST_MINOR}",
         binary.display()
     );
-    ensure!(versions.contains("libgcc_s.so.1"), "{} has an unwinder of its own", binary.display());
+    let found = if versions.contains("libgcc_s.so.1") { Unwinder::System } else { Unwinder::Own };
+    ensure!(found == unwinder, "{} has the unwinder {found:?}", binary.display());
     Ok(())
 }
 
@@ -68,7 +75,9 @@ mod tests {
 
     #[test]
     fn a_program_that_was_linked_as_usual_is_refused() {
-        let refusal = check(&Shell::new().unwrap(), &std::env::current_exe().unwrap()).unwrap_err();
+        let refusal =
+            check(&Shell::new().unwrap(), &std::env::current_exe().unwrap(), Unwinder::System)
+                .unwrap_err();
         assert!(refusal.to_string().contains("must run on 2.17"), "{refusal}");
     }
 }

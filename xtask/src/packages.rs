@@ -1,6 +1,7 @@
 //! Builds and runs programs that depend on this project as users' do, outside the checkout.
 
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
+use crate::glibc::Unwinder;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::manual::{self, Language};
 use crate::python::{self, PACKAGE};
@@ -56,7 +57,9 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     let archive = command::archive(sh, &version.to_string())?;
     let unpacked = sh.create_dir(outside.join("from archive"))?;
     cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {unpacked}").run()?;
-    command::FILES.iter().try_for_each(|file| glibc::check(sh, &unpacked.join(file)))?;
+    command::FILES
+        .iter()
+        .try_for_each(|file| glibc::check(sh, &unpacked.join(file), Unwinder::Own))?;
     run_command(sh, &unpacked, sim)
 }
 
@@ -65,9 +68,8 @@ fn run_command(sh: &Shell, folder: &Path, sim: &Path) -> Result<()> {
     let program = "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); cuda.cuInit(0); \
                    cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0); \
                    assert cuda.cuCtxSynchronize() == 0";
-    let cache = tempfile::tempdir()?;
     let run = cmd!(sh, "{folder}/cuda-event run --verbose -- python3 -c {program}");
-    let said = with_libraries(run.env("XDG_CACHE_HOME", cache.path()), &[sim])?.read_stderr()?;
+    let said = with_libraries(run, &[sim])?.read_stderr()?;
     ensure!(said.contains("waits: 1,"), "the command in {} said {said:?}", folder.display());
     Ok(())
 }
@@ -93,10 +95,10 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
         ensure!(printed.ends_with(&expected), "{} printed {printed:?}", source.display());
         run_command(sh, &site.join("bin"), sim)?;
         if source.extension().is_some_and(|it| it == "whl") {
-            glibc::check(sh, &site.join("cuda_event/_native.abi3.so"))?;
+            glibc::check(sh, &site.join("cuda_event/_native.abi3.so"), Unwinder::System)?;
             command::FILES
                 .iter()
-                .try_for_each(|it| glibc::check(sh, &site.join("bin").join(it)))?;
+                .try_for_each(|it| glibc::check(sh, &site.join("bin").join(it), Unwinder::Own))?;
             // The other stages test builds that are not optimised, and have another linker.
             checks::python::test(sh, &site, sim)?;
         }

@@ -1,4 +1,5 @@
-//! `bindings OUT INCLUDE...` writes the bindings of those header folders into the folder `OUT`.
+//! `bindings OUT INCLUDE...` generates the committed code from those header folders. It writes each
+//! file under `OUT`, at its path in the repository.
 
 // The build script's own modules, so that both make the same bindings from the same toolkit.
 #[path = "../../../cuda-event-sys/build/allowlist.rs"]
@@ -6,13 +7,26 @@ mod allowlist;
 #[path = "../../../cuda-event-sys/build/generate.rs"]
 mod generate;
 
+mod effects;
+mod wrappers;
+
 use std::path::PathBuf;
 
-fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+fn main() -> Result<()> {
     let folders: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
     let (out, include) = folders.split_first().ok_or("usage: bindings OUT INCLUDE...")?;
-    for (name, text) in generate::bindings(include, "")? {
-        std::fs::write(out.join(name), text)?;
+    for (folder, files) in [
+        ("cuda-event-sys/src/bindings", generate::bindings(include, "")?),
+        ("cuda-event-run/src", wrappers::files(include)?),
+    ] {
+        for (name, text) in files {
+            let path = out.join(folder).join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(out))?;
+            std::fs::write(&path, text)?;
+            println!("{folder}/{name}");
+        }
     }
     Ok(())
 }

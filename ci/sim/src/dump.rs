@@ -2,10 +2,13 @@
 
 use crate::device::Work;
 use crate::entry::lock;
+use std::ffi::{CStr, OsStr, c_char};
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Duration;
 
 const SYMBOLS: u32 = 2;
@@ -14,22 +17,32 @@ const MODULE: u32 = 0x8000_0007;
 const GRIDS: u32 = 0x8000_000c;
 const GLOBAL_FUNCTION: u8 = 0x12;
 const SPIN_ADDRESS: u64 = 0x7f00_0000_0000;
+const FILE: u32 = 5;
+const PIPE: u32 = 6;
 
-fn path_in(variable: &str) -> Option<PathBuf> {
-    Some(std::env::var(variable).ok()?.replace("%p", &std::process::id().to_string()).into())
+/// The pipe and the file that have been set, and that no context has taken up yet.
+static PATHS: Mutex<(Option<PathBuf>, Option<PathBuf>)> = Mutex::new((None, None));
+
+entry_points! {
+    fn cuCoredumpSetAttributeGlobal(_sim, setting: u32, value: *const c_char, _size: usize) {
+        // SAFETY: the value of each of these settings is a C string.
+        let path = || Some(OsStr::from_bytes(unsafe { CStr::from_ptr(value) }.to_bytes()).into());
+        match setting {
+            PIPE => PATHS.lock().unwrap().0 = path(),
+            FILE => PATHS.lock().unwrap().1 = path(),
+            _ => {}
+        }
+    }
 }
 
-/// Starts to listen on the pipe, if the environment names one.
+/// Starts to listen on the pipe, if one has been set. The driver does so when it makes a context.
 pub fn listen() {
-    let Some((pipe, file)) = path_in("CUDA_COREDUMP_PIPE").zip(path_in("CUDA_COREDUMP_FILE"))
-    else {
-        return;
-    };
+    let (Some(pipe), Some(file)) = std::mem::take(&mut *PATHS.lock().unwrap()) else { return };
     let name = std::ffi::CString::new(pipe.as_os_str().as_encoded_bytes()).unwrap();
     // SAFETY: the name is a C string.
     unsafe { libc::mkfifo(name.as_ptr(), 0o600) };
     std::thread::spawn(move || {
-        // The driver opens its end some time after `cuInit` has returned.
+        // The driver opens its end some time after the context has been made.
         std::thread::sleep(Duration::from_millis(100));
         let Ok(mut pipe) = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(pipe)
         else {

@@ -18,12 +18,12 @@ typedef int LookUp(const char *, void *, int, Wide, void *);
 Launch cuLaunchKernel;
 LookUp cuGetProcAddress_v2;
 OnHandle cuStreamSynchronize, cuStreamDestroy_v2, cuEventSynchronize, cuEventQuery, cuCtxSetCurrent,
-    cuCtxDestroy_v2, cuEventDestroy_v2;
+    cuStreamQuery, cuCtxDestroy_v2, cuEventDestroy_v2;
 int cuInit(int), cuCtxSynchronize(void), cuDevicePrimaryCtxRetain(Handle *, int),
     cuDevicePrimaryCtxReset_v2(int), cuCtxCreate_v2(Handle *, int, int),
     cuModuleLoadData(Handle *, const char *), cuModuleGetFunction(Handle *, Handle, const char *),
     cuStreamCreate(Handle *, int), cuEventCreate(Handle *, int), cuEventRecord(Handle, Handle),
-    cuMemAlloc_v2(Wide *, size_t), cuMemHostAlloc(void *, size_t, int),
+    cuMemAlloc_v2(Wide *, size_t), cuMemFree_v2(Wide), cuMemHostAlloc(void *, size_t, int),
     cuMemcpyDtoH_v2(void *, Wide, size_t), cuMemcpyDtoHAsync_v2(void *, Wide, size_t, Handle),
     cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *),
     cuGraphInstantiateWithFlags(Handle *, Handle, Wide), cuGraphLaunch(Handle, Handle),
@@ -92,6 +92,10 @@ static void step(double milliseconds) {
     } else if (IS("poll")) {
         OK(cuEventRecord(event, stream));
         while (cuEventQuery(event) == NOT_READY) usleep(1000);
+    } else if (IS("stream-poll")) {
+        while (cuStreamQuery(stream) == NOT_READY) usleep(1000);
+    } else if (IS("free")) {
+        OK(cuMemFree_v2(on_device));
     } else if (IS("context")) {
         OK(cuCtxSynchronize());
     } else if (IS("copy")) {
@@ -224,7 +228,19 @@ static void contexts(void) {
         OK(cuEventDestroy_v2(event));
         OK(cuDevicePrimaryCtxReset_v2(0));
     }
-    CHECK(!simCount || simCount("events") == 0);
+    CHECK(!simCount || simCount("stale handles") == 0);
+    puts("done");
+}
+
+static void fault(void) {
+    Handle module, faulty;
+    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleGetFunction(&faulty, module, "fault"));
+    spin(stream, 20, 1);
+    OK(launch(faulty, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
+    int waited = cuStreamSynchronize(stream);
+    CHECK(waited != 0);
+    printf("%d %d\n", waited, cuCtxSynchronize());
 }
 
 // The child of a fork works if the driver had not started. Otherwise it only has to end.
@@ -270,6 +286,7 @@ int main(int count, char **arguments) {
     start();
     if (IS("looked-up") || IS("per-thread")) look_up();
     SCENARIO("steps") steps(count > 4 ? atoi(arguments[4]) : 1, milliseconds);
+    SCENARIO("fault") fault();
     SCENARIO("capture") capture();
     SCENARIO("interfere") interfere();
     SCENARIO("many") many_wait(milliseconds);
@@ -288,7 +305,6 @@ int main(int count, char **arguments) {
         OK(cuEventQuery(event));
     }
     SCENARIO("unseen-records") {
-        // This call is newer than CUDA 12.0, so a program that links it bypasses the command.
         OK(cuEventRecord(event, stream));
         for (int index = 0; index < 60; index++) {
             spin(stream, milliseconds, 1);
@@ -300,7 +316,7 @@ int main(int count, char **arguments) {
     SCENARIO("held") hold(stream), wait_for_stream(NULL);
     SCENARIO("count") {
         steps(atoi(arguments[4]), milliseconds);
-        printf("%llu\n", simCount("cuStreamQuery") + simCount("cuEventQuery"));
+        printf("%llu\n", simCount("cuThreadExchangeStreamCaptureMode"));
     }
     CHECK(!simCount || simCount("stale handles") == 0);
     return 0;

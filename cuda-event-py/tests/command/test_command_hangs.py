@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from commands import COMMAND, output, run
+from commands import COMMAND, output, plainly, run
 
 CALLS = {
     "stream": "blocked in cuStreamSynchronize for .*, on stream 0x",
@@ -17,6 +17,8 @@ CALLS = {
     "poll": "polling with cuEventQuery for .*, on an event recorded on stream 0x",
     "context": "blocked in cuCtxSynchronize for .*, on the whole device",
     "copy": "blocked in cuMemcpyDtoH for .*, on the default stream",
+    "free": "blocked in cuMemFree for .*, on the whole device",
+    "stream-poll": "polling with cuStreamQuery for .*, on stream 0x",
     "spinning-context": "blocked in cuStreamSynchronize",
 }
 
@@ -29,7 +31,7 @@ def test_one_report_names_the_call_and_the_kernel_and_another_its_end(program, w
     headline, title, kernel, end = done.stderr.splitlines()
     origin = rf"cuda-event \[20[-0-9]+T[:0-9]+Z, host {socket.gethostname()}, process \d+, rank 3\]"
     assert re.match(rf"{origin} stall: thread \d+ \(program\) has been {CALLS[way]}", headline)
-    assert title.startswith("  last launched on") and kernel == "    spin"
+    assert title.startswith("  unfinished on") and kernel == "    spin"
     assert re.match(f"{origin} the stall has ended", end)
 
 
@@ -68,13 +70,20 @@ def test_a_stopped_process_is_no_hang(program):
         assert (child.stderr.read(), child.wait()) == (b"", 0)
 
 
-@pytest.mark.parametrize("way", ["stream", "graph", "poll"])
-def test_abort_names_the_running_kernel_and_no_call_returns(program, way, cache):
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("way", ["stream", "graph", "poll", "copy", "free"])
+def test_abort_names_the_running_kernel_and_no_call_returns(program, way, scratch):
     done = run("--stall", "0.3", "--abort", program, "steps", way, 8000)
     assert (done.returncode, done.stdout) == (124, "")
     assert "stall: thread" in done.stderr
     assert done.stderr.endswith("status 124: the device is stuck\n  running:\n    spin\n")
-    assert len(list(cache.iterdir())) == 1
+    assert not list(scratch.iterdir())
 
 
 def test_abort_says_when_no_kernel_is_running(program):
@@ -82,7 +91,10 @@ def test_abort_says_when_no_kernel_is_running(program):
     assert done.returncode == 124 and "no kernel is running" in done.stderr
 
 
-def test_abort_leaves_no_file_after_a_healthy_run(program, cache):
-    inner = [COMMAND, "run", "--stall", "60", "--abort", program, "steps", "stream", 1]
-    assert output("--stall", "60", "--abort", *inner)
-    assert len(list(cache.iterdir())) == 1
+@pytest.mark.parametrize("scenario", ["fault", "contexts"])
+def test_abort_changes_nothing_until_it_acts(program, scenario, scratch):
+    plain, done = plainly(program, scenario), run("--stall", "60", "--abort", program, scenario)
+    assert (done.returncode, done.stderr) == (plain.returncode, plain.stderr) == (0, "")
+    assert done.stdout.splitlines()[-1] == plain.stdout.splitlines()[-1]
+    assert not list(scratch.iterdir())
+    assert "COREDUMP" not in output("--stall", "60", "--abort", "env")

@@ -1,6 +1,7 @@
 """The program starts as it would without the command."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -61,30 +62,38 @@ def test_abort_does_not_take_over_a_dump_that_the_user_set_up(monkeypatch):
     assert output("true") == ""
 
 
-def test_with_no_driver_nothing_changes(tmp_path, monkeypatch, cache):
-    # A file that is no library stands for a missing one, even on a machine that has a driver.
-    (tmp_path / "libcuda.so.1").touch()
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    assert output("env") == plainly("env").stdout
-    assert "no CUDA driver" in run("--verbose", "true").stderr
-    assert not cache.exists()
+def test_it_needs_no_driver_and_no_home_and_writes_no_file(tmp_path, monkeypatch):
+    for variable in ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH"]:
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert output("printenv", "LD_LIBRARY_PATH") == f"{tmp_path}\n"
+    assert not list(tmp_path.iterdir())
 
 
-def test_runs_share_one_private_folder(cache):
-    show = ["printenv", "LD_LIBRARY_PATH"]
-    (path,) = {output(*show), output(*show), output(COMMAND, "run", *show)}
-    (folder,) = cache.iterdir()
-    assert path.strip().split(":")[0] == str(folder) and "" not in path.strip().split(":")
-    assert folder.stat().st_mode & 0o077 == 0 and len(list(folder.iterdir())) == 3
+def test_a_run_inside_a_run_adds_nothing(monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
+    show = ["printenv", "LD_PRELOAD", "ASAN_OPTIONS"]
+    assert output(COMMAND, "run", *show) == output(*show)
+    assert output(*show).startswith(f"libm.so.6:{COMMAND.parent.resolve()}/libcuda_event_run.so\n")
 
 
-@pytest.mark.parametrize("level", [0, 1])
-def test_a_folder_that_others_can_write_is_not_used(cache, level):
-    output("true")
-    [cache, cache.parent][level].chmod(0o777)
-    done = run("printenv", "LD_LIBRARY_PATH")
-    assert done.stdout.strip() == os.environ.get("LD_LIBRARY_PATH", "")
-    assert "another user can write" in done.stderr and "XDG_CACHE_HOME" in done.stderr
+def test_it_loads_no_library_that_a_program_may_bring_a_newer_copy_of():
+    def libraries(maps):
+        return {os.path.basename(line) for line in maps.splitlines() if ".so" in line}
+
+    show = ["cat", "/proc/self/maps"]
+    added = libraries(output(*show)) - libraries(plainly(*show).stdout)
+    of_glibc = re.compile(r"lib(m|dl|rt|util|pthread)[.-]")
+    assert {name for name in added if not of_glibc.match(name)} == {"libcuda_event_run.so"}
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
+def test_it_says_that_a_privileged_program_is_not_guarded(tmp_path):
+    privileged = shutil.copy(shutil.which("true"), tmp_path)
+    os.chown(privileged, 1, 1)
+    os.chmod(privileged, 0o4755)
+    done = run("--stall", "1", "--abort", privileged)
+    assert done.returncode == 0 and done.stderr.count("\n") == 1
+    assert "--abort does not guard it" in done.stderr and "privileges" in done.stderr
 
 
 def test_it_works_from_a_path_with_spaces_and_through_a_link(tmp_path, program):

@@ -27,11 +27,12 @@ def test_a_context_that_chose_to_spin_does(program):
 
 @pytest.mark.skipif(not IS_SIMULATED, reason="it counts the driver's calls")
 def test_short_waits_and_blocking_events_go_straight_to_the_driver(program):
-    def polls(*steps):
-        return int(output(program, "count", *steps).split()[-1])
+    def taken(*steps):
+        # Each wait that we take changes the capture mode twice, and our own thread does so once.
+        return int(output(program, "count", *steps).split()[-1]) // 2
 
-    assert polls("stream", 0.001, 5000) < 2500
-    assert polls("blocking-event", 20, 3) == 0 < polls("event", 20, 3)
+    assert taken("stream", 0.001, 5000) < 2500
+    assert taken("blocking-event", 50, 3) == 0 < taken("event", 50, 3)
 
 
 def test_a_capture_gets_nothing_of_ours_and_the_same_errors(program):
@@ -47,7 +48,7 @@ def test_another_thread_does_not_change_what_a_wait_is_for(program, change):
 
 @pytest.mark.parametrize("way", ["stream", "context"])
 def test_contexts_can_be_destroyed_and_reset(program, way):
-    shares = cpu_shares(output(program, "contexts", way))
+    shares = cpu_shares(output(program, "contexts", way).removesuffix("done\n"))
     assert len(shares) == 6 and max(shares) < 0.5
 
 

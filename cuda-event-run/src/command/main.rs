@@ -6,10 +6,12 @@
 #![no_main]
 
 mod environment;
-mod loader_folder;
+mod privileges;
+#[path = "../settings.rs"]
+mod settings;
 
 use clap::Parser;
-use cuda_event_run::settings::{Settings, parse_limit};
+use settings::{Settings, parse_limit};
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -30,7 +32,7 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Options {
-    /// Report a thread that waits for the GPU for this long, such as 90s or 1.5m [default: 2m]
+    /// Report a wait in which the GPU makes no progress for this long, such as 90s or 1.5m [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_limit, allow_hyphen_values = true)]
     stall: Option<Duration>,
     /// After a report, name the running kernel and exit with status 124; needs --stall
@@ -47,20 +49,20 @@ struct Options {
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
     let Command::Run(Options { stall, abort, verbose, program }) = Command::parse();
-    let owns_dump = Settings::inherited().owns_dump;
-    if let Some(variable) = environment::dump_variable().filter(|_| abort && !owns_dump) {
+    if let Some(variable) = environment::dump_variable().filter(|_| abort) {
         say(&format!("--abort sets up the driver's dump for itself; unset {variable:?}"));
         return BAD_USAGE;
     }
-    let stall = stall.unwrap_or(Settings::default().stall);
-    let settings = Settings { stall, abort, verbose, owns_dump: owns_dump || abort };
-    let changes = match loader_folder::find_driver() {
-        Some(driver) => environment::changes(settings, &driver),
-        None if verbose => Err(anyhow::anyhow!("no CUDA driver was found")),
-        None => Ok(Vec::new()),
+    let settings = Settings { stall: stall.unwrap_or(Settings::default().stall), abort, verbose };
+    let changes = if privileges::are_raised_by(&program[0]) {
+        Err(anyhow::anyhow!(
+            "the loader preloads nothing into a program that raises its privileges"
+        ))
+    } else {
+        environment::changes(settings)
     };
     let changes = changes.unwrap_or_else(|error| {
-        say(&format!("the program runs without cheap waits or hang reports: {error:#}"));
+        say(&format!("the program runs {}: {error:#}", settings.what_is_lost()));
         Vec::new()
     });
     let error = execute(&program, changes);

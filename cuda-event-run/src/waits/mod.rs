@@ -1,10 +1,9 @@
 //! The cheap waits that come before the driver's own.
 
-mod cancellation;
-mod context_events;
-pub mod hand_over;
+mod listed;
+pub mod overtaking;
 pub mod totals;
 mod waiter;
 
-pub use context_events::{forget_context, with_context_event};
+pub use listed::Subject;
 pub use waiter::ThreadWaiter;

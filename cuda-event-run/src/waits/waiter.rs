@@ -1,20 +1,23 @@
 //! One thread's waits: which of them are worth taking from the driver, and how long they last.
 
-use super::cancellation::Uncancellable;
-use super::hand_over::Listed;
+use super::listed::{Exit, Listed, Subject};
 use super::totals::Stopwatch;
-use crate::driver::{self, Declined};
-use crate::target::Target;
+use crate::driver::{self, Handle, Relaxed};
+use crate::queues::{Place, Queue, captures, follower};
+use crate::sync::{IS_ACTIVE, lock};
 use cuda_event::StepWaiter;
-use std::time::Duration;
+use cuda_event::sys::CUresult;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 /// A shorter wait would be spun through anyway, and our calls would only lengthen it.
 const SHORT_WAIT: Duration = Duration::from_micros(200);
+/// The sleep while a stream is full. Its hundreds of operations keep the device busy for longer.
+const FULL_STREAM_SLEEP: Duration = Duration::from_millis(2);
 /// Kinds of step share this many accounts.
 const ACCOUNTS: usize = 256;
 const FIRST_CREDIT: u8 = 4;
-/// A hand-over delays another thread, so this many waits then go straight to the driver.
-const WAITS_AFTER_A_HAND_OVER: u32 = 200;
 /// An odd number with well mixed bits, for hashing.
 const MIXER: u64 = 0x517c_c1b7_2722_0a95;
 
@@ -25,27 +28,21 @@ pub struct ThreadWaiter {
     /// A long wait earns credit, and a short one spends it. With none, a wait is left to the driver.
     /// Each kind of step has its own, since one long wait is often followed by many short ones.
     credit: [u8; ACCOUNTS],
-    waits_to_skip: u32,
     /// The wait that is under way, which lasts until the driver's own call has returned.
     stopwatch: Option<Stopwatch>,
-    /// That wait's place in the list that other threads look at, if we polled for it.
-    listed: Option<Listed>,
+    /// These last as long, if we have taken the wait. No capture was open when it began, so one
+    /// that has begun since must not make the driver's call fail.
+    taken: Option<(Listed, Relaxed)>,
 }
 
 impl ThreadWaiter {
     pub fn new() -> Self {
         let credit = [FIRST_CREDIT; ACCOUNTS];
-        Self {
-            waiter: StepWaiter::new(),
-            key: 0,
-            credit,
-            waits_to_skip: 0,
-            stopwatch: None,
-            listed: None,
-        }
+        Self { waiter: StepWaiter::new(), key: 0, credit, stopwatch: None, taken: None }
     }
 
-    pub fn note_launch(&mut self, handle: usize) {
+    #[inline]
+    pub fn note_launch(&mut self, Handle(handle): Handle) {
         self.key = (self.key.rotate_left(5) ^ handle as u64).wrapping_mul(MIXER);
     }
 
@@ -53,34 +50,74 @@ impl ThreadWaiter {
         &mut self.credit[(self.key >> 56) as usize % ACCOUNTS]
     }
 
-    /// Starts a wait, and returns whether we should take it.
+    /// Starts a wait, and returns whether it is likely to be long.
     pub fn begin(&mut self) -> bool {
         self.stopwatch = Some(Stopwatch::start());
-        let is_skipped = self.waits_to_skip > 0;
-        self.waits_to_skip -= u32::from(is_skipped);
-        !is_skipped && *self.credit() > 0 && !driver::has_wait_flag()
+        *self.credit() > 0
     }
 
-    /// Polls until the work has finished, the driver gives an error, or the wait is handed over.
-    pub fn poll(
-        &mut self,
-        target: Target,
-        mut is_finished: impl FnMut() -> Result<bool, Declined>,
-    ) {
-        let _uncancellable = Uncancellable::new();
-        let listed = &*self.listed.insert(Listed::new(target));
-        let ask = || if listed.must_leave() { Err(Declined) } else { is_finished() };
-        // Whatever ended our wait, the driver's own call gives the program its answer.
-        let _ = driver::relaxed(|| self.waiter.wait_until(self.key, ask));
-        listed.leave();
-        if listed.must_leave() {
-            self.waits_to_skip = WAITS_AFTER_A_HAND_OVER;
+    /// Sleeps until our events say that the driver's call will return at once. Returns the call's
+    /// answer if it must no longer be made.
+    pub fn wait(&mut self, subject: Subject) -> Option<CUresult> {
+        let mut places = awaited(&subject);
+        if places.first()?.queue.context.has_wait_flag() {
+            return None;
+        }
+        let (listed, _) = self.taken.insert(take(subject)?);
+        // This is read after listing the wait, so a capture that begins now sees us or is seen.
+        let is_declined = captures::any_is_open();
+        let mut has_finished = || {
+            if is_declined || !IS_ACTIVE.load(SeqCst) {
+                return Err(Exit::ToDriver);
+            }
+            while let Some(place) = places.last() {
+                match place.has_finished() {
+                    Ok(true) => places.pop(),
+                    Ok(false) => return Ok(false),
+                    // The program's handle has died with its context.
+                    Err(code) if place.queue.context.has_ended() => return Err(Exit::Answer(code)),
+                    Err(_) => return Err(Exit::ToDriver),
+                };
+            }
+            Ok(true)
+        };
+        match self.waiter.wait_until(self.key, || listed.poll(&mut has_finished)) {
+            Ok(()) | Err(Exit::ToDriver) => None,
+            Err(Exit::Answer(code)) => Some(code),
         }
     }
 
+    /// Sleeps while the stream is full and moving. Returns whether it has slept.
+    pub fn wait_for_room(&mut self, queue: &Arc<Queue>) -> bool {
+        let patience = || lock(&queue.room).patience(queue.finished(), queue.len());
+        if patience().is_none() || queue.context.has_wait_flag() {
+            return false;
+        }
+        self.taken = take(Subject::Turn(queue.clone()));
+        let (began, mut has_slept) = (Instant::now(), false);
+        let mut last_move = (began, queue.finished());
+        while self.taken.is_some() && !captures::any_is_open() {
+            queue.advance(|event| queue.context.has_finished(event));
+            if queue.finished() != last_move.1 {
+                lock(&queue.room)
+                    .note_wait(last_move.0.elapsed().saturating_sub(FULL_STREAM_SLEEP));
+                last_move = (Instant::now(), queue.finished());
+            }
+            let Some(patience) = patience() else { break };
+            if has_slept && last_move.0.elapsed() > patience {
+                lock(&queue.room).note_stop(last_move.1);
+                break;
+            }
+            std::thread::sleep(FULL_STREAM_SLEEP);
+            has_slept = true;
+        }
+        has_slept
+    }
+
     /// Ends the wait, if this call was one.
+    #[inline]
     pub fn end(&mut self) {
-        self.listed = None;
+        self.taken = None;
         if let Some(stopwatch) = self.stopwatch.take() {
             self.learn(stopwatch.stop());
         }
@@ -94,11 +131,34 @@ impl ThreadWaiter {
     }
 }
 
+/// Returns `None` if the call must go to the driver as it is.
+fn take(subject: Subject) -> Option<(Listed, Relaxed)> {
+    // A call that we do not know could take this one's turn.
+    let is_unguarded = matches!(subject, Subject::Turn(_)) && driver::is_newer_than_our_headers();
+    // During a capture, the driver may have to refuse the call.
+    let relaxed = (!is_unguarded && !captures::any_is_open()).then(Relaxed::new)??;
+    Some((Listed::new(subject), relaxed))
+}
+
+/// Returns the last progress event in each stream that the driver's own call would wait for.
+fn awaited(subject: &Subject) -> Vec<Place> {
+    let queues = match subject {
+        Subject::Event(_, record) => {
+            return Vec::from_iter(record.can_be_polled().then(|| record.clone()));
+        }
+        Subject::Stream(queue) | Subject::Turn(queue) => {
+            follower::busy_queues(|it| queue.covers(it))
+        }
+        Subject::Context(context) => follower::busy_queues(|it| it.is_in(*context)),
+    };
+    queues.iter().filter_map(Queue::last_marked).collect()
+}
+
 #[test]
 fn short_waits_go_to_the_driver_and_a_long_one_among_them_does_not() {
     let mut waiter = ThreadWaiter::new();
     let mut is_ours = |kernel, micros| {
-        waiter.note_launch(kernel);
+        waiter.note_launch(Handle(kernel));
         let had_credit = *waiter.credit() > 0;
         waiter.learn(Duration::from_micros(micros));
         had_credit

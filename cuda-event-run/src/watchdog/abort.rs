@@ -1,14 +1,17 @@
 //! `--abort`: names the running kernel, and ends the process.
 
-use super::dump::Dump;
+use super::dump;
 use super::wording::demangled;
-use cuda_event::hang::{Report, Watch};
+use crate::queues::{Context, Queue};
+use crate::{output, sync};
+use cuda_event::hang::Watch;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 /// `timeout` gives the same status.
 const STATUS: i32 = 124;
-/// The process ends by then even if a write blocks, or a file system hangs.
+/// The process ends by then even if a file system hangs.
 const MAX_TIME: Duration = Duration::from_secs(30);
 
 static IS_ABORTING: AtomicBool = AtomicBool::new(false);
@@ -22,16 +25,15 @@ pub fn wait_if_aborting() {
     }
 }
 
-pub fn abort(watch: &Watch, stall: &Report, dump: Option<Dump>) -> ! {
+pub fn abort(watch: &Watch, stuck: &[Arc<Queue>]) -> ! {
     IS_ABORTING.store(true, SeqCst);
-    let _ = std::thread::Builder::new().spawn(|| {
+    sync::spawn("cuda-event-exit", || {
         std::thread::sleep(MAX_TIME);
         exit()
     });
-    stall.print();
-    let kernels = dump.ok_or_else(|| "the program has changed the dump's variables".into());
+    let context = stuck.last().map(|queue| queue.context).or_else(|| Context::all().pop());
     let report = |finding: &str| watch.report(format!("exiting with status {STATUS}: {finding}"));
-    match kernels.and_then(Dump::running_kernels) {
+    output::print(match dump::running_kernels(context.map_or(0, |context| context.device)) {
         Ok(kernels) if kernels.is_empty() => {
             report("no kernel is running, so the wait is for a copy, a value or another process")
         }
@@ -39,8 +41,8 @@ pub fn abort(watch: &Watch, stall: &Report, dump: Option<Dump>) -> ! {
             report("the device is stuck").list("running", kernels.iter().map(|it| demangled(it)))
         }
         Err(cause) => report(&format!("the running kernel is unknown, since {cause}")),
-    }
-    .print();
+    });
+    output::flush();
     exit()
 }
 

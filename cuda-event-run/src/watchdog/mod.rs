@@ -1,12 +1,13 @@
-//! The thread that explains a hang. It reads only our notes, and makes no driver call.
+//! The thread that explains a hang. It reads our notes, and calls the driver only to abort.
 
 mod abort;
+mod causes;
 mod dump;
 mod search;
 mod thread;
+mod threads;
 mod wording;
 
 pub use abort::wait_if_aborting;
-pub use dump::Dump;
-pub use search::Search;
-pub use thread::run;
+pub use thread::{finish, start};
+pub use threads::{Activity, Target, ThreadNote};

@@ -1,76 +1,131 @@
-//! Finds the waits that have passed the limit, and reports each hang once.
+//! Finds the threads that wait while the device makes no progress, and reports each hang once.
+//!
+//! Progress is the end of any operation that was queued before the wait began, in any stream,
+//! since streams can hold each other up in ways that we do not see. There are only so many of
+//! those, so a stream that stays busy cannot hide another's hang.
 
+use super::causes::{queues_behind, unseen_steps};
+use super::threads::{self, Activity, Waiter};
 use super::wording;
-use crate::notes::threads::{self, Waiter};
-use crate::notes::{events, launches};
-use crate::target::{StreamId, Target};
+use crate::queues::{Queue, follower};
 use cuda_event::hang::{Report, Watch};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// More hangs than this at once say nothing new, and would flood the log.
 const MAX_OPEN_HANGS: usize = 4;
 
-/// A hang that has been reported, and has not ended.
-struct Hang {
-    waiter: Waiter,
-    stream: Option<StreamId>,
+/// A thread that has waited for the limit, with no progress.
+pub struct Stuck {
+    pub waiter: Waiter,
+    pub queues: Vec<Arc<Queue>>,
+    still_for: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct Progress {
+    operations_ahead: usize,
+    moved_at: Duration,
 }
 
 pub struct Search {
     pub watch: Watch,
-    open: Vec<Hang>,
+    /// By thread, first look, and whether it is polling.
+    progress: FxHashMap<(u32, u64, bool), Progress>,
+    /// The hangs that have been reported, and have not ended.
+    open: Vec<Stuck>,
 }
 
 #[derive(Default)]
 pub struct Findings {
-    pub ended: Vec<Report>,
-    pub stalls: Vec<Report>,
+    pub reports: Vec<Report>,
+    /// The queues of a hang that cannot be several operations which we see as one.
+    pub certain: Option<Vec<Arc<Queue>>>,
+}
+
+impl Stuck {
+    fn may_share_a_cause_with(&self, other: &Self) -> bool {
+        let is_shared = |queue| other.queues.iter().any(|it| Arc::ptr_eq(it, queue));
+        self.queues.is_empty() || other.queues.is_empty() || self.queues.iter().any(is_shared)
+    }
+
+    fn is_certain(&self, limit: Duration) -> bool {
+        let steps = self.queues.iter().map(|queue| unseen_steps(queue)).max().unwrap_or(1);
+        self.waiter.is_active && self.still_for >= limit.saturating_mul(steps as u32)
+    }
 }
 
 impl Search {
     pub fn new(watch: Watch) -> Self {
-        Self { watch, open: Vec::new() }
+        Self { watch, progress: FxHashMap::default(), open: Vec::new() }
     }
 
     pub fn look(&mut self) -> Findings {
-        let Self { watch, open } = self;
-        launches::count_look();
-        let now = watch.tick();
-        let mut waiters = threads::in_calls(now);
-        waiters.extend(events::pollers(now));
-        waiters.sort_by_key(|waiter| waiter.sighting.at);
-        let age = |waiter: &Waiter| now - waiter.sighting.at;
-
+        let now = self.watch.tick();
+        let mut waiters = threads::waiters(follower::LOOKS.fetch_add(1, Relaxed), now);
+        waiters.sort_by_key(|waiter| waiter.first_seen);
+        let stuck = self.find_stuck(&waiters, now);
+        let Self { watch, open, .. } = self;
         let mut findings = Findings::default();
-        open.retain(|Hang { waiter, .. }| {
-            let goes_on = waiters.iter().any(|it| it.sighting == waiter.sighting);
-            findings.ended.extend((!goes_on).then(|| wording::ended(watch, waiter, age(waiter))));
+        open.retain(|hang| {
+            let goes_on = stuck.iter().any(|it| it.may_share_a_cause_with(hang));
+            findings.reports.extend((!goes_on).then(|| wording::ended(watch, &hang.waiter, now)));
             goes_on
         });
-        for &waiter in waiters.iter().filter(|it| it.is_active && age(it) >= watch.limit()) {
-            let stream = stream_of(waiter.target);
-            if open.len() == MAX_OPEN_HANGS || open.iter().any(|it| may_be_one(it.stream, stream)) {
-                continue;
+        for hang in stuck.into_iter().filter(|it| it.waiter.is_active) {
+            if hang.is_certain(watch.limit()) {
+                findings.certain.get_or_insert_with(|| hang.queues.clone());
             }
-            let is_other = |it: &&Waiter| it.sighting != waiter.sighting && it.is_active;
-            let others = waiters.iter().filter(is_other).map(|it| (it, age(it)));
-            let others = others.filter(|(_, age)| *age > Duration::ZERO);
-            findings.stalls.push(wording::stall(watch, (&waiter, age(&waiter)), stream, others));
-            open.push(Hang { waiter, stream });
+            if open.len() < MAX_OPEN_HANGS
+                && !open.iter().any(|it| it.may_share_a_cause_with(&hang))
+            {
+                let is_other = |it: &&Waiter| {
+                    it.thread != hang.waiter.thread && it.is_active && it.first_seen < now
+                };
+                let others = waiters.iter().filter(is_other);
+                findings.reports.push(wording::stall(
+                    watch,
+                    &hang.waiter,
+                    &hang.queues,
+                    others,
+                    now,
+                ));
+                open.push(hang);
+            }
         }
         findings
     }
-}
 
-/// Returns `None` if the wait may be for any stream.
-fn stream_of(target: Target) -> Option<StreamId> {
-    match target {
-        Target::Stream(stream) => Some(stream),
-        Target::Event(event) => events::note_of(event).stream,
-        Target::Context(_) => None,
+    fn find_stuck(&mut self, waiters: &[Waiter], now: Duration) -> Vec<Stuck> {
+        let before = std::mem::take(&mut self.progress);
+        let busy = if waiters.is_empty() { Vec::new() } else { follower::busy_queues(|_| true) };
+        let mut stuck = Vec::new();
+        for &waiter in waiters {
+            let key = (waiter.thread, waiter.first_look, waiter.activity == Activity::Polling);
+            let (operations_ahead, is_device_busy) = count_ahead(&busy, waiter.first_look);
+            let may_be_stuck = is_device_busy || waiter.activity == Activity::Waiting;
+            let unmoved = before.get(&key).filter(|it| it.operations_ahead == operations_ahead);
+            let moved_at = unmoved.filter(|_| may_be_stuck).map_or(now, |it| it.moved_at);
+            self.progress.insert(key, Progress { operations_ahead, moved_at });
+            if now - moved_at >= self.watch.limit() {
+                let queues = queues_behind(waiter.target);
+                stuck.push(Stuck { waiter, queues, still_for: now - moved_at });
+            }
+        }
+        stuck
     }
 }
 
-fn may_be_one(first: Option<StreamId>, second: Option<StreamId>) -> bool {
-    first.zip(second).is_none_or(|(first, second)| first == second)
+/// Returns how many operations are ahead of a wait, and whether any is known to be unfinished. One
+/// that has no event after it may have finished long ago.
+fn count_ahead(queues: &[Arc<Queue>], first_look: u64) -> (usize, bool) {
+    queues.iter().fold((0, false), |(count, is_busy), queue| {
+        queue.read(|_, operations| {
+            let ahead = operations.partition_point(|operation| operation.look <= first_look);
+            let is_marked = operations.range(..ahead).any(|operation| operation.event.is_some());
+            (count + ahead, is_busy || is_marked)
+        })
+    })
 }

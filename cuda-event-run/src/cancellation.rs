@@ -1,4 +1,4 @@
-//! Keeps `pthread_cancel` from ending a thread in one of our sleeps, since it cannot in the driver's.
+//! Keeps `pthread_cancel` from ending a thread inside a wrapper, where it would leave our counts wrong.
 
 use std::ffi::c_int;
 

@@ -1,0 +1,151 @@
+//! What a call does, as its wrapper reads that from the arguments.
+
+use crate::driver;
+use crate::queues::endings::Ending;
+use cuda_event::sys::{
+    CUcontext, CUevent, CUgraphNodeType, CUlaunchAttribute, CUlaunchConfig, CUstream,
+};
+use std::ffi::{c_char, c_uint, c_void};
+
+/// An upload of up to this many bytes can return before the stream's earlier work has finished.
+const MAX_ASYNCHRONOUS_UPLOAD: usize = 64 << 10;
+/// The launch attributes that record an event: the programmatic one, and the launch's completion.
+const EVENT_ATTRIBUTES: [c_uint; 2] = [7, 12];
+
+/// A stream here is never null. A pointer called `made` or `found` is one that the driver writes.
+#[derive(Clone, Copy)]
+pub enum Effect {
+    Starts,
+    LooksUp {
+        name: *const c_char,
+        found: *mut *mut c_void,
+    },
+    Queues(CUstream, Request),
+    WaitsForStream(CUstream),
+    WaitsForEvent(CUevent),
+    /// Null means the current context.
+    WaitsForContext(CUcontext),
+    PollsStream(CUstream),
+    PollsEvent(CUevent),
+    CreatesStream {
+        made: *mut CUstream,
+        flags: c_uint,
+    },
+    DestroysStream(CUstream),
+    BeginsCapture(CUstream),
+    EndsCapture(CUstream),
+    CreatesEvent {
+        made: *mut CUevent,
+        flags: c_uint,
+    },
+    ImportsEvent(*mut CUevent),
+    DestroysEvent(CUevent),
+    /// The event is recorded, now or later, at a place that is in no queue.
+    RecordsUnseen(CUevent),
+    GetsKernel(*mut *mut c_void),
+    UnloadsCode,
+    /// The call waits for all the context's work, and meanwhile holds up other threads' calls.
+    DrainsContext,
+    Ends(Ending),
+    MayBlock,
+}
+
+/// The work that a call queues.
+#[derive(Clone, Copy)]
+pub enum Request {
+    Kernel(*mut c_void),
+    /// A kernel whose configuration has attributes.
+    KernelWith(*mut c_void, *const [CUlaunchAttribute]),
+    Graph(*mut c_void),
+    Copy,
+    /// A copy whose call returns only after the stream's earlier work.
+    BlockingCopy,
+    Fill,
+    HostFunction,
+    Wait(CUevent),
+    Record {
+        event: CUevent,
+        is_external: bool,
+    },
+    Other,
+}
+
+#[inline]
+pub fn or_default(stream: CUstream, default: CUstream) -> CUstream {
+    if stream.is_null() { default } else { stream }
+}
+
+impl Effect {
+    /// # Safety
+    ///
+    /// `config` must be null, or valid for the driver's call.
+    #[inline]
+    pub unsafe fn launch(
+        config: *const CUlaunchConfig,
+        kernel: *mut c_void,
+        default: CUstream,
+    ) -> Self {
+        // SAFETY: the caller vouches for the pointer.
+        let Some(config) = (unsafe { config.as_ref() }) else { return Self::MayBlock };
+        let count = if config.attrs.is_null() { 0 } else { config.numAttrs as usize };
+        let attributes = std::ptr::slice_from_raw_parts(config.attrs, count);
+        Self::Queues(or_default(config.hStream, default), Request::KernelWith(kernel, attributes))
+    }
+
+    /// # Safety
+    ///
+    /// `parameters` must be null, or a `CUgraphNodeParams`.
+    pub unsafe fn set_node(parameters: *mut c_void) -> Self {
+        #[repr(C)]
+        struct Start {
+            kind: CUgraphNodeType,
+            reserved: [c_uint; 3],
+            event: CUevent,
+        }
+        // SAFETY: the caller vouches for the pointer, and a record node's parameters start so.
+        match unsafe { parameters.cast::<Start>().as_ref() } {
+            Some(node) if node.kind == CUgraphNodeType::CU_GRAPH_NODE_TYPE_EVENT_RECORD => {
+                Self::RecordsUnseen(node.event)
+            }
+            _ => Self::MayBlock,
+        }
+    }
+}
+
+impl Request {
+    fn copy(blocks: bool) -> Self {
+        if blocks { Self::BlockingCopy } else { Self::Copy }
+    }
+
+    pub fn download(bytes: usize) -> Self {
+        Self::copy(bytes > 0)
+    }
+
+    pub fn upload(bytes: usize) -> Self {
+        Self::copy(bytes > MAX_ASYNCHRONOUS_UPLOAD)
+    }
+
+    pub fn copy_to(destination: u64, bytes: usize) -> Self {
+        Self::copy(bytes > 0 && driver::is_pageable(destination))
+    }
+}
+
+/// Returns the events that a launch's attributes record.
+///
+/// # Safety
+///
+/// The attributes must be those of the call under way.
+pub unsafe fn events_in(attributes: *const [CUlaunchAttribute]) -> impl Iterator<Item = CUevent> {
+    #[repr(C)]
+    struct Start {
+        id: c_uint,
+        event: CUevent,
+    }
+    (0..attributes.len()).filter_map(move |index| {
+        // SAFETY: the caller vouches for the list, and both attributes with an event start so.
+        unsafe {
+            let attribute = attributes.cast::<CUlaunchAttribute>().add(index).cast::<Start>();
+            EVENT_ATTRIBUTES.contains(&(*attribute).id).then(|| (*attribute).event)
+        }
+    })
+}

@@ -1,0 +1,343 @@
+//! One thread's wrapped calls.
+//!
+//! The handles and pointers in an `Effect` are the program's arguments. They are as valid for our
+//! calls as for the program's, which is the condition of each `unsafe` function here.
+
+use super::effect::{Effect, Request, events_in};
+use crate::cancellation::Uncancellable;
+use crate::driver::{self, Handle};
+use crate::queues::endings::MayEnd;
+use crate::queues::kernels::{self, KnownKernels};
+use crate::queues::{
+    Context, MIN_FULL_LENGTH, Place, Recorder, StreamId, Work, captures, events, follower, streams,
+};
+use crate::sync::{Counted, IS_ACTIVE, lock, shielded};
+use crate::waits::overtaking::{self, Change};
+use crate::waits::{Subject, ThreadWaiter};
+use crate::watchdog::{self, Activity, Target, ThreadNote};
+use cuda_event::sys::{CUcontext, CUevent, CUresult, CUstream};
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+thread_local! {
+    /// It is borrowed throughout a wrapped call, so a nested one passes through.
+    static THIS_THREAD: RefCell<Call> = RefCell::new(Call::new());
+}
+
+struct Call {
+    note: Arc<ThreadNote>,
+    recorder: Recorder,
+    kernels: KnownKernels,
+    waiter: ThreadWaiter,
+    // The rest last for one call.
+    name: &'static str,
+    stream: Option<StreamId>,
+    /// The last operation that a wait for the stream covers.
+    covered: Option<u64>,
+    /// When the driver's call began, if the stream may be full.
+    began: Option<Instant>,
+    pauses: Vec<Counted<'static>>,
+    may_end: Option<MayEnd>,
+}
+
+/// Makes the driver's call at most once, whatever becomes of our own work around it. It is left
+/// out only for a wait that has its answer already.
+///
+/// # Safety
+///
+/// `effect` must describe `driver_call`, whose arguments must be valid.
+pub unsafe fn wrap(
+    name: &'static str,
+    effect: &dyn Fn() -> Effect,
+    driver_call: &dyn Fn() -> CUresult,
+) -> CUresult {
+    if !IS_ACTIVE.load(SeqCst) {
+        return driver_call();
+    }
+    // SAFETY: the caller vouches for the effect.
+    let make = |call: &mut Call| unsafe { call.make(name, effect(), driver_call) };
+    match THIS_THREAD.try_with(|call| call.try_borrow_mut().map(|mut call| make(&mut call))) {
+        Ok(Ok(result)) => result,
+        Ok(Err(_nested)) => driver_call(),
+        // Destructors that run after ours often destroy a stream or a context.
+        Err(_thread_is_ending) => make(&mut Call::new()),
+    }
+}
+
+impl Call {
+    fn new() -> Self {
+        Self {
+            note: ThreadNote::for_this_thread(),
+            recorder: Recorder::default(),
+            kernels: KnownKernels::default(),
+            waiter: ThreadWaiter::new(),
+            name: "",
+            stream: None,
+            covered: None,
+            began: None,
+            pauses: Vec::new(),
+            may_end: None,
+        }
+    }
+
+    #[inline]
+    unsafe fn make(
+        &mut self,
+        name: &'static str,
+        effect: Effect,
+        driver_call: &dyn Fn() -> CUresult,
+    ) -> CUresult {
+        let _uncancellable = Uncancellable::new();
+        self.name = name;
+        // SAFETY: the effect is the program's.
+        let answer = shielded(|| unsafe { self.before(effect) }).flatten();
+        let result = answer.unwrap_or_else(driver_call);
+        // Other threads go on from here, and our own record can be made.
+        self.pauses.clear();
+        self.waiter.end();
+        // SAFETY: as above.
+        shielded(|| unsafe { self.after(effect, result) });
+        self.note.leave();
+        watchdog::wait_if_aborting();
+        result
+    }
+
+    /// Returns the call's answer, if the driver must not be asked for it.
+    unsafe fn before(&mut self, effect: Effect) -> Option<CUresult> {
+        if let Effect::Queues(stream, request) = effect {
+            // SAFETY: the request is the program's.
+            return unsafe { self.before_work(stream, request) };
+        }
+        self.note.enter(self.name, Target::Device, Activity::Other);
+        self.recorder.end_run();
+        match effect {
+            Effect::WaitsForStream(stream) => return self.wait_for_stream(stream),
+            Effect::WaitsForEvent(event) => return self.wait_for_event(Handle::of(event)),
+            Effect::WaitsForContext(context) => return self.wait_for_context(context),
+            Effect::DestroysStream(stream) => self.close_stream(stream),
+            Effect::BeginsCapture(stream) => {
+                self.select(stream, Activity::Other);
+                let context = self.recorder.queue().map(|queue| queue.owner);
+                self.stream.inspect(|stream| captures::begin(*stream, context));
+                self.before_capture();
+            }
+            Effect::DestroysEvent(event) => {
+                overtaking::prepare(Change::EventEnds(Handle::of(event)));
+                events::forget(Handle::of(event));
+            }
+            Effect::RecordsUnseen(event) => lose_sight_of(event),
+            Effect::DrainsContext | Effect::UnloadsCode => {
+                overtaking::prepare(Change::Drain);
+                self.pause_records(driver::current_context().and_then(Context::find));
+            }
+            Effect::Ends(ending) => {
+                // SAFETY: the ending is the program's.
+                let may_end = self.may_end.insert(unsafe { MayEnd::new(ending) });
+                may_end.certain.inspect(|it| overtaking::prepare(Change::ContextEnds(*it)));
+                may_end.pause();
+            }
+            _ => {}
+        }
+        None
+    }
+
+    unsafe fn after(&mut self, effect: Effect, result: CUresult) {
+        let has_succeeded = result == CUresult::CUDA_SUCCESS;
+        let is_pending = result == CUresult::CUDA_ERROR_NOT_READY;
+        // SAFETY: the handles are the program's, and after a success the driver has written through
+        // the pointers.
+        unsafe {
+            match effect {
+                Effect::Queues(stream, request) if has_succeeded => self.add_work(stream, request),
+                Effect::WaitsForStream(_) if has_succeeded => {
+                    let covered = self.recorder.queue().zip(self.covered);
+                    covered.inspect(|(queue, last)| queue.finish_through(*last));
+                }
+                Effect::PollsStream(stream) if is_pending => self.note_poll_of(stream),
+                Effect::PollsEvent(event) if is_pending => {
+                    if let Some(record) = events::record_of(Handle::of(event)) {
+                        self.note.poll(self.name, Target::Event(Handle::of(event)), record.queue);
+                    }
+                }
+                Effect::CreatesStream { made, flags } if has_succeeded => {
+                    streams::created(*made, flags)
+                }
+                Effect::BeginsCapture(stream) | Effect::EndsCapture(stream) => {
+                    let has_begun = has_succeeded && matches!(effect, Effect::BeginsCapture(_));
+                    if !has_begun && !driver::is_known_to_capture(stream) {
+                        streams::id_of(stream).into_iter().for_each(captures::end);
+                    }
+                }
+                Effect::CreatesEvent { made, flags } if has_succeeded => {
+                    events::created(Handle::of(*made), flags)
+                }
+                Effect::ImportsEvent(made) if has_succeeded => events::forget(Handle::of(*made)),
+                Effect::GetsKernel(made) if has_succeeded => {
+                    kernels::note_library_kernel(Handle::of(*made))
+                }
+                Effect::UnloadsCode => kernels::forget_handles(),
+                Effect::Ends(_) => self.may_end.take().into_iter().for_each(|it| it.finish(result)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Finds the stream's queue, and lets the watchdog report this call if it blocks.
+    #[inline]
+    fn select(&mut self, stream: CUstream, activity: Activity) {
+        self.stream = streams::id_of(stream);
+        self.note.enter(self.name, self.stream.map_or(Target::Device, Target::Stream), activity);
+        self.recorder.select(self.stream, stream);
+    }
+
+    fn pause_records(&mut self, contexts: impl IntoIterator<Item = &'static Context>) {
+        self.pauses.extend(contexts.into_iter().map(|context| context.records.pause()));
+    }
+
+    /// A record in the legacy stream can crash the driver while any capture is beginning.
+    fn before_capture(&mut self) {
+        overtaking::prepare(Change::Capture(self.recorder.queue()));
+        self.pause_records(Context::all());
+    }
+
+    #[inline]
+    unsafe fn before_work(&mut self, stream: CUstream, request: Request) -> Option<CUresult> {
+        self.recorder.measure_gap();
+        let activity = match request {
+            Request::BlockingCopy => Activity::Waiting,
+            Request::Record { .. } | Request::Wait(_) => Activity::Other,
+            _ => Activity::Launching,
+        };
+        self.select(stream, activity);
+        self.began = None;
+        match request {
+            Request::KernelWith(_, attributes) => {
+                // SAFETY: the attributes are the program's.
+                unsafe { events_in(attributes) }.for_each(lose_sight_of)
+            }
+            Request::Record { event, .. } if captures::any_is_open() => {
+                overtaking::prepare(Change::EventEnds(Handle::of(event)))
+            }
+            Request::Record { event, .. } => overtaking::prepare(Change::Record(Handle::of(event))),
+            // A wait for a captured event makes the stream join that capture.
+            Request::Wait(event)
+                if captures::any_is_open() && events::record_of(Handle::of(event)).is_none() =>
+            {
+                self.before_capture()
+            }
+            Request::BlockingCopy => self.recorder.end_run(),
+            _ => {}
+        }
+        let queue = self.recorder.queue()?;
+        overtaking::prepare(Change::Work(queue));
+        if let Request::BlockingCopy = request {
+            let context = queue.context;
+            let is_long = self.waiter.begin();
+            let answer = is_long.then(|| self.waiter.wait(Subject::Turn(queue.clone()))).flatten();
+            self.pause_records([context]);
+            return answer;
+        }
+        // Another thread could record or destroy an event while a call that takes one slept.
+        if queue.len() >= MIN_FULL_LENGTH && activity == Activity::Launching {
+            // The first launch after a sleep is slow whether or not it has room.
+            self.began = (!self.waiter.wait_for_room(queue)).then(Instant::now);
+        }
+        None
+    }
+
+    #[inline]
+    unsafe fn add_work(&mut self, stream: CUstream, request: Request) {
+        let took = self.began.map(|began| began.elapsed());
+        let is_open = self.recorder.queue().is_some_and(|queue| !queue.is_closed());
+        // SAFETY: the stream is the program's, and has not been destroyed.
+        let runs = is_open && !(captures::any_is_open() && unsafe { driver::is_capturing(stream) });
+        // SAFETY: the request is the program's, and has succeeded.
+        let work = runs.then(|| unsafe { self.work_of(request) });
+        let added = work.and_then(|work| self.recorder.add(work)).zip(self.recorder.queue());
+        match request {
+            Request::Record { event, is_external: true } => events::forget(Handle::of(event)),
+            Request::Record { event, .. } => {
+                let record = added.map(|(number, queue)| Place { queue: queue.clone(), number });
+                events::recorded(Handle::of(event), record);
+            }
+            _ => {}
+        }
+        if let Some((took, (number, queue))) = took.zip(added) {
+            if lock(&queue.room).note_launch(number, took) {
+                let _relaxed = driver::Relaxed::new();
+                queue.advance(|event| queue.context.has_finished(event));
+                lock(&queue.room).set_full_length(queue.len());
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn work_of(&mut self, request: Request) -> Work {
+        match request {
+            Request::Kernel(kernel) | Request::KernelWith(kernel, _) => {
+                self.waiter.note_launch(Handle::of(kernel));
+                // SAFETY: the driver has just launched it.
+                Work::Kernel(unsafe { self.kernels.get(Handle::of(kernel)) })
+            }
+            Request::Graph(graph) => {
+                self.waiter.note_launch(Handle::of(graph));
+                Work::Graph(Handle::of(graph))
+            }
+            Request::Copy | Request::BlockingCopy => Work::Copy,
+            Request::Fill => Work::Fill,
+            Request::HostFunction => Work::HostFunction,
+            Request::Wait(event) => Work::Wait(events::record_of(Handle::of(event))),
+            Request::Record { .. } => Work::Record,
+            Request::Other => Work::Other(self.name),
+        }
+    }
+
+    fn wait_for_stream(&mut self, stream: CUstream) -> Option<CUresult> {
+        self.select(stream, Activity::Waiting);
+        self.covered = self.recorder.queue().and_then(|queue| queue.last());
+        self.waiter.begin().then_some(())?;
+        self.waiter.wait(Subject::Stream(self.recorder.queue()?.clone()))
+    }
+
+    fn wait_for_event(&mut self, event: Handle) -> Option<CUresult> {
+        self.note.enter(self.name, Target::Event(event), Activity::Waiting);
+        self.waiter.begin().then_some(())?;
+        let note = events::note_of(event).filter(|note| !note.has_wait_flag)?;
+        self.waiter.wait(Subject::Event(event, note.record?))
+    }
+
+    fn wait_for_context(&mut self, context: CUcontext) -> Option<CUresult> {
+        self.note.enter(self.name, Target::Device, Activity::Waiting);
+        self.waiter.begin().then_some(())?;
+        let given = (!context.is_null()).then(|| Handle::of(context));
+        self.waiter.wait(Subject::Context(given.or_else(driver::current_context)?))
+    }
+
+    fn close_stream(&mut self, stream: CUstream) {
+        self.select(stream, Activity::Other);
+        let Some(id @ StreamId::Created(_)) = self.stream else { return };
+        if let Some(queue) = self.recorder.queue() {
+            overtaking::prepare(Change::StreamEnds(queue));
+            streams::close(id);
+            // Another thread may be in the middle of a record.
+            drop(queue.context.records.pause());
+        }
+        captures::end(id);
+    }
+
+    fn note_poll_of(&mut self, stream: CUstream) {
+        self.select(stream, Activity::Other);
+        let Some(polled) = self.recorder.queue() else { return };
+        let busy = (polled.len() > 0).then(|| polled.clone());
+        if let Some(busy) = busy.or_else(|| follower::busy_queues(|it| polled.covers(it)).pop()) {
+            self.note.poll(self.name, Target::Stream(polled.id), busy);
+        }
+    }
+}
+
+fn lose_sight_of(event: CUevent) {
+    overtaking::prepare(Change::Record(Handle::of(event)));
+    events::forget(Handle::of(event));
+}

@@ -1,0 +1,60 @@
+//! Where each of the program's events was last recorded.
+//!
+//! An event has a note only while we see all its records. One that is shared with another process,
+//! or that a graph or a launch's attribute records, has none.
+
+use super::queue::Place;
+use crate::driver::{self, Handle};
+use crate::sync::lock;
+use cuda_event::sys::CUevent_flags;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+/// Several locks in place of one, so that threads that drive different GPUs seldom meet.
+static NOTES: LazyLock<[Mutex<FxHashMap<Handle, Note>>; 16]> = LazyLock::new(Default::default);
+
+#[derive(Clone)]
+pub struct Note {
+    context: Option<Handle>,
+    /// Whether the program has chosen how the event is waited for.
+    pub has_wait_flag: bool,
+    pub record: Option<Place>,
+}
+
+fn shard(event: Handle) -> MutexGuard<'static, FxHashMap<Handle, Note>> {
+    // The map itself uses the lowest and highest bits.
+    lock(&NOTES[(FxBuildHasher.hash_one(event) >> 32) as usize % NOTES.len()])
+}
+
+pub fn note_of(event: Handle) -> Option<Note> {
+    shard(event).get(&event).cloned()
+}
+
+pub fn record_of(event: Handle) -> Option<Place> {
+    note_of(event)?.record
+}
+
+pub fn created(event: Handle, flags: u32) {
+    if flags & CUevent_flags::CU_EVENT_INTERPROCESS.0 != 0 {
+        return forget(event);
+    }
+    let has_wait_flag = flags & CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 != 0;
+    let note = Note { context: driver::current_context(), has_wait_flag, record: None };
+    shard(event).insert(event, note);
+}
+
+/// `record` is `None` if the record is in no queue, as during a capture.
+pub fn recorded(event: Handle, record: Option<Place>) {
+    if let Some(note) = shard(event).get_mut(&event) {
+        note.record = record;
+    }
+}
+
+pub fn forget(event: Handle) {
+    shard(event).remove(&event);
+}
+
+pub fn forget_all_in(context: Handle) {
+    NOTES.iter().for_each(|notes| lock(notes).retain(|_, note| note.context != Some(context)));
+}

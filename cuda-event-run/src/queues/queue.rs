@@ -1,0 +1,289 @@
+//! One stream's unfinished operations.
+//!
+//! Operations are numbered from zero, in the order in which they were added. Each was queued before
+//! it was added, and its event is recorded after that. So a finished event proves that all
+//! operations up to its own have finished, even if several threads use the stream.
+//!
+//! The lock is never held across a driver call. An event can therefore be reused while somebody is
+//! asking about it, but only once its operation is known to have finished, so no answer misleads.
+
+use super::context::Context;
+use super::kernels::Kernel;
+use super::room::Room;
+use crate::driver::Handle;
+use crate::sync::lock;
+use cuda_event::sys::CUresult;
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+/// The driver holds about a thousand launches, but any number of records. Later ones go unseen.
+const MAX_OPERATIONS: usize = 1 << 14;
+
+/// Tells a live stream from all others. A default stream's handle alone does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StreamId {
+    Created(Handle),
+    Legacy { context: Handle },
+    PerThread { context: Handle, thread: libc::pthread_t },
+}
+
+#[derive(Clone)]
+pub enum Work {
+    Kernel(Kernel),
+    Graph(Handle),
+    Copy,
+    Fill,
+    HostFunction,
+    /// A wait for an event, with the place of that event's record if we saw it.
+    Wait(Option<Place>),
+    /// The record of an event.
+    Record,
+    /// Other work, by the name of its call.
+    Other(&'static str),
+}
+
+#[derive(Clone)]
+pub struct Operation {
+    pub work: Work,
+    /// The watchdog's count of looks when it was queued.
+    pub look: u64,
+    /// `None` if it shares the next operation's progress event.
+    pub event: Option<Handle>,
+}
+
+/// One operation of one queue.
+#[derive(Clone)]
+pub struct Place {
+    pub queue: Arc<Queue>,
+    pub number: u64,
+}
+
+pub struct Queue {
+    pub id: StreamId,
+    pub stream: Handle,
+    pub context: &'static Context,
+    /// The handle of the green context that the stream is in, or else of `context`.
+    pub owner: Handle,
+    /// Whether it is the legacy stream, or one that takes turns with that.
+    pub is_blocking: bool,
+    /// Whether the device has lately finished many operations, as fast as they came.
+    pub keeps_up: AtomicBool,
+    pub room: Mutex<Room>,
+    /// Set once the stream is destroyed. Its operations still finish.
+    is_closed: AtomicBool,
+    /// The number of unfinished operations, for reading without the lock.
+    length: AtomicUsize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    operations: VecDeque<Operation>,
+    /// How many have finished, which is the number of the oldest that has not.
+    finished: u64,
+    /// Why nothing more can be known, such as a fault.
+    failure: Option<CUresult>,
+}
+
+impl State {
+    fn index(&self, number: u64) -> Option<usize> {
+        number.checked_sub(self.finished).map(|index| index as usize)
+    }
+
+    fn numbered(&self) -> impl DoubleEndedIterator<Item = (u64, &Operation)> {
+        self.operations.iter().enumerate().map(|(index, it)| (self.finished + index as u64, it))
+    }
+}
+
+impl Queue {
+    pub fn new(
+        id: StreamId,
+        stream: Handle,
+        context: &'static Context,
+        owner: Handle,
+        is_blocking: bool,
+    ) -> Arc<Self> {
+        let (keeps_up, room, is_closed, length, state) = Default::default();
+        Arc::new(Self {
+            id,
+            stream,
+            context,
+            owner,
+            is_blocking,
+            keeps_up,
+            room,
+            is_closed,
+            length,
+            state,
+        })
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        matches!(self.id, StreamId::Legacy { .. })
+    }
+
+    /// Whether work in either stream waits for earlier work in the other, because one is the
+    /// legacy stream.
+    pub fn takes_turns_with(&self, other: &Self) -> bool {
+        self.owner == other.owner
+            && (self.is_blocking && other.is_blocking)
+            && self.is_legacy() != other.is_legacy()
+    }
+
+    /// Whether a wait for this stream covers the work in `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.is_legacy() && self.takes_turns_with(other)
+    }
+
+    pub fn is_in(&self, context: Handle) -> bool {
+        self.owner == context || self.context.handle == context
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
+    }
+
+    pub fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+    }
+
+    pub fn len(&self) -> usize {
+        self.length.load(Relaxed)
+    }
+
+    pub fn finished(&self) -> u64 {
+        lock(&self.state).finished
+    }
+
+    /// Lends the unfinished operations to `read`, with the number of the first.
+    pub fn read<T>(&self, read: impl FnOnce(u64, &VecDeque<Operation>) -> T) -> T {
+        let state = lock(&self.state);
+        read(state.finished, &state.operations)
+    }
+
+    /// Adds an operation that the driver has taken. Returns its number, and whether it is the only one.
+    pub fn push(&self, work: Work, look: u64) -> Option<(u64, bool)> {
+        let mut state = lock(&self.state);
+        let ahead = state.operations.len();
+        (ahead < MAX_OPERATIONS && state.failure.is_none()).then(|| {
+            state.operations.push_back(Operation { work, look, event: None });
+            self.length.store(ahead + 1, Relaxed);
+            (state.finished + ahead as u64, ahead == 0)
+        })
+    }
+
+    /// Records an operation's progress event, and returns whether that could be done. The calling
+    /// thread must be one for which `stream` means this stream.
+    pub fn mark(&self, number: u64) -> bool {
+        // SAFETY: a stream is closed before it is destroyed, with records paused in between.
+        let record = || (!self.is_closed()).then(|| unsafe { self.context.record(self.stream) })?;
+        let Some(event) = self.context.records.run(record).flatten() else { return false };
+        let mut state = lock(&self.state);
+        match state.index(number).and_then(|index| state.operations.get_mut(index)) {
+            Some(operation) => operation.event = Some(event),
+            None => self.context.reuse([event]),
+        }
+        true
+    }
+
+    /// Returns the number of the latest unfinished operation.
+    pub fn last(&self) -> Option<u64> {
+        lock(&self.state).numbered().next_back().map(|(number, _)| number)
+    }
+
+    /// Returns the latest unfinished operation that has a progress event.
+    pub fn last_marked(self: &Arc<Self>) -> Option<Place> {
+        let (number, _) = self.marked_within(0, u64::MAX)?;
+        Some(Place { queue: self.clone(), number })
+    }
+
+    /// Returns the last operation with an event among those numbered from `first` to `last`.
+    fn marked_within(&self, first: u64, last: u64) -> Option<(u64, Handle)> {
+        let state = lock(&self.state);
+        let count = state.index(last)?.saturating_add(1).min(state.operations.len());
+        let numbers = (state.finished.max(first)..state.finished + count as u64).rev();
+        numbers.into_iter().find_map(|number| {
+            Some((number, state.operations[(number - state.finished) as usize].event?))
+        })
+    }
+
+    /// Notes that all operations up to `number` have finished.
+    pub fn finish_through(&self, number: u64) {
+        let mut state = lock(&self.state);
+        let Some(index) = state.index(number) else { return };
+        let count = (index + 1).min(state.operations.len());
+        self.context.reuse(state.operations.drain(..count).filter_map(|it| it.event));
+        state.finished += count as u64;
+        self.length.store(state.operations.len(), Relaxed);
+    }
+
+    /// Gives up on the unfinished operations, and on all later ones.
+    pub fn fail(&self, code: CUresult) {
+        let mut state = lock(&self.state);
+        state.failure.get_or_insert(code);
+        state.operations.clear();
+        self.length.store(0, Relaxed);
+    }
+
+    /// Finds how far the device has got, by a binary search. `ask` is [`Context::has_finished`].
+    pub fn advance(&self, ask: impl Fn(Handle) -> Result<bool, CUresult>) {
+        let Some(last) = self.last() else { return };
+        let mut unknown = self.finished()..last + 1;
+        // The latest is tried first, since usually everything has finished.
+        let mut probe = last;
+        while !unknown.is_empty() {
+            match self.marked_within(unknown.start, probe).map(|(at, event)| (at, ask(event))) {
+                Some((_, Err(code))) => return self.fail(code),
+                Some((number, Ok(false))) => unknown.end = number,
+                Some((number, Ok(true))) => {
+                    self.finish_through(number);
+                    unknown.start = probe + 1;
+                }
+                None => unknown.start = probe + 1,
+            }
+            probe = unknown.start + unknown.end.saturating_sub(unknown.start) / 2;
+        }
+    }
+}
+
+impl Place {
+    /// Whether the operation is not yet known to have finished. This asks the driver nothing.
+    pub fn is_pending(&self) -> bool {
+        self.queue.read(|first, all| (first..first + all.len() as u64).contains(&self.number))
+    }
+
+    /// Whether it is pending, and has a progress event of its own.
+    pub fn can_be_polled(&self) -> bool {
+        self.queue.marked_within(self.number, self.number).is_some()
+    }
+
+    /// Asks the driver, unless the answer is known. Call it in the relaxed capture mode.
+    pub fn has_finished(&self) -> Result<bool, CUresult> {
+        let Self { queue, number } = self;
+        let Some((_, event)) = queue.marked_within(*number, *number) else {
+            let state = lock(&queue.state);
+            return if state.finished > *number {
+                Ok(true)
+            } else {
+                state.failure.map_or(Ok(false), Err)
+            };
+        };
+        let has_finished = queue.context.has_finished(event)?;
+        if has_finished {
+            queue.finish_through(*number);
+        }
+        Ok(has_finished)
+    }
+}
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Created(Handle(handle)) => write!(f, "stream {handle:#x}"),
+            Self::Legacy { .. } => f.write_str("the default stream"),
+            Self::PerThread { .. } => f.write_str("a per-thread default stream"),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Locks and threads, as a guest in somebody else's process needs them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+const CHECK_EVERY: Duration = Duration::from_micros(20);
+
+/// Whether the wrappers do anything but call the driver. They do not before the driver has started,
+/// once the process is exiting, or in the child of a fork, where our locks may be held for ever.
+pub static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+
+/// Ignores poison, since a panic of ours must not spread to the program's other threads.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps a panic of ours from the program.
+#[inline]
+pub fn shielded<T>(ours: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(ours)).ok()
+}
+
+/// Starts a thread on which none of the program's signals can arrive.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Option<Thread> {
+    // SAFETY: the pointers are to locals, for which zero is a valid value.
+    unsafe {
+        let mut all = std::mem::zeroed();
+        let mut previous = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
+        let spawned = thread::Builder::new().name(name.into()).spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
+        spawned.ok().map(|handle| handle.thread().clone())
+    }
+}
+
+/// A kind of short driver call of ours, which the program's own calls can pause.
+///
+/// Ours is left out rather than kept waiting, and several pauses can overlap. Each side counts
+/// itself before it reads the other's count, so at least one of them sees the other.
+#[derive(Default)]
+pub struct Pausable {
+    running: AtomicUsize,
+    pauses: AtomicUsize,
+}
+
+/// Takes one from a count when it is dropped.
+pub struct Counted<'a>(&'a AtomicUsize);
+
+impl Pausable {
+    pub const fn new() -> Self {
+        Self { running: AtomicUsize::new(0), pauses: AtomicUsize::new(0) }
+    }
+
+    /// Returns `None` during a pause.
+    pub fn run<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        let _running = Counted::new(&self.running);
+        (!self.is_paused()).then(call)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pauses.load(SeqCst) > 0
+    }
+
+    /// Returns once no call is running. The pause lasts until the result is dropped.
+    pub fn pause(&self) -> Counted<'_> {
+        let pause = Counted::new(&self.pauses);
+        while self.running.load(SeqCst) > 0 {
+            thread::sleep(CHECK_EVERY);
+        }
+        pause
+    }
+
+    pub fn stop_for_good(&self) {
+        std::mem::forget(self.pause());
+    }
+}
+
+impl<'a> Counted<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+#[test]
+fn no_call_runs_during_a_pause() {
+    let (calls, is_inside, is_over) = <(Pausable, AtomicBool, AtomicBool)>::default();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(SeqCst) {
+                calls.run(|| [true, false].map(|value| is_inside.store(value, SeqCst)));
+            }
+        });
+        let overlaps = (0..200).filter(|_| {
+            let _pause = calls.pause();
+            (0..100).any(|_| is_inside.load(SeqCst))
+        });
+        let overlaps = overlaps.count();
+        is_over.store(true, SeqCst);
+        assert_eq!(overlaps, 0);
+    });
+    assert_eq!(calls.run(|| 1), Some(1));
+}
