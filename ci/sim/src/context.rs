@@ -21,6 +21,13 @@ pub struct Context {
     flags: u32,
 }
 
+impl Context {
+    fn new(id: Handle, flags: u32) -> Self {
+        dump::listen();
+        Self { id, faulted: false, flags }
+    }
+}
+
 impl Sim {
     /// A green context's handle gives its primary context's id.
     pub fn context_id(&self, handle: Handle) -> Result<Handle> {
@@ -48,7 +55,7 @@ impl Sim {
 
     pub fn retain_primary(&mut self) {
         let id = self.handle();
-        self.contexts.entry(PRIMARY).or_insert(Context { id, faulted: false, flags: 0 });
+        self.contexts.entry(PRIMARY).or_insert_with(|| Context::new(id, 0));
         self.primary_retains += 1;
     }
 
@@ -103,7 +110,7 @@ entry_points! {
     }
     fn cuCtxCreate_v2(sim, context: Out<Handle>, flags: u32, _device: i32) {
         let id = *context.write(sim.handle());
-        sim.contexts.insert(id, Context { id, faulted: false, flags });
+        sim.contexts.insert(id, Context::new(id, flags));
         STACK.with_borrow_mut(|stack| stack.push(id));
     }
     fn cuCtxDestroy_v2(sim, context: Handle) {

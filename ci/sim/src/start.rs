@@ -3,7 +3,6 @@
 use crate::*;
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStringExt;
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Starts the tool that `CUDA_INJECTION64_PATH` names. A missing file is ignored.
@@ -32,8 +31,6 @@ extern "C" fn cuInit(_flags: u32) -> Code {
         if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| devices.is_empty()) {
             return Err(NO_DEVICE);
         }
-        static STARTED: Once = Once::new();
-        STARTED.call_once(dump::listen);
         Ok(())
     })
 }
