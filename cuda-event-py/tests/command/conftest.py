@@ -25,10 +25,3 @@ def built(tmp_path_factory):
     """Gives the executable for a name in `programs`."""
     folder = tmp_path_factory.mktemp("programs")
     return functools.cache(lambda name: build(name, folder / name, *LINK_DRIVER))
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    folder = tmp_path / "a cache"
-    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
-    return folder / "cuda-event"
