@@ -50,7 +50,7 @@ fn an_allocation_in_a_graph_vouches_only_for_its_own_addresses() -> Outcome {
         cuda!(cuMemAlloc(&mut freed, 1 << 26)).and_then(|()| cuda!(cuMemFree(freed)))
     })?;
     let set = |choose: &dyn Fn(sys::CUdeviceptr) -> sys::CUdeviceptr| {
-        // SAFETY: a simulated memset touches no memory.
+        // SAFETY: a simulated memset touches only memory that is allocated.
         once().with_graph(true).run(&stream, || unsafe {
             let mut scratch = 0;
             cuda!(cuMemAllocAsync(&mut scratch, BYTES, stream.as_raw()))?;
