@@ -2,10 +2,12 @@
 
 use crate::driver;
 use crate::queues::endings::Ending;
+use crate::sync::IS_ACTIVE;
 use cuda_event::sys::{
     CUcontext, CUevent, CUgraphNodeType, CUlaunchAttribute, CUlaunchConfig, CUstream,
 };
 use std::ffi::{c_char, c_uint, c_void};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// An upload of up to this many bytes can return before the stream's earlier work has finished.
 const MAX_ASYNCHRONOUS_UPLOAD: usize = 64 << 10;
@@ -126,7 +128,7 @@ impl Request {
     }
 
     pub fn copy_to(destination: u64, bytes: usize) -> Self {
-        Self::copy(bytes > 0 && driver::is_pageable(destination))
+        Self::copy(bytes > 0 && IS_ACTIVE.load(SeqCst) && driver::is_pageable(destination))
     }
 }
 

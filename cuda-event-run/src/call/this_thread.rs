@@ -5,7 +5,7 @@
 
 use super::effect::{Effect, Request, events_in};
 use crate::cancellation::Uncancellable;
-use crate::driver::{self, Handle};
+use crate::driver::{self, Handle, Real};
 use crate::queues::endings::MayEnd;
 use crate::queues::kernels::{self, KnownKernels};
 use crate::queues::{
@@ -32,7 +32,7 @@ struct Call {
     kernels: KnownKernels,
     waiter: ThreadWaiter,
     // The rest last for one call.
-    name: &'static str,
+    real: &'static Real,
     stream: Option<StreamId>,
     /// The last operation that a wait for the stream covers.
     covered: Option<u64>,
@@ -49,15 +49,15 @@ struct Call {
 ///
 /// `effect` must describe `driver_call`, whose arguments must be valid.
 pub unsafe fn wrap(
-    name: &'static str,
-    effect: &dyn Fn() -> Effect,
+    real: &'static Real,
+    effect: Effect,
     driver_call: &dyn Fn() -> CUresult,
 ) -> CUresult {
     if !IS_ACTIVE.load(SeqCst) {
         return driver_call();
     }
     // SAFETY: the caller vouches for the effect.
-    let make = |call: &mut Call| unsafe { call.make(name, effect(), driver_call) };
+    let make = |call: &mut Call| unsafe { call.make(real, effect, driver_call) };
     match THIS_THREAD.try_with(|call| call.try_borrow_mut().map(|mut call| make(&mut call))) {
         Ok(Ok(result)) => result,
         Ok(Err(_nested)) => driver_call(),
@@ -68,12 +68,13 @@ pub unsafe fn wrap(
 
 impl Call {
     fn new() -> Self {
+        static NONE_YET: Real = Real::new("");
         Self {
             note: ThreadNote::for_this_thread(),
             recorder: Recorder::default(),
             kernels: KnownKernels::default(),
             waiter: ThreadWaiter::new(),
-            name: "",
+            real: &NONE_YET,
             stream: None,
             covered: None,
             began: None,
@@ -85,12 +86,15 @@ impl Call {
     #[inline]
     unsafe fn make(
         &mut self,
-        name: &'static str,
+        real: &'static Real,
         effect: Effect,
         driver_call: &dyn Fn() -> CUresult,
     ) -> CUresult {
-        let _uncancellable = Uncancellable::new();
-        self.name = name;
+        // That would slow a launch by a percent, and only a full stream makes one sleep.
+        let is_launch =
+            matches!(effect, Effect::Queues(_, Request::Kernel(_) | Request::KernelWith(..)));
+        let _uncancellable = (!is_launch).then(Uncancellable::new);
+        self.real = real;
         // SAFETY: the effect is the program's.
         let answer = shielded(|| unsafe { self.before(effect) }).flatten();
         let result = answer.unwrap_or_else(driver_call);
@@ -110,7 +114,7 @@ impl Call {
             // SAFETY: the request is the program's.
             return unsafe { self.before_work(stream, request) };
         }
-        self.note.enter(self.name, Target::Device, Activity::Other);
+        self.note.enter(self.real, Target::Device, Activity::Other);
         self.recorder.end_run();
         match effect {
             Effect::WaitsForStream(stream) => return self.wait_for_stream(stream),
@@ -158,7 +162,11 @@ impl Call {
                 Effect::PollsStream(stream) if is_pending => self.note_poll_of(stream),
                 Effect::PollsEvent(event) if is_pending => {
                     if let Some(record) = events::record_of(Handle::of(event)) {
-                        self.note.poll(self.name, Target::Event(Handle::of(event)), record.queue);
+                        self.note.poll(
+                            self.real.name,
+                            Target::Event(Handle::of(event)),
+                            record.queue,
+                        );
                     }
                 }
                 Effect::CreatesStream { made, flags } if has_succeeded => {
@@ -188,7 +196,7 @@ impl Call {
     #[inline]
     fn select(&mut self, stream: CUstream, activity: Activity) {
         self.stream = streams::id_of(stream);
-        self.note.enter(self.name, self.stream.map_or(Target::Device, Target::Stream), activity);
+        self.note.enter(self.real, self.stream.map_or(Target::Device, Target::Stream), activity);
         self.recorder.select(self.stream, stream);
     }
 
@@ -290,7 +298,7 @@ impl Call {
             Request::HostFunction => Work::HostFunction,
             Request::Wait(event) => Work::Wait(events::record_of(Handle::of(event))),
             Request::Record { .. } => Work::Record,
-            Request::Other => Work::Other(self.name),
+            Request::Other => Work::Other(self.real.name),
         }
     }
 
@@ -302,14 +310,14 @@ impl Call {
     }
 
     fn wait_for_event(&mut self, event: Handle) -> Option<CUresult> {
-        self.note.enter(self.name, Target::Event(event), Activity::Waiting);
+        self.note.enter(self.real, Target::Event(event), Activity::Waiting);
         self.waiter.begin().then_some(())?;
         let note = events::note_of(event).filter(|note| !note.has_wait_flag)?;
         self.waiter.wait(Subject::Event(event, note.record?))
     }
 
     fn wait_for_context(&mut self, context: CUcontext) -> Option<CUresult> {
-        self.note.enter(self.name, Target::Device, Activity::Waiting);
+        self.note.enter(self.real, Target::Device, Activity::Waiting);
         self.waiter.begin().then_some(())?;
         let given = (!context.is_null()).then(|| Handle::of(context));
         self.waiter.wait(Subject::Context(given.or_else(driver::current_context)?))
@@ -332,7 +340,7 @@ impl Call {
         let Some(polled) = self.recorder.queue() else { return };
         let busy = (polled.len() > 0).then(|| polled.clone());
         if let Some(busy) = busy.or_else(|| follower::busy_queues(|it| polled.covers(it)).pop()) {
-            self.note.poll(self.name, Target::Stream(polled.id), busy);
+            self.note.poll(self.real.name, Target::Stream(polled.id), busy);
         }
     }
 }

@@ -33,7 +33,7 @@ macro_rules! wrappers {
             pub unsafe extern "C" fn wrapper($($argument: $type),*) -> CUresult {
                 let driver_call = || call_real!(REAL, ($($argument: $type),*));
                 // SAFETY: the effect is made of the program's arguments to this very call.
-                unsafe { dispatch(stringify!($name), || $effect, driver_call) }
+                unsafe { dispatch(&REAL, $effect, driver_call) }
             }
         })*
 
@@ -57,15 +57,16 @@ pub fn find(name: &[u8]) -> Option<&'static Wrapped> {
 /// As for [`wrap`].
 #[inline(always)]
 unsafe fn dispatch(
-    name: &'static str,
-    effect: impl Fn() -> Effect,
+    real: &'static Real,
+    effect: Effect,
     driver_call: impl Fn() -> CUresult,
 ) -> CUresult {
-    if name != "cuInit" && !name.starts_with("cuGetProcAddress") {
+    let (name, found) = match effect {
+        Starts => return process::start_driver(driver_call),
+        LooksUp { name, found } => (name, found),
         // SAFETY: the caller vouches for the effect.
-        return unsafe { wrap(name, &effect, &driver_call) };
-    }
-    let LooksUp { name, found } = effect() else { return process::start_driver(driver_call) };
+        _ => return unsafe { wrap(real, effect, &driver_call) },
+    };
     let result = driver_call();
     if result == CUresult::CUDA_SUCCESS && !name.is_null() && !found.is_null() {
         // SAFETY: the driver has just read the name, and written the address.

@@ -2,6 +2,7 @@
 
 use super::listed::{Exit, Listed, Subject};
 use super::totals::Stopwatch;
+use crate::cancellation::Uncancellable;
 use crate::driver::{self, Handle, Relaxed};
 use crate::queues::{Place, Queue, captures, follower};
 use crate::sync::{IS_ACTIVE, lock};
@@ -93,6 +94,7 @@ impl ThreadWaiter {
         if patience().is_none() || queue.context.has_wait_flag() {
             return false;
         }
+        let _uncancellable = Uncancellable::new();
         self.taken = take(Subject::Turn(queue.clone()));
         let (began, mut has_slept) = (Instant::now(), false);
         let mut last_move = (began, queue.finished());

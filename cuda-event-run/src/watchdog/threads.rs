@@ -1,11 +1,20 @@
 //! The wrapped call that each thread is in, and the stream that it is polling.
+//!
+//! A thread describes its call with plain stores, since even a free lock would slow a launch by a
+//! percent. The watchdog trusts them only if the thread's count of steps is the same before and
+//! after it reads them. The watchdog alone reads the clock.
 
-use crate::driver::Handle;
+use crate::driver::{Handle, Real};
 use crate::queues::{Queue, StreamId};
 use crate::sync::lock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
+
+/// A thread that asks about several streams in turn is taken to wait for the first, until it has
+/// not asked about that for this many looks.
+const ABANDONED_AFTER_LOOKS: u32 = 16;
 
 static THREADS: Mutex<Vec<Weak<ThreadNote>>> = Mutex::new(Vec::new());
 
@@ -21,15 +30,14 @@ pub enum Target {
 pub enum Activity {
     /// The call's purpose is to wait for the device.
     Waiting,
-    /// The thread has asked several times whether work has finished, and launched none meanwhile.
+    /// The thread keeps asking whether work has finished, and launches none meanwhile.
     Polling,
     Launching,
     /// A call that is slow may have other reasons, such as compiling.
     Other,
 }
 
-/// A thread that is in a call or polling, as the watchdog has seen it. The watchdog alone reads the
-/// clock, so that calls need not.
+/// A thread that is in a call or polling, as the watchdog has seen it.
 #[derive(Clone, Copy, Debug)]
 pub struct Waiter {
     pub thread: u32,
@@ -43,29 +51,32 @@ pub struct Waiter {
     pub is_active: bool,
 }
 
+#[derive(Default)]
 pub struct ThreadNote {
     /// The number that `top` and debuggers show.
     id: u32,
-    is_in_call: AtomicBool,
-    doing: Mutex<Doing>,
+    /// It goes up when the thread enters a call and when it leaves, so it is odd in between.
+    steps: AtomicU64,
+    launches: AtomicU64,
+    call: AtomicPtr<Real>,
+    /// The call's activity and target, as [`encode`] gives them.
+    words: [AtomicUsize; 3],
+    seen: Mutex<Seen>,
 }
 
 #[derive(Default)]
-struct Doing {
-    call: Option<Note>,
+struct Seen {
+    /// The call that the watchdog saw last, with the count of steps.
+    call: Option<(u64, Waiter)>,
     poll: Option<Poll>,
 }
 
-struct Note {
+struct Poll {
     call: &'static str,
     target: Target,
-    activity: Activity,
-    sighting: Option<(u64, Duration)>,
-}
-
-struct Poll {
-    note: Note,
     queue: Arc<Queue>,
+    launches: u64,
+    first_seen: Option<(u64, Duration)>,
     /// How many looks have passed since the thread last asked about that queue.
     quiet_looks: u32,
 }
@@ -73,40 +84,76 @@ struct Poll {
 impl ThreadNote {
     pub fn for_this_thread() -> Arc<Self> {
         let id = rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs();
-        let note = Arc::new(Self { id, is_in_call: false.into(), doing: Mutex::default() });
+        let note = Arc::new(Self { id, ..Self::default() });
         lock(&THREADS).push(Arc::downgrade(&note));
         note
     }
 
+    /// A call may enter again, once it knows more.
     #[inline]
-    pub fn enter(&self, call: &'static str, target: Target, activity: Activity) {
-        let mut doing = lock(&self.doing);
-        doing.call = Some(Note { call, target, activity, sighting: None });
-        if activity == Activity::Launching {
-            doing.poll = None;
-        }
-        self.is_in_call.store(true, Relaxed);
+    pub fn enter(&self, call: &'static Real, target: Target, activity: Activity) {
+        self.leave();
+        fence(Release);
+        self.call.store(std::ptr::from_ref(call).cast_mut(), Relaxed);
+        self.words
+            .iter()
+            .zip(encode(target, activity))
+            .for_each(|(to, word)| to.store(word, Relaxed));
+        let launches = self.launches.load(Relaxed) + u64::from(activity == Activity::Launching);
+        self.launches.store(launches, Relaxed);
+        self.steps.store(self.steps.load(Relaxed) + 1, Release);
     }
 
     #[inline]
     pub fn leave(&self) {
-        self.is_in_call.store(false, Relaxed);
+        self.steps.store(self.steps.load(Relaxed).next_multiple_of(2), Relaxed);
     }
 
-    /// Notes that the thread has been told that work in `queue` has not finished. A thread that
-    /// asks about several streams in turn is taken to wait for the first, while it goes on asking.
+    /// Notes that the thread has been told that work in `queue` has not finished.
     pub fn poll(&self, call: &'static str, target: Target, queue: Arc<Queue>) {
-        const ABANDONED_AFTER_LOOKS: u32 = 16;
-        match &mut lock(&self.doing).poll {
+        let launches = self.launches.load(Relaxed);
+        let poll = &mut lock(&self.seen).poll;
+        match poll.as_mut().filter(|poll| poll.launches == launches) {
             Some(poll) if Arc::ptr_eq(&poll.queue, &queue) => {
-                (poll.note.call, poll.note.target, poll.quiet_looks) = (call, target, 0);
+                (poll.call, poll.target, poll.quiet_looks) = (call, target, 0);
             }
             Some(poll) if poll.quiet_looks < ABANDONED_AFTER_LOOKS && poll.queue.len() > 0 => {}
-            other => {
-                let note = Note { call, target, activity: Activity::Polling, sighting: None };
-                *other = Some(Poll { note, queue, quiet_looks: 0 });
+            _ => {
+                *poll =
+                    Some(Poll { call, target, queue, launches, first_seen: None, quiet_looks: 0 })
             }
         }
+    }
+
+    fn in_call(&self, first_look: u64, first_seen: Duration) -> Option<Waiter> {
+        let steps = self.steps.load(Acquire);
+        let (call, words) =
+            (self.call.load(Relaxed), self.words.each_ref().map(|it| it.load(Relaxed)));
+        fence(Acquire);
+        (steps % 2 == 1 && self.steps.load(Relaxed) == steps).then_some(())?;
+        let seen = &mut lock(&self.seen).call;
+        seen.take_if(|(steps_then, _)| *steps_then != steps);
+        // SAFETY: `enter` has stored a reference to a static.
+        let (call, (target, activity)) = (unsafe { &*call }.name, decode(words));
+        let (thread, is_active) = (self.id, true);
+        let new = Waiter { thread, call, target, activity, first_look, first_seen, is_active };
+        Some(seen.get_or_insert((steps, new)).1)
+    }
+
+    fn polling(&self, look: u64, now: Duration) -> Option<Waiter> {
+        let poll = &mut lock(&self.seen).poll;
+        // Once the work that it first asked about has finished, the next question starts afresh.
+        poll.take_if(|poll| {
+            let (first_look, _) = *poll.first_seen.get_or_insert((look, now));
+            poll.launches != self.launches.load(Relaxed)
+                || poll.queue.read(|_, all| all.front().is_none_or(|it| it.look > first_look))
+        });
+        let poll = poll.as_mut()?;
+        let (Poll { call, target, .. }, (first_look, first_seen)) = (&*poll, poll.first_seen?);
+        let (call, target, is_active) = (*call, *target, poll.quiet_looks == 0);
+        poll.quiet_looks = poll.quiet_looks.saturating_add(1);
+        let (thread, activity) = (self.id, Activity::Polling);
+        Some(Waiter { thread, call, target, activity, first_look, first_seen, is_active })
     }
 }
 
@@ -115,34 +162,52 @@ pub fn waiters(look: u64, now: Duration) -> Vec<Waiter> {
     let mut waiters = Vec::new();
     lock(&THREADS).retain(|thread| {
         let Some(thread) = thread.upgrade() else { return false };
-        let mut see = |note: &mut Note, is_active| {
-            let (first_look, first_seen) = *note.sighting.get_or_insert((look, now));
-            let Note { call, target, activity, .. } = *note;
-            let thread = thread.id;
-            waiters.push(Waiter {
-                thread,
-                call,
-                target,
-                activity,
-                first_look,
-                first_seen,
-                is_active,
-            });
-        };
-        let Doing { call, poll } = &mut *lock(&thread.doing);
-        if let Some(note) = call.as_mut().filter(|_| thread.is_in_call.load(Relaxed)) {
-            see(note, true);
-        }
-        // Once the work that it first asked about has finished, the next question starts afresh.
-        poll.take_if(|Poll { note, queue, .. }| {
-            let first_look = note.sighting.map_or(look, |(first_look, _)| first_look);
-            queue.read(|_, operations| operations.front().is_none_or(|it| it.look > first_look))
-        });
-        if let Some(Poll { note, quiet_looks, .. }) = poll {
-            see(note, *quiet_looks == 0);
-            *quiet_looks = quiet_looks.saturating_add(1);
-        }
+        waiters.extend(thread.in_call(look, now).into_iter().chain(thread.polling(look, now)));
         true
     });
     waiters
+}
+
+const ACTIVITIES: [Activity; 4] =
+    [Activity::Waiting, Activity::Polling, Activity::Launching, Activity::Other];
+
+#[inline]
+fn encode(target: Target, activity: Activity) -> [usize; 3] {
+    let (kind, Handle(handle), thread) = match target {
+        Target::Stream(StreamId::Created(stream)) => (0, stream, 0),
+        Target::Stream(StreamId::Legacy { context }) => (1, context, 0),
+        Target::Stream(StreamId::PerThread { context, thread }) => (2, context, thread),
+        Target::Event(event) => (3, event, 0),
+        Target::Device => (4, Handle(0), 0),
+    };
+    [kind * ACTIVITIES.len() + activity as usize, handle, thread as usize]
+}
+
+fn decode([kinds, handle, thread]: [usize; 3]) -> (Target, Activity) {
+    let (handle, thread) = (Handle(handle), thread as libc::pthread_t);
+    let target = match kinds / ACTIVITIES.len() {
+        0 => Target::Stream(StreamId::Created(handle)),
+        1 => Target::Stream(StreamId::Legacy { context: handle }),
+        2 => Target::Stream(StreamId::PerThread { context: handle, thread }),
+        3 => Target::Event(handle),
+        _ => Target::Device,
+    };
+    (target, ACTIVITIES[kinds % ACTIVITIES.len()])
+}
+
+#[test]
+fn a_call_is_read_as_it_was_noted() {
+    let context = Handle(0x100);
+    let streams = [
+        StreamId::Created(context),
+        StreamId::Legacy { context },
+        StreamId::PerThread { context, thread: 7 },
+    ];
+    for target in
+        streams.map(Target::Stream).into_iter().chain([Target::Event(context), Target::Device])
+    {
+        for activity in ACTIVITIES {
+            assert_eq!(decode(encode(target, activity)), (target, activity));
+        }
+    }
 }
