@@ -75,7 +75,7 @@ pub const RULES: &[(&str, &str)] = &[
 
 /// The entry points that the command calls for itself.
 pub const OWN_CALLS: &str = "
-    cuCoredumpSetAttributeGlobal cuCtxCreate_v2 cuCtxFromGreenCtx cuCtxGetCurrent cuCtxGetDevice
+    cuCtxFromGreenCtx cuCtxGetCurrent cuCtxGetDevice
     cuCtxGetFlags cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuDevicePrimaryCtxGetState
     cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxRetain cuDriverGetVersion cuEventCreate
     cuEventQuery cuEventRecord cuFuncGetName cuKernelGetName cuPointerGetAttributes cuStreamGetCtx

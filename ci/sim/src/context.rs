@@ -23,7 +23,6 @@ pub struct Context {
 
 impl Context {
     fn new(id: Handle, flags: u32) -> Self {
-        dump::listen();
         Self { id, faulted: false, flags }
     }
 }

@@ -13,7 +13,6 @@ mod capture;
 mod clock_kernels;
 mod context;
 mod device;
-mod dump;
 mod event;
 mod graph_nodes;
 mod green;

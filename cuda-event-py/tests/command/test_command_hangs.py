@@ -78,17 +78,18 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("way", ["stream", "graph", "poll", "copy", "free"])
-def test_abort_names_the_running_kernel_and_no_call_returns(program, way, scratch):
+def test_abort_names_what_is_stuck_and_no_call_returns(program, way, scratch):
     done = run("--stall", "0.3", "--abort", program, "steps", way, 8000)
     assert (done.returncode, done.stdout) == (124, "")
-    assert "stall: thread" in done.stderr
-    assert done.stderr.endswith("status 124: the device is stuck\n  running:\n    spin\n")
+    headline, _title, oldest, last = done.stderr.splitlines()
+    assert "stall: thread" in headline and "exiting with status 124" in last
+    assert oldest.split()[0] == ("graph" if way == "graph" else "spin")
     assert not list(scratch.iterdir())
 
 
-def test_abort_says_when_no_kernel_is_running(program):
+def test_abort_names_a_hold_and_no_kernel(program):
     done = run("--stall", "0.3", "--abort", program, "held")
-    assert done.returncode == 124 and "no kernel is running" in done.stderr
+    assert done.returncode == 124 and "oldest first:\n    cuStreamWaitValue32\n" in done.stderr
 
 
 @pytest.mark.parametrize("scenario", ["fault", "contexts"])

@@ -55,13 +55,6 @@ def test_a_bad_option_says_what_is_allowed(words, advice):
     assert done.returncode == 2 and advice in done.stderr
 
 
-def test_abort_does_not_take_over_a_dump_that_the_user_set_up(monkeypatch):
-    monkeypatch.setenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")
-    done = run("--stall", "1", "--abort", "true")
-    assert done.returncode == 2 and "CUDA_ENABLE_COREDUMP_ON_EXCEPTION" in done.stderr
-    assert output("true") == ""
-
-
 def test_it_needs_no_driver_and_no_home_and_writes_no_file(tmp_path, monkeypatch):
     for variable in ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH"]:
         monkeypatch.setenv(variable, str(tmp_path))

@@ -40,12 +40,6 @@ pub fn changes(settings: Settings) -> Result<Changes> {
     Ok(changes)
 }
 
-/// Returns one of the driver's variables for dumps, if any is set.
-pub fn dump_variable() -> Option<String> {
-    let mut names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    names.find(|name| name.starts_with("CUDA_") && name.contains("COREDUMP"))
-}
-
 fn is_ours(path: &[u8]) -> bool {
     Path::new(OsStr::from_bytes(path)).ends_with(OUR_LIBRARY)
 }

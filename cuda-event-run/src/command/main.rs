@@ -20,7 +20,6 @@ use std::time::Duration;
 /// A shell gives the same two statuses.
 const NOT_FOUND: c_int = 127;
 const CANNOT_RUN: c_int = 126;
-const BAD_USAGE: c_int = 2;
 
 #[derive(Parser)]
 #[command(name = "cuda-event", version, about = "Tools for programs that use a GPU")]
@@ -35,7 +34,7 @@ struct Options {
     /// Report a wait in which the GPU makes no progress for this long, such as 90s or 1.5m [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_limit, allow_hyphen_values = true)]
     stall: Option<Duration>,
-    /// After a report, name the running kernel and exit with status 124; needs --stall
+    /// After a report, exit with status 124; needs --stall
     #[arg(long, requires = "stall")]
     abort: bool,
     /// At exit, print the number of waits, their time and the CPU that they used
@@ -49,10 +48,6 @@ struct Options {
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
     let Command::Run(Options { stall, abort, verbose, program }) = Command::parse();
-    if let Some(variable) = environment::dump_variable().filter(|_| abort) {
-        say(&format!("--abort sets up the driver's dump for itself; unset {variable:?}"));
-        return BAD_USAGE;
-    }
     let settings = Settings { stall: stall.unwrap_or(Settings::default().stall), abort, verbose };
     let changes = if privileges::are_raised_by(&program[0]) {
         Err(anyhow::anyhow!(

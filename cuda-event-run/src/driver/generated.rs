@@ -3,8 +3,6 @@
 pub const KNOWN_VERSION: i32 = 13050;
 
 own_calls! {
-    cuCoredumpSetAttributeGlobal(attrib: c_uint, value: *mut c_void, size: *mut usize);
-    cuCtxCreate_v2(pctx: *mut CUcontext, flags: c_uint, dev: c_int);
     cuCtxFromGreenCtx(pContext: *mut CUcontext, hCtx: *mut c_void);
     cuCtxGetCurrent(pctx: *mut CUcontext);
     cuCtxGetDevice(device: *mut c_int);

@@ -1,8 +1,7 @@
-//! The thread that explains a hang. It reads our notes, and calls the driver only to abort.
+//! The thread that explains a hang. It reads only our notes, and makes no driver call.
 
 mod abort;
 mod causes;
-mod dump;
 mod search;
 mod thread;
 mod threads;

@@ -41,8 +41,8 @@ pub struct Search {
 #[derive(Default)]
 pub struct Findings {
     pub reports: Vec<Report>,
-    /// The queues of a hang that cannot be several operations which we see as one.
-    pub certain: Option<Vec<Arc<Queue>>>,
+    /// Whether some hang is too long to be several operations that we see as one.
+    pub is_certain: bool,
 }
 
 impl Stuck {
@@ -75,9 +75,7 @@ impl Search {
             goes_on
         });
         for hang in stuck.into_iter().filter(|it| it.waiter.is_active) {
-            if hang.is_certain(watch.limit()) {
-                findings.certain.get_or_insert_with(|| hang.queues.clone());
-            }
+            findings.is_certain |= hang.is_certain(watch.limit());
             if open.len() < MAX_OPEN_HANGS
                 && !open.iter().any(|it| it.may_share_a_cause_with(&hang))
             {

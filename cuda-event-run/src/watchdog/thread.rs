@@ -44,8 +44,8 @@ fn run(mut search: Search, settings: Settings, requests: &Receiver<SyncSender<()
             }
             return output::flush();
         }
-        if let Some(queues) = findings.certain.filter(|_| settings.abort) {
-            abort(&search.watch, &queues);
+        if findings.is_certain && settings.abort {
+            abort(&search.watch);
         }
     }
 }

@@ -86,7 +86,7 @@ fn name_of(work: &Work) -> String {
     }
 }
 
-pub fn demangled(name: &[u8]) -> String {
+fn demangled(name: &[u8]) -> String {
     // Otherwise a kernel with a C name such as `f` would be read as a type.
     let symbol = name.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     let text = symbol.and_then(|symbol| symbol.demangle().ok());
