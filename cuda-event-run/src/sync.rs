@@ -1,5 +1,6 @@
 //! Locks and threads, as a guest in somebody else's process needs them.
 
+use crate::cancellation::Uncancellable;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -69,6 +70,7 @@ impl Pausable {
     pub fn pause(&self) -> Counted<'_> {
         let pause = Counted::new(&self.pauses);
         while self.running.load(SeqCst) > 0 {
+            let _uncancellable = Uncancellable::new();
             thread::sleep(CHECK_EVERY);
         }
         pause

@@ -90,7 +90,7 @@ impl Call {
         effect: Effect,
         driver_call: &dyn Fn() -> CUresult,
     ) -> CUresult {
-        // That would slow a launch by a percent, and only a full stream makes one sleep.
+        // That would slow a launch by a percent, so one that sleeps sees to it there.
         let is_launch =
             matches!(effect, Effect::Queues(_, Request::Kernel(_) | Request::KernelWith(..)));
         let _uncancellable = (!is_launch).then(Uncancellable::new);
@@ -247,10 +247,14 @@ impl Call {
             self.pause_records([context]);
             return answer;
         }
+        let may_be_full = queue.len() >= MIN_FULL_LENGTH;
         // Another thread could record or destroy an event while a call that takes one slept.
-        if queue.len() >= MIN_FULL_LENGTH && activity == Activity::Launching {
+        if may_be_full && activity == Activity::Launching {
             // The first launch after a sleep is slow whether or not it has room.
             self.began = (!self.waiter.wait_for_room(queue)).then(Instant::now);
+        }
+        if may_be_full || matches!(request, Request::Copy) {
+            self.pauses.push(queue.context.new_events.pause());
         }
         None
     }

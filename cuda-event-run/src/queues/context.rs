@@ -8,6 +8,8 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+const EVENTS_AT_ONCE: usize = 32;
+
 static LIVE: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
 
 /// It is never freed. Its events are never destroyed either, since that can block behind another
@@ -17,6 +19,8 @@ pub struct Context {
     pub device: c_int,
     /// Records are paused wherever one could block, enter a capture, or meet a dead stream.
     pub records: Pausable,
+    /// Making an event blocks behind another thread's copy or full stream, where a launch does not.
+    pub new_events: Pausable,
     /// Questions are paused during any call that may end the context.
     pub questions: Pausable,
     has_ended: AtomicBool,
@@ -35,8 +39,9 @@ impl Context {
         let device = unsafe { driver::in_context(handle, driver::current_device) }.ok()?;
         let mut live = lock(&LIVE);
         if !live.iter().any(|context| context.handle == handle) {
-            let (records, questions, has_ended, idle_events) = Default::default();
-            let context = Self { handle, device, records, questions, has_ended, idle_events };
+            let (records, new_events, questions, has_ended, idle_events) = Default::default();
+            let context =
+                Self { handle, device, records, new_events, questions, has_ended, idle_events };
             live.push(Box::leak(Box::new(context)));
         }
         live.iter().copied().find(|context| context.handle == handle)
@@ -79,10 +84,20 @@ impl Context {
         unsafe {
             (!driver::is_capturing(stream.pointer())).then_some(())?;
             let idle = lock(&self.idle_events).pop();
-            let event = idle.or_else(|| driver::in_context(self.handle, create_event).ok())?;
+            let event = idle.or_else(|| self.new_events.run(|| self.make_events())?)?;
             let recorded = calls::cuEventRecord(event.pointer(), stream.pointer());
             recorded.inspect_err(|_| self.reuse([event])).ok().map(|()| event)
         }
+    }
+
+    /// Returns one new event, and keeps some more for when none can be made.
+    unsafe fn make_events(&self) -> Option<Handle> {
+        let make = || (0..EVENTS_AT_ONCE).map(|_| create_event()).collect();
+        // SAFETY: the caller is recording, so the context cannot end.
+        let mut events: Vec<Handle> = unsafe { driver::in_context(self.handle, make) }.ok()?;
+        let event = events.pop();
+        self.reuse(events);
+        event
     }
 
     /// Asks about one of our events. During a pause, the answer is no.
