@@ -66,7 +66,10 @@ fn prepare_for(wait: &Wait, change: Change<'_>) {
         }
         (Subject::Stream(waited), Capture(None)) if waited.is_legacy() => wait.outlast(),
 
-        (Subject::Event(waited, record), Record(event)) if *waited == event => cover_event(record),
+        (Subject::Event(waited, record), Record(event)) if *waited == event => {
+            cover_event(record);
+            wait.hurry();
+        }
         (Subject::Event(waited, record), EventEnds(event)) if *waited == event => {
             cover_event(record);
             wait.outlast();
