@@ -40,6 +40,8 @@ pub fn start_driver(driver_call: impl FnOnce() -> CUresult) -> CUresult {
     let result = driver_call();
     STARTING.fetch_sub(1, SeqCst);
     if result == CUresult::CUDA_SUCCESS && !has_started() {
+        // This takes the loader's lock, so no other thread may be waiting for us yet.
+        keep_driver_loaded();
         shielded(start_once);
     }
     result
@@ -70,7 +72,6 @@ fn start(settings: Settings) {
     if settings.verbose {
         totals::start_counting();
     }
-    keep_driver_loaded();
     // SAFETY: neither handler can unwind, and the first only stores to an atomic.
     unsafe {
         libc::pthread_atfork(None, None, Some(after_fork));

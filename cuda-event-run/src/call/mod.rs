@@ -1,6 +1,7 @@
 //! What a wrapper does before and after the driver's own call.
 
 mod effect;
+mod storage;
 mod this_thread;
 
 pub use effect::{Effect, Request, or_default};

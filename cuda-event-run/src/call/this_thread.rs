@@ -4,6 +4,7 @@
 //! calls as for the program's, which is the condition of each `unsafe` function here.
 
 use super::effect::{Effect, Request, events_in};
+use super::storage;
 use crate::cancellation::Uncancellable;
 use crate::driver::{self, Handle, Real};
 use crate::queues::endings::MayEnd;
@@ -16,15 +17,9 @@ use crate::waits::overtaking::{self, Change};
 use crate::waits::{Subject, ThreadWaiter};
 use crate::watchdog::{self, Activity, Target, ThreadNote};
 use cuda_event::sys::{CUcontext, CUevent, CUresult, CUstream};
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
-
-thread_local! {
-    /// It is borrowed throughout a wrapped call, so a nested one passes through.
-    static THIS_THREAD: RefCell<Call> = RefCell::new(Call::new());
-}
 
 struct Call {
     note: Arc<ThreadNote>,
@@ -58,12 +53,8 @@ pub unsafe fn wrap(
     }
     // SAFETY: the caller vouches for the effect.
     let make = |call: &mut Call| unsafe { call.make(real, effect, driver_call) };
-    match THIS_THREAD.try_with(|call| call.try_borrow_mut().map(|mut call| make(&mut call))) {
-        Ok(Ok(result)) => result,
-        Ok(Err(_nested)) => driver_call(),
-        // Destructors that run after ours often destroy a stream or a context.
-        Err(_thread_is_ending) => make(&mut Call::new()),
-    }
+    // SAFETY: nothing else is stored there.
+    unsafe { storage::with(Call::new, make) }.unwrap_or_else(driver_call)
 }
 
 impl Call {
