@@ -159,7 +159,8 @@ impl LoadedObject<'_> {
 
     /// Returns whether the system has let us change the word.
     pub fn point(&self, reference: &Reference<'_>, target: usize) -> bool {
-        let page_size = rustix::param::page_size();
+        // SAFETY: this call has no conditions. rustix would panic where /proc cannot be read.
+        let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let page = reference.word / page_size * page_size;
         let Some(protection) = self.protection(reference.word, page_size) else { return false };
         let protect = |wanted| {
