@@ -12,7 +12,7 @@ mod loaded_object;
 mod redirect;
 
 use crate::{output, process, sync};
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 
 /// This covers a driver that the program links, even if the program has a hook of its own.
 #[used]
@@ -27,6 +27,12 @@ extern "C" fn __gmon_start__() {
             redirect::redirect_any_new_driver();
         }
     });
+}
+
+/// ThreadSanitizer cannot see our locks, and would fail the program for races that are not there.
+#[unsafe(no_mangle)]
+extern "C" fn __tsan_default_suppressions() -> *const c_char {
+    c"called_from_lib:libcuda_event_run.so".as_ptr()
 }
 
 /// The driver calls this as it starts, because the command has set `CUDA_INJECTION64_PATH`. That
