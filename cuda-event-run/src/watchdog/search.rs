@@ -64,7 +64,9 @@ impl Search {
 
     pub fn look(&mut self) -> Findings {
         let now = self.watch.tick();
-        let mut waiters = threads::waiters(follower::LOOKS.fetch_add(1, Relaxed), now);
+        let half_the_limit = (self.watch.limit() / 2).div_duration_f64(self.watch.period()) as u32;
+        let look = follower::LOOKS.fetch_add(1, Relaxed);
+        let mut waiters = threads::waiters(look, now, half_the_limit);
         waiters.sort_by_key(|waiter| waiter.first_seen);
         let stuck = self.find_stuck(&waiters, now);
         let Self { watch, open, .. } = self;

@@ -140,12 +140,13 @@ impl ThreadNote {
         Some(seen.get_or_insert((steps, new)).1)
     }
 
-    fn polling(&self, look: u64, now: Duration) -> Option<Waiter> {
+    fn polling(&self, look: u64, now: Duration, max_quiet_looks: u32) -> Option<Waiter> {
         let poll = &mut lock(&self.seen).poll;
         // Once the work that it first asked about has finished, the next question starts afresh.
         poll.take_if(|poll| {
             let (first_look, _) = *poll.first_seen.get_or_insert((look, now));
             poll.launches != self.launches.load(Relaxed)
+                || poll.quiet_looks > max_quiet_looks
                 || poll.queue.read(|_, all| all.front().is_none_or(|it| it.look > first_look))
         });
         let poll = poll.as_mut()?;
@@ -157,12 +158,17 @@ impl ThreadNote {
     }
 }
 
-/// Returns the threads that are in a call or polling, and forgets those that have ended.
-pub fn waiters(look: u64, now: Duration) -> Vec<Waiter> {
+/// Returns the threads that are in a call or polling, and forgets those that have ended. One that
+/// asks only after more than `max_quiet_looks` is doing something else, and is not polling.
+pub fn waiters(look: u64, now: Duration, max_quiet_looks: u32) -> Vec<Waiter> {
     let mut waiters = Vec::new();
     lock(&THREADS).retain(|thread| {
         let Some(thread) = thread.upgrade() else { return false };
-        waiters.extend(thread.in_call(look, now).into_iter().chain(thread.polling(look, now)));
+        waiters.extend(thread.in_call(look, now).into_iter().chain(thread.polling(
+            look,
+            now,
+            max_quiet_looks,
+        )));
         true
     });
     waiters
