@@ -18,8 +18,11 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-/// The driver holds about a thousand launches, but any number of records. Later ones go unseen.
+/// Operations past this many go unseen.
 const MAX_OPERATIONS: usize = 1 << 14;
+/// The driver holds about a thousand launches, but any number of records and waits. Those must
+/// leave room for the launches, which are what shows progress.
+const MAX_FOR_RECORDS: usize = MAX_OPERATIONS / 2;
 
 /// Tells a live stream from all others. A default stream's handle alone does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -167,7 +170,9 @@ impl Queue {
     pub fn push(&self, work: Work, look: u64) -> Option<(u64, bool)> {
         let mut state = lock(&self.state);
         let ahead = state.operations.len();
-        (ahead < MAX_OPERATIONS && state.failure.is_none()).then(|| {
+        let is_record = matches!(work, Work::Record | Work::Wait(_));
+        let room = if is_record { MAX_FOR_RECORDS } else { MAX_OPERATIONS };
+        (ahead < room && state.failure.is_none()).then(|| {
             state.operations.push_back(Operation { work, look, event: None });
             self.length.store(ahead + 1, Relaxed);
             (state.finished + ahead as u64, ahead == 0)
