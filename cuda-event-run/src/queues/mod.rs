@@ -21,5 +21,5 @@ pub mod streams;
 
 pub use context::Context;
 pub use queue::{Place, Queue, StreamId, Work};
-pub use recorder::{Recorder, cover};
+pub use recorder::{MAX_SHARING, Recorder, cover};
 pub use room::MIN_FULL_LENGTH;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-const MAX_SHARING: u32 = 8;
+pub const MAX_SHARING: u32 = 8;
 /// Python takes longer than this from the end of one launch to the start of the next.
 const SHORT_GAP: Duration = Duration::from_micros(1);
 /// One call from Python can launch a few kernels with no gap, so sharing needs this many in a row.

@@ -7,7 +7,7 @@
 use super::causes::{queues_behind, unseen_steps};
 use super::threads::{self, Activity, Waiter};
 use super::wording;
-use crate::queues::{Queue, follower};
+use crate::queues::{MAX_SHARING, Queue, follower};
 use cuda_event::hang::{Report, Watch};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -17,10 +17,15 @@ use std::time::Duration;
 /// More hangs than this at once say nothing new, and would flood the log.
 const MAX_OPEN_HANGS: usize = 4;
 
+/// Names one wait by its thread, its first look, and whether it is polling.
+type Key = (u32, u64, bool);
+
 /// A thread that has waited for the limit, with no progress.
 pub struct Stuck {
     pub waiter: Waiter,
     pub queues: Vec<Arc<Queue>>,
+    /// How many operations had finished in those queues.
+    finished: u64,
     still_for: Duration,
 }
 
@@ -32,8 +37,7 @@ struct Progress {
 
 pub struct Search {
     pub watch: Watch,
-    /// By thread, first look, and whether it is polling.
-    progress: FxHashMap<(u32, u64, bool), Progress>,
+    progress: FxHashMap<Key, Progress>,
     /// The hangs that have been reported, and have not ended.
     open: Vec<Stuck>,
 }
@@ -51,10 +55,23 @@ impl Stuck {
         self.queues.is_empty() || other.queues.is_empty() || self.queues.iter().any(is_shared)
     }
 
-    fn is_certain(&self, limit: Duration) -> bool {
-        let steps = self.queues.iter().map(|queue| unseen_steps(queue)).max().unwrap_or(1);
-        self.waiter.is_active && self.still_for >= limit.saturating_mul(steps as u32)
+    /// The most operations that the device may have been getting through, unseen.
+    fn unseen_steps(&self) -> u32 {
+        self.queues.iter().map(|queue| unseen_steps(queue)).max().unwrap_or(1) as u32
     }
+
+    /// Whether the same wait goes on, at the same operations.
+    fn is_unchanged(&self, progress: &FxHashMap<Key, Progress>) -> bool {
+        progress.contains_key(&key(&self.waiter)) && finished_in(&self.queues) == self.finished
+    }
+}
+
+fn key(waiter: &Waiter) -> Key {
+    (waiter.thread, waiter.first_look, waiter.activity == Activity::Polling)
+}
+
+fn finished_in(queues: &[Arc<Queue>]) -> u64 {
+    queues.iter().map(|queue| queue.finished()).sum()
 }
 
 impl Search {
@@ -69,15 +86,23 @@ impl Search {
         let mut waiters = threads::waiters(look, now, half_the_limit);
         waiters.sort_by_key(|waiter| waiter.first_seen);
         let stuck = self.find_stuck(&waiters, now);
-        let Self { watch, open, .. } = self;
+        let Self { watch, open, progress } = self;
         let mut findings = Findings::default();
         open.retain(|hang| {
-            let goes_on = stuck.iter().any(|it| it.may_share_a_cause_with(hang));
+            let goes_on = hang.is_unchanged(progress)
+                || stuck.iter().any(|it| it.may_share_a_cause_with(hang));
             findings.reports.extend((!goes_on).then(|| wording::ended(watch, &hang.waiter, now)));
             goes_on
         });
         for hang in stuck.into_iter().filter(|it| it.waiter.is_active) {
-            findings.is_certain |= hang.is_certain(watch.limit());
+            let steps = hang.unseen_steps();
+            let is_certain = hang.still_for >= watch.limit().saturating_mul(steps);
+            findings.is_certain |= is_certain;
+            // A few quick kernels that share an event are worth a report that says so. A longer
+            // stretch without events may well be a backlog.
+            if !is_certain && steps > MAX_SHARING {
+                continue;
+            }
             if open.len() < MAX_OPEN_HANGS
                 && !open.iter().any(|it| it.may_share_a_cause_with(&hang))
             {
@@ -103,7 +128,7 @@ impl Search {
         let busy = if waiters.is_empty() { Vec::new() } else { follower::busy_queues(|_| true) };
         let mut stuck = Vec::new();
         for &waiter in waiters {
-            let key = (waiter.thread, waiter.first_look, waiter.activity == Activity::Polling);
+            let key = key(&waiter);
             let (operations_ahead, is_device_busy) = count_ahead(&busy, waiter.first_look);
             let may_be_stuck = is_device_busy || waiter.activity == Activity::Waiting;
             let unmoved = before.get(&key).filter(|it| it.operations_ahead == operations_ahead);
@@ -111,7 +136,12 @@ impl Search {
             self.progress.insert(key, Progress { operations_ahead, moved_at });
             if now - moved_at >= self.watch.limit() {
                 let queues = queues_behind(waiter.target);
-                stuck.push(Stuck { waiter, queues, still_for: now - moved_at });
+                stuck.push(Stuck {
+                    waiter,
+                    finished: finished_in(&queues),
+                    queues,
+                    still_for: now - moved_at,
+                });
             }
         }
         stuck
