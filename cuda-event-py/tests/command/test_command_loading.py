@@ -152,3 +152,10 @@ def test_a_program_that_is_built_with_address_sanitizer_starts(tmp_path, monkeyp
     if compiled.returncode != 0 or plainly(job).returncode != 0:
         pytest.skip("AddressSanitizer does not work here")
     assert_covered(output(job))
+
+
+@simulated_only
+def test_a_librarys_constructor_can_wait_for_a_thread_that_uses_the_driver(tmp_path):
+    library = build("constructor", tmp_path / "library.so", *SHARED, *LINK_DRIVER)
+    script = f"import ctypes, signal; signal.alarm(20); ctypes.CDLL({str(library)!r})"
+    assert same_output(sys.executable, "-c", script) == "1\n"

@@ -1,7 +1,7 @@
 """Work that moves is no hang, launches are not held back, and an idle process stays idle."""
 
 import pytest
-from commands import output
+from commands import output, run
 from outcomes import is_cheap
 
 
@@ -26,3 +26,21 @@ def test_a_held_stream_takes_a_thousand_launches(built, when):
 
 def test_events_that_were_polled_once_cost_an_idle_process_nothing(built):
     assert float(output("--stall", "1", built("queues"), "idle-with-events")) < 0.05
+
+
+def test_a_full_stream_does_not_hold_up_launches_in_another(built):
+    assert output(built("queues"), "beside-full") == ""
+
+
+@pytest.mark.parametrize("scenario", ["records", "reset"])
+def test_a_backlog_that_is_hard_to_see_is_no_hang(built, scenario):
+    assert output("--stall", "1", "--abort", built("queues"), scenario) == ""
+
+
+def test_a_rare_question_about_a_stream_is_no_wait(built):
+    assert output("--stall", "0.4", "--abort", built("queues"), "rare-questions") == ""
+
+
+def test_the_end_of_another_streams_kernel_does_not_end_a_hang(built):
+    report = run("--stall", "0.3", built("queues"), "beside-long").stderr
+    assert report.count("stall:") == report.count("has ended") == 1

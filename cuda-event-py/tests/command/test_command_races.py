@@ -17,6 +17,12 @@ def test_a_wait_ends_while_another_thread_keeps_the_stream_fed(built, wait):
     assert same_output(built("races"), "fed", wait) == ""
 
 
+@simulated_only
+def test_a_newer_driver_does_not_make_a_wait_follow_a_later_record(built, newer_driver):
+    newer_driver()
+    assert same_output(built("races"), "unseen", "event", "add", "record-again") == ""
+
+
 def test_a_wait_ends_while_another_process_keeps_recording_the_event(built):
     assert same_output(built("races"), "produced") == ""
 

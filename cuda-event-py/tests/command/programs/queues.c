@@ -1,7 +1,9 @@
 // Streams with much queued, and programs that are healthy though their device is never idle.
 #include "scenario.h"
 
-#include <pthread.h>
+#include "waiter.h"
+
+int cuDevicePrimaryCtxReset_v2(int);
 
 static Handle other;
 
@@ -20,11 +22,15 @@ static void *wait_for_backlog(void *way) {
     return NULL;
 }
 
+static void queue_backlog(void) {
+    for (int step = 1; step <= 150; step++) spin(stream, 10, step);
+}
+
 // Each variation is a way in which one thread waits for 150 kernels of 10 ms.
 static void backlog(void) {
     pthread_t threads[8];
     int count = 0;
-    for (int step = 1; step <= 150; step++) spin(stream, 10, step);
+    queue_backlog();
     OK(cuEventRecord(event, stream));
     OK(cuStreamWaitEvent(other, event, 0));
     for (char **way = arguments + 2; *way; way++) {
@@ -64,6 +70,44 @@ static void fill_held_queue(void) {
     CHECK(*word == 3);
 }
 
+static void overfill(void) {
+    for (int launch = 0; launch < 1100; launch++) spin(stream, 0, 1);
+}
+
+// The other stream has room, so its launches must not wait for the full one.
+static void launch_beside_full_queue(void) {
+    hold(stream, 3);
+    start_waiter(overfill);
+    for (int launch = 0; launch < 200; launch++) spin(other, 0.1, 2);
+    CHECK(word[1] == 0);
+    let_go(1);
+    join_waiter();
+    OK(cuCtxSynchronize());
+}
+
+static void backlog_behind_records(void) {
+    spin(stream, 400, 0);
+    for (int record = 0; record < 17000; record++) OK(cuEventRecord(event, stream));
+    queue_backlog();
+    OK(cuStreamSynchronize(stream));
+}
+
+static void ask_rarely(void) {
+    hold(other, 10);
+    for (int question = 0; question < 3; question++) {
+        CHECK(cuStreamQuery(other) == NOT_READY);
+        usleep(500000);
+    }
+    let_go(1);
+    OK(cuStreamSynchronize(other));
+}
+
+static void hang_beside_long_kernel(void) {
+    spin(other, 900, 1);
+    hold(stream, 2);
+    OK(cuStreamSynchronize(stream));
+}
+
 // Prints the share of a core that the whole process uses once it has nothing to do.
 static void idle_with_events(void) {
     enum { EVENTS = 100000 };
@@ -91,5 +135,10 @@ int main(int count, char **given) {
     SCENARIO("moving") fill_moving_queue();
     SCENARIO("held") fill_held_queue();
     SCENARIO("idle-with-events") idle_with_events();
+    SCENARIO("beside-full") launch_beside_full_queue();
+    SCENARIO("records") backlog_behind_records();
+    SCENARIO("reset") queue_backlog(), cuDevicePrimaryCtxReset_v2(0);
+    SCENARIO("rare-questions") ask_rarely();
+    SCENARIO("beside-long") hang_beside_long_kernel();
     return finish();
 }

@@ -71,6 +71,7 @@ static void unseen(void) {
     if (is("event")) OK((is("recorded-unseen") ? cuNewerRecord : cuEventRecord)(event, queued_on));
     start_waiter(wait_for_first_step);
     if (is("add")) hold(queued_on, PATIENCE / 1000);
+    if (is("record-again")) OK(cuEventRecord(event, queued_on));
     if (is("destroy")) OK(is("event") ? cuEventDestroy_v2(event) : cuStreamDestroy_v2(queued_on));
     if (is("capture")) OK(cuStreamBeginCapture_v2(queued_on, GLOBAL_CAPTURE));
     join_waiter();
