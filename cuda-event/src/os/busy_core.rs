@@ -2,7 +2,12 @@
 //!
 //! Beside one busy process, the scheduler lets a sleeper in at once, so no wake-up is late. But
 //! each of them takes time from that process. Only the kernel's count of idle time shows this.
+//!
+//! A container may have another file mounted over the kernel's. That of lxcfs numbers the cores
+//! afresh, and can count the container's work alone, so nothing is concluded from such a file.
 
+use rustix::fs::{PROC_SUPER_MAGIC, statfs};
+use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -22,13 +27,18 @@ pub fn was_busy(now: Instant) -> bool {
     if last.as_ref().is_some_and(|last| now - last.taken < INTERVAL) {
         return false;
     }
-    let text = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+    let text = read_if_the_kernels("/proc/stat".as_ref()).unwrap_or_default();
     // rustix's form of this call crashes under valgrind.
     // SAFETY: it takes no pointer. A failure gives -1, which names no core.
     let core = unsafe { libc::sched_getcpu() };
     let was_busy = last.as_ref().is_some_and(|last| never_idled(core, &last.text, &text));
     *last = Some(Reading { taken: now, text });
     was_busy
+}
+
+fn read_if_the_kernels(path: &Path) -> Option<String> {
+    let is_the_kernels = statfs(path).ok()?.f_type == PROC_SUPER_MAGIC;
+    is_the_kernels.then(|| std::fs::read_to_string(path).ok())?
 }
 
 /// A sandbox may give counts that never move, and those show nothing.
@@ -59,4 +69,14 @@ fn a_core_is_busy_only_if_it_worked_and_never_idled() {
         assert!(!busy_after(counts), "{counts}");
     }
     assert!(!never_idled(2, before, before) && !never_idled(1, "", ""));
+}
+
+#[test]
+fn counts_from_another_file_system_are_not_read() {
+    let stand_in = std::env::temp_dir().join(format!("cuda-event-stat-{}", std::process::id()));
+    std::fs::write(&stand_in, "cpu0 5 0 5 70 2 0").unwrap();
+    let read = read_if_the_kernels(&stand_in);
+    std::fs::remove_file(stand_in).unwrap();
+    assert_eq!(read, None);
+    assert!(read_if_the_kernels("/proc/self/stat".as_ref()).is_some_and(|text| !text.is_empty()));
 }
