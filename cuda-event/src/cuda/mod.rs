@@ -14,7 +14,6 @@ mod interop;
 pub mod kernels;
 pub mod marker;
 mod protect;
-pub mod shared_stream;
 pub mod stream;
 pub mod stream_ext;
 mod whole_context;

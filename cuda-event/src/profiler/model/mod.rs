@@ -6,6 +6,7 @@ mod device;
 mod label;
 mod moment;
 mod running;
+mod shared_stream;
 mod span;
 mod summary;
 mod track;
@@ -16,6 +17,7 @@ pub use device::{Device, OpenReplayLog};
 pub use label::{Arguments, Ending, Label, next_id};
 pub use moment::{Moment, STATED_ERROR};
 pub use running::Running;
+pub use shared_stream::SharedStream;
 pub use span::Span;
 #[cfg(feature = "metrics")]
 pub use summary::MAX_NAMES;

@@ -1,6 +1,6 @@
 //! Tracks' identities, and the table that limits how many are in use.
 
-use crate::cuda::shared_stream::SharedStream;
+use super::shared_stream::SharedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::DeviceId;
 use std::collections::HashMap;

@@ -3,13 +3,12 @@
 use super::scope_end::{EndPoint, ScopeEnd};
 use crate::cuda::StreamExt;
 use crate::cuda::driver::is;
-use crate::cuda::shared_stream::SharedStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::collect::{Collector, Pipeline};
 use crate::profiler::inbox::Mark;
-use crate::profiler::model::{Device, TrackKey, TrackLabel};
+use crate::profiler::model::{Device, SharedStream, TrackKey, TrackLabel};
 use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
 use crate::text::clip_name;
 use crate::timeline::{BorrowedTimeline, Stamp, Timeline, mixed_back_ends};

@@ -3,8 +3,8 @@
 //! The question blocks while a launch is blocked in that stream, which is just what happens behind
 //! a hung kernel. The watchdog must not block, so it takes an answer that has not come for "busy".
 
-use crate::cuda::shared_stream::SharedStream;
 use crate::os::threads::{self, DriverAccess};
+use crate::profiler::model::SharedStream;
 use std::sync::{Arc, OnceLock, mpsc};
 
 /// Whether the stream was idle, or `None` if it could not be asked.

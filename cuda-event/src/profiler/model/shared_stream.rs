@@ -1,7 +1,7 @@
 //! A stream that a watchdog may ask about, for as long as its user allows.
 
-use super::driver::{Relaxed, is};
-use super::stream::AsStream;
+use crate::cuda::AsStream;
+use crate::cuda::driver::{Relaxed, is};
 use crate::os::lock::unpoisoned;
 use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
 use std::fmt;
