@@ -1,11 +1,14 @@
-//! The part of the profiler that only CUDA has: the log that graph replays write to.
+//! The part of the profiler that only CUDA has: the log that graph replays write to, and a way to
+//! mark a stream without harm to its captures.
 
 mod calibration;
+mod probe;
 mod replay_log;
 mod replay_slots;
 mod ring;
 
 pub use calibration::Calibration;
+pub use probe::probe;
 pub use replay_log::ReplayLog;
 pub use replay_slots::Site;
 pub use ring::LogEntry;

@@ -1,11 +1,17 @@
 //! A stream that a watchdog may ask about, for as long as its user allows.
 
 use crate::cuda::AsStream;
-use crate::cuda::driver::{Relaxed, is};
+use crate::error::ErrorKind;
 use crate::os::lock::unpoisoned;
-use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
+use crate::profiler::cuda::probe;
+use crate::sys::CU_STREAM_PER_THREAD;
+use crate::wait::{Wait, WaitPolicy};
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// An idle stream passes an event within this time, even on a device that processes share.
+const TIME_TO_PASS: Duration = Duration::from_millis(10);
 
 /// It holds nothing once it has been revoked.
 #[derive(Default)]
@@ -19,20 +25,13 @@ impl SharedStream {
 
     /// Returns whether the stream has finished all its work, or `None` if it cannot be asked.
     ///
-    /// This blocks while another thread is blocked in a launch there.
+    /// It can block, as `probe` does.
     pub fn is_idle(&self) -> Option<bool> {
         let share = unpoisoned(self.0.lock());
-        let stream = share.as_ref()?.as_stream();
-        let _entered = stream.enter().ok()?;
-        let _relaxed = Relaxed::enter().ok()?;
-        // A query would invalidate the stream's capture.
-        if stream.capturing().ok()? {
-            return None;
-        }
-        // SAFETY: the share keeps the stream alive.
-        match unsafe { driver!(cuStreamQuery(stream.as_raw())) } {
+        let event = probe(share.as_ref()?.as_stream()).ok()??;
+        match Wait::new().policy(WaitPolicy::Sleep).timeout(TIME_TO_PASS).one(&event) {
             Ok(()) => Some(true),
-            Err(error) => is(&error, CUresult::CUDA_ERROR_NOT_READY).then_some(false),
+            Err(error) => (error.kind() == ErrorKind::TimedOut).then_some(false),
         }
     }
 

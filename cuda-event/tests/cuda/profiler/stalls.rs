@@ -138,6 +138,55 @@ fn a_stuck_host_is_told_from_a_stuck_device_and_its_thread_is_named() -> Outcome
 }
 
 #[test]
+fn a_stuck_host_is_told_from_a_stuck_device_on_the_legacy_stream() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let legacy = gpu.ctx.default_stream();
+    let (track, (_watch, stalls)) = (profiler.track("a", legacy)?, watch(&profiler, 3 * LIMIT));
+    let open = track.scope("rests")?;
+    let stall = stalls.recv_timeout(LONG)?;
+    assert!(matches!(stall.cause(), StallCause::StuckHost), "{stall}");
+    drop(open);
+    assert_it_ends(&stalls);
+
+    let (_open, _gate) = (track.scope("waits")?, legacy.hold(LONG)?);
+    let stall = stalls.recv_timeout(LONG)?;
+    assert!(matches!(stall.cause(), StallCause::LongScope), "{stall}");
+    Ok(())
+}
+
+/// Captures on one stream again and again, while watchdogs ask about it or about the legacy stream.
+fn captures_are_unharmed_by_watchdogs(watches_legacy: bool) -> Outcome {
+    isolated(&[], || {
+        let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+        let watched = if watches_legacy { gpu.ctx.default_stream() } else { gpu.a.as_stream() };
+        let track = profiler.track("model", watched)?;
+        let _open = track.scope("captures")?;
+        eventually(|| running(&profiler) == ["captures"]);
+        let mut silent: Vec<_> = (0..4).map(|_| watch(&profiler, SHORT)).collect();
+        let (began, mut reported) = (Instant::now(), Vec::new());
+        while !silent.is_empty() || began.elapsed() < 10 * LIMIT {
+            assert!(began.elapsed() < LONG, "a watchdog never reported");
+            Graph::capture(&gpu.a, || gpu.kernels.spin(&gpu.a, Duration::ZERO))?;
+            // A watchdog goes on asking after its report.
+            let place = silent.iter().position(|(_, stalls)| stalls.try_recv().is_ok());
+            reported.extend(place.map(|place| silent.remove(place)));
+        }
+        assert_eq!(reported.len(), 4);
+        Ok(profiler.collect()?)
+    })
+}
+
+#[test]
+fn captures_that_begin_as_a_watchdog_asks_about_their_stream_are_unharmed() -> Outcome {
+    captures_are_unharmed_by_watchdogs(false)
+}
+
+#[test]
+fn captures_that_begin_as_a_watchdog_asks_about_the_legacy_stream_are_unharmed() -> Outcome {
+    captures_are_unharmed_by_watchdogs(true)
+}
+
+#[test]
 fn a_hang_is_named_while_the_host_is_blocked_in_launches_behind_it() -> Outcome {
     let (gpu, profiler) = (gpu(), Profiler::new());
     let (track, (_watch, stalls)) = (profiler.track("model", &gpu.a)?, watch(&profiler, 3 * LIMIT));

@@ -440,3 +440,20 @@ fn events_do_not_pile_up_without_bound_while_the_collector_is_blocked() -> Outco
     });
     Ok(())
 }
+
+#[test]
+fn a_watchdog_never_queries_a_stream_and_leaves_nothing_behind() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let queries = sim.count("cuStreamQuery");
+    for stream in [stream.as_stream(), stream.context().default_stream()] {
+        let (track, (sender, stalls)) = (profiler.track("a", stream)?, mpsc::channel());
+        let _open = track.scope("rests")?;
+        let _watch = profiler.on_stall(QUIET, move |stall| _ = sender.send(stall.to_string()))?;
+        assert!(stalls.recv_timeout(LONG)?.contains("the host is stuck"));
+    }
+    assert_eq!(sim.count("cuStreamQuery"), queries);
+    drop((profiler, stream));
+    sim.assert_nothing_is_left();
+    Ok(())
+}
