@@ -139,6 +139,14 @@ def test_any_number_of_keywords_can_be_used() -> None:
     assert [span.args for span in profiler.drain().spans] == [{f"key{n}": "1"} for n in range(5000)]
 
 
+def test_arguments_past_the_eighth_are_counted_and_ours_is_kept() -> None:
+    profiler, kept = Profiler(), {f"key{number}": "1" for number in range(8)}
+    with profiler.host_scope("scope", **kept, ninth=9, tenth=10) as scope:
+        scope.arg("collectives", "yes")
+    [span] = pickle.loads(pickle.dumps(profiler.drain())).spans
+    assert span.args == kept | {"dropped_args": "2", "collectives": "yes"}
+
+
 @pytest.fixture
 def stall_threads():
     """Lists those that the test has started. Other tests' profilers may not be collected yet."""

@@ -13,13 +13,17 @@ pub(crate) fn clip_name(name: Cow<'_, str>) -> Cow<'_, str> {
         return name;
     }
     let hash = format!("...#{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&name));
-    let start = format_within(&name, MAX_TEXT_BYTES - hash.len()).unwrap_or_else(|part| part);
-    (start + &hash).into()
+    ending_with(&name, &hash).into()
 }
 
-/// Formats no more of a value than will be kept.
+/// Formats no more of a value than will be kept. One that is cut ends with dots.
 pub fn format_clipped(value: &dyn Display) -> String {
-    format_within(value, MAX_TEXT_BYTES).unwrap_or_else(|clipped| clipped)
+    format_within(value, MAX_TEXT_BYTES).unwrap_or_else(|part| ending_with(&part, "..."))
+}
+
+/// Returns as much of `text` as fits the limit with `end` after it.
+fn ending_with(text: &str, end: &str) -> String {
+    format_within(&text, MAX_TEXT_BYTES - end.len()).unwrap_or_else(|part| part) + end
 }
 
 /// Formats a value. If it needs more than `room` bytes, it is cut there and ends with dots.

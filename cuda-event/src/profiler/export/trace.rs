@@ -1,5 +1,6 @@
 //! Chrome trace JSON, which Perfetto opens.
 
+use crate::os::lock::unpoisoned;
 use crate::profiler::model::{Label, Span};
 use crate::profiler::report::Profile;
 use crate::text::format_clipped;
@@ -199,9 +200,10 @@ impl<W: Write> Trace<W> {
             (Side::Host, Some(_)) => "queue",
             (Side::Host, None) => "host",
         };
-        let given = bar.span.into_iter().flat_map(Span::args);
+        let so_far = || unpoisoned(bar.label.arguments.lock()).clone();
+        let given = bar.span.map_or_else(so_far, |span| span.ending.arguments.clone());
         let mut arguments: Map<_, _> =
-            given.map(|(key, value)| (key.into(), value.into())).collect();
+            given.iter().map(|(key, value)| (key.into(), value.into())).collect();
         if bar.span.is_none() {
             arguments.insert("unfinished".into(), true.into());
         }

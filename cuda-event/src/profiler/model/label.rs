@@ -1,17 +1,15 @@
 //! What is known of a scope on the host. It holds nothing of a driver, so profiles can keep it.
 
+use super::arguments::Arguments;
 use super::track::TrackLabel;
 use crate::os::threads;
-use crate::text::{clip_name, format_clipped};
+use crate::text::clip_name;
 use std::borrow::Cow;
-use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-
-const MAX_ARGUMENTS: usize = 8;
 
 /// What is fixed when a scope starts. All the replays of a captured scope share one.
 #[derive(Debug)]
@@ -59,30 +57,4 @@ pub struct Ending {
     pub arguments: Arguments,
     /// The ids of the scopes that this one was made to wait for.
     pub causes: Box<[u64]>,
-}
-
-#[derive(Clone, Debug)]
-struct Argument {
-    key: String,
-    value: String,
-}
-
-/// A scope's keys and values. Most scopes have none, and then nothing is allocated.
-#[derive(Clone, Debug, Default)]
-pub struct Arguments(Option<Arc<Vec<Argument>>>);
-
-impl Arguments {
-    pub fn set(&mut self, key: &str, value: &dyn Display) {
-        let key = format_clipped(&key);
-        let arguments = Arc::make_mut(self.0.get_or_insert_default());
-        arguments.retain(|argument| argument.key != key);
-        if arguments.len() < MAX_ARGUMENTS {
-            arguments.push(Argument { key, value: format_clipped(value) });
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let arguments = self.0.iter().flat_map(|arguments| arguments.iter());
-        arguments.map(|argument| (&*argument.key, &*argument.value))
-    }
 }

@@ -1,5 +1,6 @@
 //! The types that every stage shares.
 
+mod arguments;
 mod captured;
 mod clock;
 mod device;
@@ -11,10 +12,11 @@ mod span;
 mod summary;
 mod track;
 
+pub use arguments::{Arguments, DROPPED_ARROWS};
 pub use captured::{CapturedScope, Sequence};
 pub use clock::Anchor;
 pub use device::{Device, OpenReplayLog};
-pub use label::{Arguments, Ending, Label, next_id};
+pub use label::{Ending, Label, next_id};
 pub use moment::{Moment, STATED_ERROR};
 pub use running::Running;
 pub use shared_stream::SharedStream;

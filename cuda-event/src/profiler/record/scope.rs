@@ -12,7 +12,7 @@ use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::cuda::{ReplayLog, Site};
 use crate::profiler::inbox::{Mark, MarkKind};
-use crate::profiler::model::{CapturedScope, Label, Sequence, next_id};
+use crate::profiler::model::{CapturedScope, DROPPED_ARROWS, Label, Sequence, next_id};
 use crate::timeline::{BorrowedTimeline, Stamp};
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -68,8 +68,9 @@ impl<'a> Scope<'a> {
 
     /// Attaches a value to the span, such as the batch size. Giving a key again replaces it.
     ///
-    /// A scope keeps its first 8 keys. Each key and value is cut at 256 bytes. Nothing is
-    /// formatted while the profiler is off.
+    /// A scope keeps its first 8 keys, and counts the values of others in the argument
+    /// `dropped_args`. A value of over 256 bytes is cut and ends with dots, and so long a key with
+    /// a hash. Nothing is formatted while the profiler is off.
     pub fn arg(&mut self, key: &str, value: impl Display) -> &mut Self {
         if let Some(recording) = &mut self.recording {
             recording.host.set_argument(key, &value);
@@ -157,7 +158,7 @@ impl<'a> Recording<'a> {
         timeline: BorrowedTimeline<'a>,
         name: Cow<'static, str>,
     ) -> Result<Box<Self>> {
-        let host = HostSide::start(name, Some(track.label.clone()));
+        let mut host = HostSide::start(name, Some(track.label.clone()));
         let marks = &track.pipeline().marks;
         if marks.is_full() && !is_capturing(timeline)? {
             marks.count_dropped();
@@ -175,7 +176,11 @@ impl<'a> Recording<'a> {
             }
             (Err(error), _) => return Err(error),
         };
-        Ok(Box::new(Self { host, start, causes: track.take_causes() }))
+        let causes = track.take_causes();
+        if causes.dropped > 0 {
+            host.set_argument(DROPPED_ARROWS, &causes.dropped);
+        }
+        Ok(Box::new(Self { host, start, causes: causes.ids.into() }))
     }
 }
 

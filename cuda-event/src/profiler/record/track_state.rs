@@ -17,16 +17,22 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
-/// Further waits still hold the stream, but are not drawn.
+/// Further waits still hold the stream, but are only counted.
 const MAX_ARROWS: usize = 64;
+
+/// The scopes that a track has waited for since its last scope.
+#[derive(Default)]
+pub(super) struct Causes {
+    pub ids: Vec<u64>,
+    pub dropped: u64,
+}
 
 /// It counts towards the limit on tracks until it is dropped.
 pub(super) struct TrackState {
     pub label: Arc<TrackLabel>,
     pub device: Arc<Device>,
     shared_stream: Arc<SharedStream>,
-    /// The ids of the scopes that the track has waited for since its last scope.
-    causes: Mutex<Vec<u64>>,
+    causes: Mutex<Causes>,
     /// On the per-thread handle, a wait holds only the stream of the thread that made it. This
     /// stamp comes after all the waits so far, so that other threads' scopes can follow them too.
     after_waits: Mutex<Option<ThreadStamp>>,
@@ -98,8 +104,10 @@ impl TrackState {
             }
         }
         let mut causes = unpoisoned(self.causes.lock());
-        if causes.len() < MAX_ARROWS {
-            causes.extend(end.id);
+        if causes.ids.len() < MAX_ARROWS {
+            causes.ids.extend(end.id);
+        } else {
+            causes.dropped += u64::from(end.id.is_some());
         }
         Ok(())
     }
@@ -123,8 +131,8 @@ impl TrackState {
         }
     }
 
-    pub fn take_causes(&self) -> Box<[u64]> {
-        std::mem::take(&mut *unpoisoned(self.causes.lock())).into()
+    pub fn take_causes(&self) -> Causes {
+        std::mem::take(&mut *unpoisoned(self.causes.lock()))
     }
 }
 

@@ -54,8 +54,9 @@ fn a_span_knows_its_thread_parent_and_bounded_arguments() -> Outcome {
     let arguments: Vec<_> = span("step").args().collect();
     assert_eq!(
         (arguments.len(), &arguments[..2]),
-        (8, &[("batch", "8"), ("long", &"€".repeat(85))][..])
+        (9, &[("batch", "8"), ("long", &("€".repeat(84) + "..."))][..])
     );
+    assert_eq!(arguments[8], ("dropped_args", "2"));
     #[cfg(feature = "trace")]
     assert!(events(&trace_of(&profile)).any(|event| event["args"]["user"] == NASTY));
     Ok(())
@@ -142,6 +143,23 @@ fn many_threads_of_host_scopes_lose_none_beside_snapshots() {
     });
     let profile = finished(&profiler);
     assert_eq!((profile.summary()[0].count(), profile.spans().len()), (96_000, 96_000));
+}
+
+#[test]
+fn what_a_scope_has_no_room_for_is_counted_and_our_own_arguments_are_kept() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let (a, b) = (profiler.track("a", &gpu.a)?, profiler.track("b", &gpu.b)?);
+    (0..70).try_for_each(|_| b.wait_for(&a.scope("cause")?.end()?))?;
+    let mut full = b.scope("full")?;
+    (0..11).for_each(|index| _ = full.arg(&format!("{}{index}", "k".repeat(300)), index));
+    full.arg("collectives", "yes");
+    drop(full);
+    let profile = finished(&profiler);
+    let (users, own): (Vec<_>, Vec<_>) =
+        named(&profile, "full")[0].args().partition(|(key, _)| key.starts_with('k'));
+    assert!(users.iter().map(|(_, value)| *value).eq(["0", "1", "2", "3", "4", "5", "6", "7"]));
+    assert_eq!(own, [("dropped_arrows", "6"), ("dropped_args", "3"), ("collectives", "yes")]);
+    Ok(())
 }
 
 #[test]

@@ -75,6 +75,7 @@ fn a_scope_that_hangs_is_named_once_and_drawn_unfinished() -> Outcome {
         let unfinished = events(&trace).filter(|event| event["args"]["unfinished"] == true);
         let long = unfinished.filter(|event| event["dur"].as_f64() > Some(1e5));
         assert!(long.map(|event| &event["name"]).eq(["step", "layer 2"]));
+        assert!(events(&trace).any(|event| event["args"]["number"] == "7"));
     }
     drop(gate);
     assert_it_ends(&stalls);
