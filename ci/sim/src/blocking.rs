@@ -23,6 +23,11 @@ impl Sim {
         }
     }
 
+    pub fn all_work_in(&self, context: Handle) -> Awaited {
+        let streams = self.streams.values().filter(|stream| stream.context == context);
+        (context, streams.filter_map(|stream| stream.last.clone()).collect())
+    }
+
     /// Each try of a call runs this again, but only the first runs `begin`. So later work cannot
     /// prolong the wait, and the call's handles may be destroyed meanwhile.
     pub fn block(&mut self, begin: impl FnOnce(&mut Self) -> Result<Awaited>) -> Result {

@@ -7,6 +7,7 @@ use std::cell::RefCell;
 
 pub const PRIMARY: Handle = 0x1000;
 const CLOCK_RATE: u32 = 13;
+const MPS_ENABLED: u32 = 133;
 const NAME: &[u8] = b"Simulated GPU\0";
 
 thread_local! {
@@ -94,8 +95,12 @@ entry_points! {
     fn cuDeviceGetName(_sim, name: Out<[u8; NAME.len()]>, _size: i32, _device: i32) {
         name.write(NAME.try_into().unwrap())
     }
-    fn cuDeviceGetAttribute(_sim, value: Out<i32>, attribute: u32, _device: i32) {
-        value.write(if attribute == CLOCK_RATE { 1000 * device::PEAK_MHZ as i32 } else { 1 << 16 })
+    fn cuDeviceGetAttribute(sim, value: Out<i32>, attribute: u32, _device: i32) {
+        value.write(match attribute {
+            CLOCK_RATE => 1000 * device::PEAK_MHZ as i32,
+            MPS_ENABLED => sim.setting("MPS").is_some().into(),
+            _ => 1 << 16,
+        })
     }
     fn cuDevicePrimaryCtxRetain(sim, context: Out<Handle>, _device: i32) {
         sim.retain_primary();
@@ -153,8 +158,7 @@ entry_points! {
         sim.block(|sim| {
             let id = sim.current()?;
             sim.refuse_any_capture(id)?;
-            let streams = sim.streams.values().filter(|stream| stream.context == id);
-            Ok((id, streams.filter_map(|stream| stream.last.clone()).collect()))
+            Ok(sim.all_work_in(id))
         })?
     }
 }

@@ -42,6 +42,12 @@ pub enum Work {
         words: usize,
         rounds: u32,
     },
+    /// Lasts until the word reaches the ticket, or for `limit`.
+    Occupy {
+        address: usize,
+        ticket: u64,
+        limit: u64,
+    },
     Clock(ClockKernel),
     Trap,
     WaitValue {
@@ -105,6 +111,10 @@ impl Queued {
             Work::Run { time, .. } => Some(start + time),
             Work::Transfer(_) => Some(start + COPY_TIME),
             Work::Stir { .. } => Some(start + LAUNCH_TIME),
+            &Work::Occupy { address, ticket, limit } => {
+                let is_released = long_word(address).load(Ordering::Acquire) >= ticket;
+                Some(if is_released { now.clamp(start, start + limit) } else { start + limit })
+            }
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
             Work::Mark | Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
             &Work::WaitValue { address, value } => {

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, Mutex};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 8] = [
+const KERNELS: [&CStr; 9] = [
     c"spin",
     c"fault",
     c"log_entry",
@@ -17,6 +17,7 @@ const KERNELS: [&CStr; 8] = [
     c"overwrite",
     c"watch_turns",
     c"stir",
+    c"occupy",
 ];
 
 pub type Module = Arc<Mutex<Variables>>;
@@ -51,7 +52,21 @@ impl Sim {
         }
         self.wait_for_room(stream)?;
         let work = self.kernel_work(function, threads, given)?;
+        self.wait_for_multiprocessors(stream)?;
         self.submit(stream, work)
+    }
+
+    /// No kernel starts while `occupy` is on the device.
+    fn wait_for_multiprocessors(&mut self, stream: Handle) -> Result {
+        let mut running = self.streams.values().filter_map(|stream| stream.queue.front());
+        let Some(occupy) = running.find(|it| matches!(it.work, Work::Occupy { .. })) else {
+            return Ok(());
+        };
+        let (end, stream) = (occupy.end.clone(), self.stream(stream)?);
+        if self.streams[&stream].capture.is_none() {
+            self.enqueue(stream, Work::Mark, vec![end]);
+        }
+        Ok(())
     }
 
     fn kernel_work(
@@ -75,6 +90,11 @@ impl Sim {
                     address: parameter(given, 0),
                     words: threads,
                     rounds: parameter(given, 1),
+                },
+                b"occupy" => Work::Occupy {
+                    address: parameter(given, 0),
+                    ticket: parameter(given, 1),
+                    limit: parameter::<u32>(given, 2).into(),
                 },
                 b"log_entry" => Work::Clock(ClockKernel::LogEntry {
                     variables,

@@ -1,6 +1,6 @@
 //! Memory. Device addresses are the host's.
 
-use crate::entry::{Out, SLEEP};
+use crate::entry::{Out, SLEEP, SPIN};
 use crate::*;
 
 const ALREADY_REGISTERED: Code = 712;
@@ -21,11 +21,14 @@ impl Sim {
 
     fn free(&mut self, address: usize) -> Result {
         self.refuse_under_global_capture()?;
-        if let Ok(context) = self.current() {
-            self.freeing.insert(context);
-            self.synchronize(context).map_err(|_| SLEEP)?;
-            self.freeing.remove(&context);
+        let context = self.current();
+        // cuda.h does not promise that a free waits for the device.
+        let waits = self.setting("free at once").is_none();
+        if waits && self.block(|sim| Ok(sim.all_work_in(context?))) == Err(SPIN) {
+            self.freeing.extend(context);
+            return Err(SLEEP);
         }
+        self.freeing.retain(|freeing| Ok(*freeing) != context);
         self.on_device.remove(&address);
         self.memory.remove(&address).map(drop).ok_or_else(|| self.stale_handle())
     }

@@ -55,8 +55,8 @@ def benchmark(
 
     Work that `fn` leaves on another stream, or other work that disturbs the samples, raises `Error`
     of kind "Unreliable". With `strict=False` that is only a `RuntimeWarning`. The check for such work
-    holds the whole context, so another thread's graph capture there would fail;
-    `check_other_streams=False` turns it off. Ctrl-C takes effect at the next call of `fn`.
+    waits for every stream, and `check_other_streams=False` turns it off. Ctrl-C takes effect at the
+    next call of `fn`.
     """
     function = _function_of(fn)
     options = Options(setup, repeats, time_limit, cold_l2, check_other_streams, strict, device)

@@ -14,8 +14,8 @@ use std::time::Duration;
 /// Measures the device time of one call of a closure, with a cold L2 cache and with a warm one.
 ///
 /// Each sample holds the stream, queues a batch of calls between two timestamps and lets go, so the
-/// host's delays are not counted. A benchmark needs its context to itself: its check for work on
-/// other streams waits for all of them, and makes their captures fail.
+/// host's delays are not counted. A benchmark needs its context to itself: it waits for the work in
+/// every stream a few times.
 ///
 /// ```
 /// use cuda_event::{Benchmark, Context, Error, Stream};
@@ -123,10 +123,9 @@ impl<S, C> Benchmark<S, C> {
     }
 
     /// Whether to look for work that the closure leaves on another stream, and for other threads'
-    /// work. It is on by default, on CUDA 12.5 and later.
+    /// work. It is on by default, on CUDA.
     ///
-    /// This holds and waits for the whole context. Another thread's capture there would fail, and
-    /// one that begins or ends just then can crash the driver.
+    /// This keeps all kernels off the device for up to 100 ms, and waits for every stream.
     pub fn check_other_streams(self, check_other_streams: bool) -> Self {
         Self {
             settings: Settings { check_other_streams: Some(check_other_streams), ..self.settings },

@@ -237,12 +237,7 @@ impl Measurement {
         let empty = if self.graph_is_empty { Warning::EmptyGraph } else { Warning::NearlyEmpty };
         let too_short =
             self.looks_empty().then_some(empty).or(self.bound().map(|_| Warning::LostInNoise));
-        let unchecked = self.other_work.streams == Streams::DriverTooOld;
-        let unchecked = unchecked.then_some(Warning::OtherStreamsUnchecked);
-        [too_short, self.reason_to_refuse(), unchecked, self.throttling()]
-            .into_iter()
-            .flatten()
-            .collect()
+        [too_short, self.reason_to_refuse(), self.throttling()].into_iter().flatten().collect()
     }
 
     fn reason_to_refuse(&self) -> Option<Warning> {
@@ -250,6 +245,8 @@ impl Measurement {
             Streams::LeftWork(seconds) => {
                 Some(Warning::OtherStream { overhang: Duration::from_secs_f64(seconds) })
             }
+            Streams::Unchecked => Some(Warning::OtherStreamsUnchecked),
+            Streams::UnderMps => Some(Warning::UnderMps),
             Streams::MostlyBusy => Some(Warning::SharedDevice),
             _ => self.is_disturbed.then_some(Warning::SharedDevice),
         }

@@ -3,19 +3,17 @@
 
 use super::batch::Sample;
 use super::cuda::OtherStreams;
-use super::sampler::{Sampler, median};
-use crate::cuda::StreamExt;
-use crate::error::{Error, ErrorKind, Result};
-use crate::timeline::{Timeline, TimelineGate};
-use crate::wait::Completion;
-use std::time::{Duration, Instant};
+use super::sampler::{MIN_HOLD, Sampler, median};
+use crate::error::{Error, Result};
+use std::time::Duration;
 
-/// The most pairs of trials, with the closure and without it.
-const TRIALS: usize = 3;
+/// The most rounds of trials, with the closure and without it.
+const TRIALS: usize = 5;
 /// An overhang varies by less than this many seconds when no other stream has work.
 const OVERHANG_NOISE: f64 = 10e-6;
 /// With no closure, an overhang of this many seconds is another thread's work.
 const BUSY_OVERHANG: f64 = 50e-6;
+const MOMENT: Duration = Duration::from_micros(500);
 /// Processes take turns of about 2 ms on the device.
 const SHORT_WATCH: Duration = Duration::from_millis(6);
 const LONG_WATCH: Duration = Duration::from_millis(50);
@@ -27,7 +25,9 @@ const MAX_LOST: f64 = 0.04;
 pub(crate) enum Streams {
     #[default]
     Quiet,
-    DriverTooOld,
+    /// The driver gives us no way to wait for them.
+    Unchecked,
+    UnderMps,
     /// A batch left this many seconds of work there.
     LeftWork(f64),
     SometimesBusy,
@@ -76,71 +76,50 @@ pub(crate) fn find_turn(sampler: &Sampler<'_>) -> Result<Option<f64>> {
 }
 
 /// Compares the *overhang*, the time that other streams go on after the timed one, with a batch and
-/// without. These are calls on the whole context, so they stop as soon as it is clear.
+/// without. Noise only adds to an overhang, so the trials stop as soon as it is clear.
 pub(crate) fn check_streams<E: From<Error>>(
     sampler: &Sampler<'_>,
-    hold_limit: Duration,
     mut queue_batch: impl FnMut() -> Result<(), E>,
 ) -> Result<Streams, E> {
-    let chosen = sampler.settings.check_other_streams;
-    let Some(stream) = sampler.timeline.stream().filter(|_| chosen != Some(false)) else {
+    let is_wanted = sampler.settings.check_other_streams != Some(false);
+    let Some(stream) = sampler.timeline.stream().filter(|_| is_wanted) else {
         return Ok(Streams::Quiet);
     };
-    let others = OtherStreams::new(stream)?;
-    // Work from before the trials must not count.
-    match others.join().and_then(|()| stream.mark()?.wait()) {
-        Err(error) if error.kind() == ErrorKind::DriverTooOld && chosen.is_none() => {
-            return Ok(Streams::DriverTooOld);
-        }
-        waited => waited?,
+    let (mut others, kernels) = (OtherStreams::new(stream)?, sampler.kernels.as_ref());
+    if others.is_under_mps()? {
+        return Ok(Streams::UnderMps);
     }
-    let mut trials = Trials { sampler, others, hold_limit: Some(hold_limit) };
-    let (mut least_with, mut all_without, mut busy) = (f64::MAX, Vec::new(), 0);
+    // Work from before the trials must not count.
+    if !others.wait_for_all(kernels)? {
+        return Ok(Streams::Unchecked);
+    }
+    let (mut held, mut unheld, mut all_without, mut busy) = (f64::MAX, f64::MAX, Vec::new(), 0);
+    let mut excess = None;
     for _ in 0..TRIALS {
-        let without = trials.overhang(|| Ok::<(), Error>(()))?;
-        busy += usize::from(without > BUSY_OVERHANG);
+        // The last free has held up other threads, so they get a moment to queue their work again.
+        let moment = kernels.map(|kernels| kernels.occupy(MOMENT)).transpose()?;
+        let without = others.overhang(|| Ok::<(), Error>(()))?;
+        drop(moment);
+        // Under a sanitizer, every call of the driver is slow and varies more.
+        let slowness = 2.0 * others.call_time;
+        busy += usize::from(without > BUSY_OVERHANG.max(4.0 * slowness));
         all_without.push(without);
-        least_with = least_with.min(trials.overhang(&mut queue_batch)?);
-        if busy == 0 && least_with - without <= OVERHANG_NOISE {
+        // Holding the device keeps another stream's kernels from finishing while the host queues.
+        held = held.min(others.overhang(|| {
+            let _occupied = kernels.map(|kernels| kernels.occupy(MIN_HOLD)).transpose()?;
+            queue_batch()
+        })?);
+        // A copy cannot be held, so it shows best when the timed stream is not held either.
+        unheld = unheld.min(others.overhang(&mut queue_batch)?);
+        excess = Some(held.max(unheld) - median(all_without.iter().copied()))
+            .filter(|excess| *excess > OVERHANG_NOISE.max(slowness));
+        if busy == 0 && excess.is_none() {
             return Ok(Streams::Quiet);
         }
     }
-    Ok(match (least_with - median(all_without), busy) {
-        (_, 2..) => Streams::MostlyBusy,
-        (excess, _) if excess > OVERHANG_NOISE => Streams::LeftWork(excess),
-        _ => Streams::SometimesBusy,
+    Ok(match excess {
+        _ if 2 * busy > TRIALS => Streams::MostlyBusy,
+        Some(excess) => Streams::LeftWork(excess),
+        None => Streams::SometimesBusy,
     })
-}
-
-struct Trials<'a> {
-    sampler: &'a Sampler<'a>,
-    others: OtherStreams<'a>,
-    hold_limit: Option<Duration>,
-}
-
-impl Trials<'_> {
-    /// The hold covers every stream, so a closure that waits for any of them outlasts it. From then
-    /// on the trials are unheld.
-    fn overhang<E: From<Error>>(
-        &mut self,
-        mut queue: impl FnMut() -> Result<(), E>,
-    ) -> Result<f64, E> {
-        loop {
-            let gate = self.sampler.hold(self.hold_limit)?;
-            // Otherwise the other streams' work could finish during the hold, and go unmeasured.
-            self.others.fork()?;
-            queue()?;
-            let began = Instant::now();
-            let (joined, overhang) = self.sampler.timeline.time(|| self.others.join())?;
-            joined?;
-            // Without a hold, the host's own time passes between the two timestamps too.
-            let host_delay = if gate.is_some() { Duration::ZERO } else { began.elapsed() };
-            let held = gate.map_or(Ok(true), TimelineGate::open)?;
-            let overhang = overhang.wait_elapsed()?.saturating_sub(host_delay).as_secs_f64();
-            if held {
-                return Ok(overhang);
-            }
-            self.hold_limit = None;
-        }
-    }
 }

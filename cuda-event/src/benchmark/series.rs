@@ -82,8 +82,7 @@ impl<'a, E: From<Error>> Series<'a, E> {
     }
 
     fn look_for_other_streams(&mut self, hooks: &mut Hooks<'_, E>) -> Result<(), E> {
-        let (sampler, limit) = (self.sampler, self.hold_limit());
-        let found = check_streams(sampler, limit, || self.batch.queue_calls_alone(hooks))?;
+        let found = check_streams(self.sampler, || self.batch.queue_calls_alone(hooks))?;
         self.result.other_work.streams = match found {
             Streams::LeftWork(seconds) => Streams::LeftWork(self.result.per_call(seconds)),
             found => found,

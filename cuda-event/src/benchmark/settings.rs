@@ -48,7 +48,7 @@ impl Settings {
             ),
             (
                 self.check_other_streams == Some(true),
-                "OpenCL cannot mark a whole context; leave check_other_streams off",
+                "OpenCL cannot wait for a whole context; leave check_other_streams off",
             ),
         ];
         for (is_chosen, advice) in only_for_cuda {

@@ -29,8 +29,12 @@ pub enum Warning {
     /// Another process or thread disturbed the samples. This is an error unless
     /// [`strict`](crate::Benchmark::strict) is off.
     SharedDevice,
-    /// The driver is older than CUDA 12.5, and cannot show work on other streams.
+    /// The driver cannot show work on other streams. This is an error unless
+    /// [`strict`](crate::Benchmark::strict) is off.
     OtherStreamsUnchecked,
+    /// Other clients of MPS may be running at the same time, unseen. This is an error unless
+    /// [`strict`](crate::Benchmark::strict) is off.
+    UnderMps,
     /// The calls add less than the noise of what comes before each, so the median is an upper bound.
     LostInNoise,
 }
@@ -59,8 +63,12 @@ impl fmt::Display for Warning {
                  between its work; stop it, or use another device",
             ),
             Self::OtherStreamsUnchecked => f.write_str(
-                "the driver is too old to show work that is left on another stream; install one for \
-                 CUDA 12.5 or later, or turn check_other_streams off",
+                "this driver cannot show work that is left on another stream; if you know that there \
+                 is none, turn check_other_streams off",
+            ),
+            Self::UnderMps => f.write_str(
+                "under MPS, other processes' kernels can slow the calls unseen; run without it, or \
+                 turn strict off if no other client is running",
             ),
             Self::LostInNoise => f.write_str(
                 "the calls add less than the noise of the setup and the flushes, so the figure is \

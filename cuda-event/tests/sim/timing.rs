@@ -126,7 +126,6 @@ fn whichever_call_fails_the_graph_method_leaves_no_graph_and_no_capture() -> Out
     let stream = Stream::new(&Context::primary(0)?)?;
     let (kernels, graphs) = (Kernels::load(stream.context())?, sim.count("graphs"));
     let benchmark = once().with_graph(true).batch(2);
-    let benchmark = benchmark.check_other_streams(sys::resolve("cuCtxRecordEvent").is_ok());
     for before in 0.. {
         (sim.fail)(before, UNKNOWN);
         let outcome = benchmark.run(&stream, || kernels.spin(&stream, Duration::ZERO));

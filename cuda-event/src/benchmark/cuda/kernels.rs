@@ -22,8 +22,21 @@ pub struct Kernels<'a> {
 }
 
 /// A context's benchmarks share the words for results, since they all measure the same device.
-/// The first word is the clock's rate, and the next two are from `watch_turns`.
-struct Loaded(Module<3>);
+/// The first word is the clock's rate, the next two are from `watch_turns`, and the last releases
+/// `occupy`.
+struct Loaded(Module<4>);
+
+/// Keeps other kernels off the device until it is dropped, or its limit has passed.
+pub struct Occupied<'a> {
+    word: &'a AtomicU64,
+    ticket: u64,
+}
+
+impl Drop for Occupied<'_> {
+    fn drop(&mut self) {
+        self.word.fetch_max(self.ticket, Ordering::Release);
+    }
+}
 
 /// How the device was shared with other processes for a while.
 pub struct Turns {
@@ -40,8 +53,8 @@ impl<'a> Kernels<'a> {
         let _entered = context.enter()?;
         let peak_khz = device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
         let module = context.state().extras.get_or_try_init(|| {
-            let names = [c"measure_clock", c"overwrite", c"watch_turns"];
-            Module::load(&context, include_str!("kernels.ptx"), names, size_of::<[u64; 3]>())
+            let names = [c"measure_clock", c"overwrite", c"watch_turns", c"occupy"];
+            Module::load(&context, include_str!("kernels.ptx"), names, size_of::<[u64; 4]>())
                 .map(Loaded)
         })?;
         Ok(Self { stream, module, peak_mhz: peak_khz / 1000 })
@@ -62,7 +75,7 @@ impl<'a> Kernels<'a> {
     /// Queues a kernel that does nothing, which keeps the work after it from overlapping the work
     /// before it.
     pub fn separate(&self) -> Result<()> {
-        let [_, overwrite, _] = &self.module.0.kernels;
+        let [_, overwrite, ..] = &self.module.0.kernels;
         // SAFETY: the module is the stream's context's, and with no buffer nothing is written.
         unsafe { overwrite.launch(self.stream, START, &mut [0], None) }
     }
@@ -71,14 +84,14 @@ impl<'a> Kernels<'a> {
     ///
     /// The buffer must have `blocks` times `BLOCK_BYTES`, until the work has finished.
     pub unsafe fn overwrite(&self, buffer: CUdeviceptr, blocks: u32) -> Result<()> {
-        let [_, overwrite, _] = &self.module.0.kernels;
+        let [_, overwrite, ..] = &self.module.0.kernels;
         // SAFETY: the module is the stream's context's, and the caller vouches for the buffer.
         unsafe { overwrite.launch_grid(self.stream, START, (blocks, THREADS), &mut [buffer], None) }
     }
 
     /// Keeps the device busy for `length`, and waits for that.
     pub fn watch_turns(&self, length: Duration) -> Result<Turns> {
-        let Module { kernels: [.., watch_turns], pages } = &self.module.0;
+        let Module { kernels: [.., watch_turns, _], pages } = &self.module.0;
         let (words, nanos) = (&mut [pages.on_device() + 8], length.as_nanos() as u32);
         // SAFETY: the module is the stream's context's, and so are the two mapped words.
         unsafe { watch_turns.launch(self.stream, START, words, Some(nanos)) }?;
@@ -87,6 +100,26 @@ impl<'a> Kernels<'a> {
             lost: self.word(1) as f64 / f64::from(nanos),
             longest: self.word(2) as f64 / 1e9,
         })
+    }
+
+    /// Queues a kernel that fills every multiprocessor. `limit` must be under four seconds.
+    pub fn occupy(&self, limit: Duration) -> Result<Occupied<'_>> {
+        static TICKETS: AtomicU64 = AtomicU64::new(1);
+        let Module { kernels: [.., occupy], pages } = &self.module.0;
+        let _entered = self.stream.enter_context()?;
+        let blocks =
+            device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+                * device_attribute(
+                    CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+                )?
+                .div_ceil(THREADS);
+        let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
+        let (parameters, nanos) = (&mut [pages.on_device() + 24, ticket], limit.as_nanos() as u32);
+        // SAFETY: the module is the stream's context's, and so is the mapped word.
+        unsafe {
+            occupy.launch_grid(self.stream, START, (blocks, THREADS), parameters, Some(nanos))
+        }?;
+        Ok(Occupied { word: &pages.words()[3], ticket })
     }
 
     fn word(&self, index: usize) -> u64 {

@@ -1,5 +1,6 @@
 //! The parts of the benchmark that only CUDA has.
 
+mod allocation;
 mod cache_flusher;
 mod graph_nodes;
 mod kernels;

@@ -96,16 +96,31 @@ fn beside_another_process_a_ratio_comes_from_the_undisturbed_rounds_alone() -> O
 }
 
 #[test]
-fn an_honest_run_makes_few_calls_on_the_whole_context() -> Outcome {
+fn a_run_makes_no_call_on_the_whole_context() -> Outcome {
     let sim = sim();
     let stream = Stream::new(&Context::primary(0)?)?;
     let kernels = Kernels::load(stream.context())?;
-    let calls = || sim.count("cuCtxRecordEvent") + sim.count("cuCtxWaitEvent");
-    let (before, spin) = (calls(), || kernels.spin(&stream, Duration::from_micros(50)));
-    Benchmark::new().check_other_streams(false).run(&stream, spin)?;
-    assert_eq!(calls(), before);
-    Benchmark::new().run(&stream, spin)?;
-    assert!((1..=13).contains(&(calls() - before)));
+    let names = ["cuCtxRecordEvent", "cuCtxWaitEvent", "cuCtxSynchronize"];
+    let before = names.map(|name| sim.count(name));
+    once().run(&stream, || kernels.spin(&stream, Duration::from_micros(50)))?;
+    assert_eq!(names.map(|name| sim.count(name)), before);
+    Ok(())
+}
+
+#[test]
+fn a_figure_is_refused_where_other_work_cannot_be_seen() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let kernels = Kernels::load(stream.context())?;
+    let spin = || kernels.spin(&stream, Duration::from_micros(50));
+    let mps = sim.set("MPS", true);
+    assert_fails(once().run(&stream, spin), ErrorKind::Unreliable, "under MPS");
+    assert!(once().strict(false).run(&stream, spin)?.warnings().contains(&Warning::UnderMps));
+    drop(mps);
+    let _hasty = sim.set("free at once", true);
+    // A pause of the host can let the test's kernel finish by itself.
+    let refusal = (0..20).find_map(|_| once().run(&stream, spin).err());
+    assert_fails(refusal.map_or(Ok(()), Err), ErrorKind::Unreliable, "cannot show work");
     Ok(())
 }
 
