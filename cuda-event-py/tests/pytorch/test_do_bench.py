@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import cuda_event
 import driver
 from cuda_event.torch import do_bench
 from models import current_stream
@@ -37,7 +38,14 @@ def test_gradients_are_cleared_before_each_call():
     assert len(grads) > 10 and set(grads) == {None}
 
 
-def test_a_figure_that_would_be_refused_comes_with_a_warning():
+def test_a_figure_that_is_known_to_be_wrong_is_refused_unless_asked_for():
     stream, side = current_stream(), driver.Stream()
+
+    def on_both():
+        side.spin(200e-6)
+        stream.spin(20e-6)
+
+    with pytest.raises(cuda_event.Error, match="another stream"):
+        do_bench(on_both, warmup=0, rep=10)
     with pytest.warns(RuntimeWarning, match="another stream"):
-        assert do_bench(lambda: (side.spin(200e-6), stream.spin(20e-6)), warmup=0, rep=10) < 0.2
+        assert do_bench(on_both, warmup=0, rep=10, strict=False) < 0.2

@@ -28,6 +28,7 @@ def do_bench(
     return_mode: str = "mean",
     *,
     graph: bool = False,
+    strict: bool = True,
 ) -> float | list[float]:
     """Return the milliseconds of one call of `fn` on the current stream, with a cold L2 cache.
 
@@ -35,7 +36,8 @@ def do_bench(
     milliseconds. Each sample is the mean of a batch of calls. With `graph=True` the calls are
     captured, which leaves out the microsecond between launches.
 
-    A figure that `benchmark` would refuse is returned, with a `RuntimeWarning`.
+    A figure that is known to be wrong raises `Error`, as in `benchmark`. With `strict=False` it is
+    returned, with a `RuntimeWarning`.
     """
     if return_mode not in _MODES:
         raise ValueError(f"return_mode is one of {', '.join(_MODES)}, not {return_mode!r}")
@@ -60,7 +62,7 @@ def do_bench(
         graph=graph,
         setup=clear_gradients,
         time_limit=rep / 1e3,
-        strict=False,
+        strict=strict,
         device=device,
     )
     times = [1e3 * seconds for seconds in result.device_times]
