@@ -8,7 +8,7 @@ pub const DRIVER: &str = "
     cuDevicePrimaryCtxGetState cuDevicePrimaryCtxSetFlags_v2
     cuCtxCreate_v2 cuCtxDestroy_v2 cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxSetCurrent
     cuCtxGetCurrent cuCtxGetDevice cuCtxGetFlags cuCtxGetId cuCtxSynchronize
-    cuCtxGetStreamPriorityRange
+    cuCtxGetStreamPriorityRange cuCtxGetLimit cuCtxSetLimit
     cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamGetCtx cuStreamGetFlags
     cuStreamGetId cuStreamGetPriority cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
     cuStreamWaitValue32_v2 cuStreamWriteValue32_v2 cuStreamWaitValue64_v2 cuStreamWriteValue64_v2

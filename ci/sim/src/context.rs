@@ -154,6 +154,15 @@ entry_points! {
         let id = sim.current()?;
         flags.write(sim.contexts.values().find(|context| context.id == id).unwrap().flags);
     }
+    /// Only the L2 cache's part for persisting accesses is simulated.
+    fn cuCtxGetLimit(sim, bytes: Out<usize>, _limit: u32) {
+        sim.current()?;
+        bytes.write(sim.persisting_bytes);
+    }
+    fn cuCtxSetLimit(sim, _limit: u32, bytes: usize) {
+        sim.current()?;
+        sim.persisting_bytes = bytes;
+    }
     fn cuCtxSynchronize(sim) {
         sim.block(|sim| {
             let id = sim.current()?;

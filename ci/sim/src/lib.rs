@@ -57,6 +57,7 @@ struct Sim {
     last_handle: Handle,
     contexts: HashMap<Handle, context::Context>,
     primary_retains: u64,
+    persisting_bytes: usize,
     /// When the current call began. All that one call queues, such as a graph, arrives at that time.
     call_began: u64,
     green_contexts: BTreeSet<Handle>,

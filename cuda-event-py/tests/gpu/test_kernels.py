@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from cuda.bindings import runtime
 
 import cuda_event
 
@@ -41,3 +42,29 @@ def test_an_exception_ends_the_capture():
     with pytest.raises(KeyError):
         cuda_event.benchmark(fail_when_captured, stream, graph=True)
     assert torch.cuda.current_stream() == stream and x[0].item() == 2
+
+
+def test_a_persisting_window_does_not_make_a_cold_figure_warm():
+    rows, stream = torch.ones(4, 1 << 19, device="cuda"), torch.cuda.Stream()
+    torch.cuda.synchronize()
+
+    def measure():
+        with torch.cuda.stream(stream):
+            return cuda_event.benchmark(lambda: rows.sum(1), stream, time_limit=0.2)
+
+    plain = measure()
+    value = runtime.cudaStreamAttrValue()
+    value.accessPolicyWindow.base_ptr = rows.data_ptr()
+    value.accessPolicyWindow.num_bytes = rows.nbytes
+    value.accessPolicyWindow.hitRatio = 1.0
+    value.accessPolicyWindow.hitProp = runtime.cudaAccessProperty.cudaAccessPropertyPersisting
+    window = runtime.cudaStreamAttrID.cudaLaunchAttributeAccessPolicyWindow
+    assert runtime.cudaStreamSetAttribute(stream.cuda_stream, window, value) == (0,)
+    try:
+        persisting = measure()
+    finally:
+        value.accessPolicyWindow.num_bytes = 0
+        runtime.cudaStreamSetAttribute(stream.cuda_stream, window, value)
+        runtime.cudaCtxResetPersistingL2Cache()
+    assert plain.median > 1.15 * plain.warm_median
+    assert persisting.median > (plain.median + plain.warm_median) / 2

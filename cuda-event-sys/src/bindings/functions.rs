@@ -25,6 +25,8 @@ functions! {
     linkable DRIVER ["cuCtxGetId"] fn cuCtxGetId(ctx: CUcontext, ctxId: *mut ::core::ffi::c_ulonglong) -> CUresult;
     linkable DRIVER ["cuCtxSynchronize"] fn cuCtxSynchronize() -> CUresult;
     linkable DRIVER ["cuCtxGetStreamPriorityRange"] fn cuCtxGetStreamPriorityRange(leastPriority: *mut ::core::ffi::c_int, greatestPriority: *mut ::core::ffi::c_int) -> CUresult;
+    linkable DRIVER ["cuCtxGetLimit"] fn cuCtxGetLimit(pvalue: *mut usize, limit: CUlimit) -> CUresult;
+    linkable DRIVER ["cuCtxSetLimit"] fn cuCtxSetLimit(limit: CUlimit, value: usize) -> CUresult;
     linkable DRIVER ["cuStreamCreate"] fn cuStreamCreate(phStream: *mut CUstream, Flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuStreamCreateWithPriority"] fn cuStreamCreateWithPriority(phStream: *mut CUstream, flags: ::core::ffi::c_uint, priority: ::core::ffi::c_int) -> CUresult;
     linkable DRIVER ["cuStreamDestroy_v2"] fn cuStreamDestroy(hStream: CUstream) -> CUresult;

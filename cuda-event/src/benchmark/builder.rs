@@ -236,7 +236,9 @@ impl<S, C> Benchmark<S, C> {
         let Settings { noise_limit, time_limit, .. } = self.settings;
         self.measure(timeline, "Benchmark::compare", |sampler, turn, hooks| {
             let all = closures.iter_mut().map(|it| Series::prepared(sampler, turn, hooks, it));
-            Comparison::run(all.collect::<Result<_, E>>()?, hooks, noise_limit, time_limit)
+            let all = all.collect::<Result<_, E>>()?;
+            let _cold = sampler.let_nothing_persist()?;
+            Comparison::run(all, hooks, noise_limit, time_limit)
         })
     }
 

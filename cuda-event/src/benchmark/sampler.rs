@@ -1,6 +1,6 @@
 //! Times some work between two timestamps, behind a held stream.
 
-use super::cuda::{BatchCapture, CacheFlusher, Kernels};
+use super::cuda::{BatchCapture, CacheFlusher, Kernels, NothingPersists};
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{BorrowedTimeline, Timeline, TimelineGate};
@@ -106,6 +106,12 @@ impl<'a> Sampler<'a> {
     /// Returns the state of the cache for the result's main figure.
     pub fn cache(&self) -> Cache {
         if self.flusher.is_some() { Cache::Cold } else { Cache::Warm }
+    }
+
+    /// Keep the result while the main figure is sampled. The warm one has the program's settings.
+    pub fn let_nothing_persist(&self) -> Result<Option<NothingPersists<'a>>> {
+        let stream = self.timeline.stream().filter(|_| self.cache() == Cache::Cold);
+        stream.map_or(Ok(None), NothingPersists::new)
     }
 
     /// Queues what comes before each call: a flush, or a kernel that only keeps the calls apart.

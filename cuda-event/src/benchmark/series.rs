@@ -159,6 +159,7 @@ impl<'a, E: From<Error>> Series<'a, E> {
         progress: &mut dyn FnMut(&Measurement),
     ) -> Result<Measurement, E> {
         let share = if self.result.warm.is_some() { 1.0 - WARM_SHARE } else { 1.0 };
+        let _cold = self.sampler.let_nothing_persist()?;
         self.run(hooks, share, progress)
     }
 

@@ -211,3 +211,30 @@ fn a_timing_whose_key_lies_still_covers_its_work() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn nothing_persists_in_the_cache_for_cold_calls_and_the_limit_is_restored() -> Outcome {
+    const SET_ASIDE: sys::CUlimit = sys::CUlimit::CU_LIMIT_PERSISTING_L2_CACHE_SIZE;
+    let gpu = gpu();
+    let limit = || {
+        let mut bytes = 0;
+        // SAFETY: the pointer is to a local.
+        support::inside(&gpu.ctx, || unsafe { cuda!(cuCtxGetLimit(&mut bytes, SET_ASIDE)) })
+            .map(|()| bytes)
+    };
+    // SAFETY: the call takes no pointer.
+    let set =
+        |bytes| support::inside(&gpu.ctx, || unsafe { cuda!(cuCtxSetLimit(SET_ASIDE, bytes)) });
+    let original = limit()?;
+    set(original.max(1 << 20))?;
+    let (chosen, mut seen) = (limit()?, Vec::new());
+    quick().run(&gpu.a, || {
+        seen.push(limit()?);
+        gpu.kernels.spin(&gpu.a, KERNEL)
+    })?;
+    seen.push(limit()?);
+    seen.dedup();
+    set(original)?;
+    assert_eq!(seen, [chosen, 0, chosen]);
+    Ok(())
+}

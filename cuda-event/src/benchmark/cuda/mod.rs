@@ -6,8 +6,10 @@ mod graph_nodes;
 mod kernels;
 mod other_streams;
 mod own_graph;
+mod persisting;
 
 pub use cache_flusher::CacheFlusher;
 pub use kernels::Kernels;
 pub use other_streams::OtherStreams;
 pub use own_graph::{BatchCapture, BatchGraph};
+pub use persisting::NothingPersists;
