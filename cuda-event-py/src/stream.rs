@@ -109,6 +109,14 @@ impl Stream {
         Err(refusal(ErrorKind::InvalidArgument, call, advice))
     }
 
+    pub fn is_lasting(&self) -> bool {
+        self.is_lasting
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
     pub fn object(&self) -> &Py<PyAny> {
         &self.object
     }
