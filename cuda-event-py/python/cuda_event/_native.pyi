@@ -256,8 +256,9 @@ class Profiler:
     def wait_for_stream_scopes(self, timeout: _Seconds | None = None) -> bool:
         """Block until the device has finished the work of every scope whose block has ended.
 
-        Return `True` then, or `False` after `timeout` seconds. This does not cover scopes that
-        ended while the profiler was off, or those in a graph: wait for a marker after their work.
+        Return `True` then, or `False` after `timeout` seconds. It covers scopes from while the
+        profiler was off, and graphs launched on a track's stream or PyTorch's current one. If it
+        needs a stream that is closed, another thread's or being captured, it raises `Error`.
         """
 
     def snapshot(self) -> Profile:
