@@ -3,7 +3,7 @@
 use crate::completion::block;
 use crate::detached::DroppedDetached;
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Result, unless_interrupt};
 use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Wait;
@@ -14,16 +14,21 @@ use pyo3::types::{PyDict, PySet};
 use pyo3::{PyTraverseError, PyVisit};
 use scope::{Place, Scope};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use subscription::Subscription;
+use waited_streams::WaitedStreams;
 
 pub mod profile;
 pub mod scope;
 pub mod stall;
 pub mod subscription;
+mod waited_streams;
 
 /// Times named scopes on streams, in graphs and on host threads.
 #[pyclass(frozen, subclass, module = "cuda_event")]
 pub struct Profiler {
+    /// This comes first, so that its tracks are never the last to hold the crate's profiler.
+    waited: WaitedStreams,
     profiler: DroppedDetached<cuda_event::Profiler>,
     /// The only strong references to the handlers, where the garbage collector can see them.
     handlers: Py<PySet>,
@@ -35,7 +40,11 @@ impl Profiler {
     #[pyo3(signature = (capacity=100_000))]
     fn new(py: Python<'_>, capacity: usize) -> PyResult<Self> {
         let profiler = cuda_event::Profiler::with_capacity(capacity).into();
-        Ok(Self { profiler, handlers: PySet::empty(py)?.unbind() })
+        Ok(Self {
+            waited: WaitedStreams::default(),
+            profiler,
+            handlers: PySet::empty(py)?.unbind(),
+        })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -43,16 +52,18 @@ impl Profiler {
     }
 
     #[pyo3(signature = (name, stream, *, device=None))]
-    fn track(
+    fn track<'py>(
         this: Py<Self>,
         name: &str,
-        stream: &Bound<'_, PyAny>,
+        stream: &Bound<'py, PyAny>,
         device: Option<Device>,
-    ) -> Result<Track> {
+    ) -> Result<Bound<'py, Track>> {
         let py = stream.py();
         let stream = Stream::of(stream, device, "Profiler.track")?.for_track(py)?;
         let track = py.detach(|| this.get().profiler.track(name, stream))?;
-        Ok(Track { track: Arc::new(track), profiler: this })
+        let track = Bound::new(py, Track { track: Arc::new(track), profiler: this.clone_ref(py) })?;
+        this.get().waited.add(&this.get().profiler, name, &track, track.get().track.timeline())?;
+        Ok(track)
     }
 
     #[pyo3(signature = (name, /, **args))]
@@ -73,8 +84,18 @@ impl Profiler {
 
     #[pyo3(signature = (timeout=None))]
     fn wait_for_stream_scopes(&self, py: Python<'_>, timeout: Option<Seconds>) -> Result<bool> {
-        let all = |wait: Wait| wait.all(self.profiler.pending_ends()?);
-        Ok(block(py, Wait::new(), timeout, all)?.is_some())
+        let (began, limit) = (Instant::now(), timeout.map_or(Duration::MAX, |it| it.0));
+        self.waited.add_pytorchs_current(py, &self.profiler)?;
+        // The tracks' objects outlive the lending, since they keep their streams open.
+        let mut open = Ok(Vec::new());
+        let lend = || {
+            open = Python::attach(|py| self.open_tracks(py));
+            open.iter().flatten().map(|track| track.get().track.clone()).collect()
+        };
+        let ends = py.detach(|| self.profiler.pending_ends_with(limit, lend));
+        open?;
+        let left = Seconds(limit.saturating_sub(began.elapsed()));
+        Ok(block(py, Wait::new(), Some(left), |wait| wait.all(ends?))?.is_some())
     }
 
     fn snapshot<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
@@ -107,8 +128,21 @@ impl Profiler {
     }
 }
 
+impl Profiler {
+    /// Returns the tracks whose streams can be closed, and have not been.
+    fn open_tracks(&self, py: Python<'_>) -> PyResult<Vec<Py<Track>>> {
+        let mut open = Vec::new();
+        for track in self.waited.closable(py) {
+            let track = track.cast_into::<Track>()?;
+            let check = track.get().track.timeline().check_still_open(py, "wait_for_stream_scopes");
+            open.extend(unless_interrupt(py, check)?.map(|()| track.unbind()));
+        }
+        Ok(open)
+    }
+}
+
 /// A stream that a `Profiler` follows, under a name.
-#[pyclass(frozen, module = "cuda_event")]
+#[pyclass(frozen, weakref, module = "cuda_event")]
 pub struct Track {
     track: Arc<cuda_event::Track<Stream>>,
     /// This comes last, so that `track` is never the last to hold the crate's profiler.

@@ -99,6 +99,78 @@ def test_a_wait_ends_though_another_thread_keeps_queueing_scopes(stream: Stream)
     assert profiler.wait_for_stream_scopes()
 
 
+@pytest.mark.parametrize("handle", [None, 0])
+def test_a_wait_covers_a_scope_that_began_while_off(handle: int | None) -> None:
+    profiler, stream = Profiler(), Stream(handle)
+    track = profiler.track("compute", stream)
+    profiler.enabled = False
+    with stream.held():
+        with track.scope("off"):
+            done = stream.work(0.001)
+        assert not profiler.wait_for_stream_scopes(0.02)
+    assert profiler.wait_for_stream_scopes(PATIENCE) and done.value == 1
+
+
+def test_a_wait_covers_a_replay(stream: Stream) -> None:
+    profiler = Profiler()
+    track = profiler.track("compute", stream)
+    with stream.capturing() as replay, track.scope("layer"):
+        stream.spin(0.001)
+    replay()
+    assert profiler.wait_for_stream_scopes(PATIENCE)
+    with stream.held():
+        replay()
+        assert not profiler.wait_for_stream_scopes(0.02)
+    assert profiler.wait_for_stream_scopes(PATIENCE)
+    assert len(profiler.drain().spans) == 2
+
+
+def test_a_wait_refuses_a_closed_stream_only_if_it_needs_it() -> None:
+    profiler, streams = Profiler(), {"marked": Stream(), "unmarked": Stream()}
+    tracks = {name: profiler.track(name, stream) for name, stream in streams.items()}
+    with tracks["marked"].scope("on"):
+        pass
+    profiler.enabled = False
+    with tracks["unmarked"].scope("off"):
+        pass
+    streams["marked"].close()
+    assert profiler.wait_for_stream_scopes(PATIENCE)
+    streams["unmarked"].close()
+    with raises("InvalidArgument", '"unmarked"'):
+        profiler.wait_for_stream_scopes(PATIENCE)
+
+
+def test_a_wait_covers_a_replay_on_pytorchs_current_stream() -> None:
+    script = """
+        import types
+        class Stream(driver.Stream):
+            __module__, stream_id, device_index = "torch", 1, 0
+        side, default = Stream(), Stream(0)
+        current = side
+        raw = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda _: current.raw.value or 0)
+        sys.modules["torch"] = types.SimpleNamespace(_C=raw)
+        sys.modules["torch.cuda"] = types.SimpleNamespace(current_stream=lambda _: current)
+
+        profiler = cuda_event.Profiler()
+        track = profiler.track("side", side)
+        with side.capturing() as replay, track.scope("layer"):
+            pass
+        del track
+        replay()
+        print(profiler.wait_for_stream_scopes(driver.PATIENCE))
+        current = default
+        for held in [side, default]:
+            # The graph is launched on whichever stream this names.
+            side.raw, kept = held.raw, side.raw
+            with held.held():
+                replay()
+                side.raw = kept
+                print(profiler.wait_for_stream_scopes(0.02))
+            print(profiler.wait_for_stream_scopes(driver.PATIENCE), len(profiler.snapshot().spans))
+    """
+    assert run_script(WITH_A_STREAM, script).split() == "True False True 2 False True 3".split()
+
+
 def test_misused_scopes_are_refused(stream: Stream) -> None:
     track = Profiler().track("compute", stream)
     with (scope := track.scope("once")):

@@ -2,8 +2,9 @@
 
 use super::collect::{Collector, Pipeline, Round};
 use super::model::{Running, Span};
-use super::record::{EndPoint, HostScope, ScopeEnd, Track};
+use super::record::{HostScope, ScopeEnd, Track, pending_ends};
 use super::report::{Profile, Stall, StallSearch, StallWatch, Subscription, watchdog};
+use crate::cuda::Stream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::Timeline;
 use crate::wait::Wait;
@@ -118,17 +119,19 @@ impl Profiler {
     /// Blocks until the work of every scope that was ended on a stream has finished, for at most
     /// `timeout`.
     ///
-    /// That leaves out one kind: a scope that started while the profiler was off, and was dropped
-    /// without [`Scope::end`](super::Scope::end), leaves nothing in the stream to wait for.
-    ///
-    /// Scopes in graphs are not covered, since the profiler does not see a graph being launched.
-    /// For those, wait for a marker after the launch.
+    /// That includes scopes from while the profiler was off, and graphs that were launched on a
+    /// track's stream. To cover those, it waits for all that such a stream has queued.
     ///
     /// # Errors
     ///
-    /// [`TimedOut`](ErrorKind::TimedOut) if some work is still pending then.
+    /// [`TimedOut`](ErrorKind::TimedOut) if some work is still pending then. If it needs such a
+    /// stream, [`InvalidArgument`](ErrorKind::InvalidArgument) if that is another thread's or cannot
+    /// be [shared](crate::AsStream::share_stream), and [`Capturing`](ErrorKind::Capturing) if it
+    /// stays in a capture for a second.
     pub fn wait_for_stream_scopes(&self, timeout: Duration) -> Result<(), Error> {
-        Wait::new().timeout(timeout).all(self.pending_ends()?)
+        let began = Instant::now();
+        let ends = self.pending_ends_with::<Stream>(timeout, Vec::new)?;
+        Wait::new().timeout(timeout.saturating_sub(began.elapsed())).all(ends)
     }
 
     /// Returns what [`wait_for_stream_scopes`](Self::wait_for_stream_scopes) waits for, to wait for
@@ -136,16 +139,19 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// As for [`collect`](Self::collect).
+    /// As for [`collect`](Self::collect), and for a stream that that wait cannot cover.
     pub fn pending_ends(&self) -> Result<Vec<ScopeEnd>, Error> {
-        let pipeline = self.pipeline("Profiler::pending_ends")?;
-        let mut progress = pipeline.advance();
-        progress.findings.error.take().map_or(Ok(()), Err)?;
-        let mut stamps: Vec<_> = progress.unfinished_ends().cloned().collect();
-        drop(progress);
-        stamps.extend(pipeline.unrecorded_ends.unfinished());
-        let end = |stamp| ScopeEnd { id: None, point: EndPoint::Recorded(stamp) };
-        Ok(stamps.into_iter().map(end).collect())
+        self.pending_ends_with::<Stream>(Duration::MAX, Vec::new)
+    }
+
+    /// Lets a binding lend this profiler's tracks whose streams only it can tell to be alive.
+    #[doc(hidden)]
+    pub fn pending_ends_with<T: Timeline>(
+        &self,
+        timeout: Duration,
+        lend: impl FnOnce() -> Vec<Arc<Track<T>>>,
+    ) -> Result<Vec<ScopeEnd>, Error> {
+        pending_ends(self.pipeline("Profiler::pending_ends")?, timeout, lend)
     }
 
     /// Returns the scopes that have started on the device and not ended, by track, oldest first.

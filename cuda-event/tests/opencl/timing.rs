@@ -76,6 +76,19 @@ fn a_benchmark_holds_the_queue_and_survives_a_closure_that_waits() -> Outcome {
 
 /// Neither driver has `clGetDeviceAndHostTimer`, and each counts from its own epoch.
 #[test]
+fn a_wait_for_the_profiler_covers_a_scope_that_began_while_off() -> Outcome {
+    let (device, profiler) = (device(), Profiler::new());
+    let track = profiler.track("queue", &device.queue)?;
+    profiler.set_enabled(false);
+    let (scope, Held { user, marker: _marker }) = (track.scope("fill")?, device.held());
+    device.fill(&device.queue);
+    drop(scope);
+    assert!(timed_out(profiler.wait_for_stream_scopes(4 * SHORT)));
+    user.complete()?;
+    Ok(profiler.wait_for_stream_scopes(LONG)?)
+}
+
+#[test]
 fn the_profiler_places_scopes_on_the_hosts_clock() -> Outcome {
     let device = device();
     let profiler = Profiler::new();

@@ -8,7 +8,7 @@ mod replay_slots;
 mod ring;
 
 pub use calibration::Calibration;
-pub use probe::probe;
+pub use probe::{Probe, Probes};
 pub use replay_log::ReplayLog;
 pub use replay_slots::Site;
 pub use ring::LogEntry;

@@ -3,43 +3,105 @@
 //! A query of a capturing stream invalidates its capture, and no check beforehand can rule that out.
 //! A record is harmless there, and adds nothing to the graph. So we record an event, and only then
 //! check for a capture. If there is none, the record was an ordinary one or its capture is over, and
-//! either way the event can be asked about. The event is a new one, since a captured event must
-//! never enter the pool.
+//! either way the event can be asked about. It is no marker, since a captured event must never
+//! enter the pool.
 //!
 //! Any use of the legacy stream invalidates the captures of all blocking streams, and can crash the
 //! driver as one begins. So its event goes in a new blocking stream, which follows its work.
 
+use crate::cuda::context::registry::context_id;
 use crate::cuda::driver::Relaxed;
-use crate::cuda::{BorrowedStream, Event, EventFlags, Stream};
-use crate::error::{ErrorKind, Result};
+use crate::cuda::{BorrowedStream, Context, Event, EventFlags, Stream};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::lock::unpoisoned;
 use crate::sys::CU_STREAM_LEGACY;
+use crate::wait::{Completion, Sealed, Source};
+use std::sync::{Arc, Mutex};
 
-/// Returns an event that follows the stream's work so far, or `None` if a capture was in the way.
-///
-/// This blocks while another thread is blocked in a launch there, or in freeing memory.
-pub fn probe(stream: BorrowedStream<'_>) -> Result<Option<Event>> {
-    let context = stream.context()?;
-    let _entered = stream.enter()?;
-    let _relaxed = Relaxed::enter()?;
-    if stream.as_raw().addr() <= CU_STREAM_LEGACY.addr() {
-        // A timestamp is work of the stream's own, so the driver must order it.
-        let event = Event::new(&context)?;
-        event.record(Stream::new(&context)?)?;
-        return Ok(Some(event));
+/// An event that follows some work of a stream. It is not recorded again while anything holds it.
+#[derive(Clone, Debug)]
+pub struct Probe(pub Arc<Event>);
+
+/// The events of one context's probes. They are kept for reuse, since destroying one can block.
+#[derive(Default)]
+pub struct Probes(Mutex<Vec<Arc<Event>>>);
+
+impl Probes {
+    /// Marks the stream's work so far. Returns `None` if a capture was in the way.
+    ///
+    /// This blocks while another thread is blocked in a launch there, or in freeing memory.
+    pub fn record(&self, stream: BorrowedStream<'_>) -> Result<Option<Probe>> {
+        let context = stream.context()?;
+        refuse_reset(&context)?;
+        let _entered = stream.enter()?;
+        let _relaxed = Relaxed::enter()?;
+        if stream.as_raw().addr() <= CU_STREAM_LEGACY.addr() {
+            // A timestamp is work of the stream's own, so the driver must order it.
+            let event = self.unused_event(&context, EventFlags::DEFAULT)?;
+            event.record(Stream::new(&context)?)?;
+            return Ok(Some(Probe(event)));
+        }
+        if stream.capturing()? {
+            return Ok(None);
+        }
+        let event = self.unused_event(&context, EventFlags::DISABLE_TIMING)?;
+        let is_usable = record_outside_capture(&event, stream);
+        if !matches!(is_usable, Ok(true)) {
+            unpoisoned(self.0.lock()).retain(|other| !Arc::ptr_eq(other, &event));
+        }
+        Ok(is_usable?.then_some(Probe(event)))
     }
-    if stream.capturing()? {
-        return Ok(None);
+
+    fn unused_event(&self, context: &Context, flags: EventFlags) -> Result<Arc<Event>> {
+        let is_unused = |it: &&Arc<Event>| Arc::strong_count(it) == 1 && it.flags() == Some(flags);
+        if let Some(event) = unpoisoned(self.0.lock()).iter().find(is_unused) {
+            return Ok(event.clone());
+        }
+        let event = Arc::new(Event::with_flags(context, flags)?);
+        unpoisoned(self.0.lock()).push(event.clone());
+        Ok(event)
     }
-    let event = Event::with_flags(&context, EventFlags::DISABLE_TIMING)?;
+}
+
+/// Returns false if the record may have been captured.
+fn record_outside_capture(event: &Event, stream: BorrowedStream<'_>) -> Result<bool> {
     // SAFETY: the event is ours, and the stream is borrowed from its keeper.
     let recorded = unsafe { driver!(cuEventRecord(event.as_raw(), stream.as_raw())) };
     if stream.capturing()? {
-        return Ok(None);
+        return Ok(false);
     }
     recorded?;
     match event.is_complete() {
-        Ok(_) => Ok(Some(event)),
-        Err(error) if error.kind() == ErrorKind::CapturedEvent => Ok(None),
-        Err(error) => Err(error),
+        Err(error) if error.kind() == ErrorKind::CapturedEvent => Ok(false),
+        answer => answer.map(|_| true),
     }
 }
+
+/// The user did not ask for this use of the stream, and may know that a reset has destroyed it.
+fn refuse_reset(context: &Context) -> Result<()> {
+    // SAFETY: we hold the context, and a primary one keeps its handle through a reset.
+    if unsafe { context_id(context.as_raw()) }? == context.state().id {
+        return Ok(());
+    }
+    let advice = "the track's context has been reset; drop the track, and make a new one";
+    Err(Error::new(ErrorKind::WrongContext, "marking a track's stream", advice))
+}
+
+/// A wait holds the probe itself, so that its event counts as in use.
+impl Source for Probe {
+    fn query(&self) -> Result<bool> {
+        self.0.is_complete()
+    }
+}
+
+impl Sealed for Probe {
+    fn query_once(&self) -> Result<bool> {
+        self.query()
+    }
+
+    fn source(&self) -> Arc<dyn Source> {
+        Arc::new(self.clone())
+    }
+}
+
+impl Completion for Probe {}

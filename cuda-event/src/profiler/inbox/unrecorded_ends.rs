@@ -1,12 +1,16 @@
 //! The ends of scopes that give no span, which a wait for the profiler must still cover.
 //!
 //! Such scopes end while the profiler is off, or while it has too many unfinished. A timeline's
-//! latest end covers its earlier ones, so only that is kept, however many scopes there are.
+//! latest end covers its earlier ones, so only that is kept, however many scopes there are. A track
+//! also leaves an end here as it goes, if it has scopes that no mark follows.
 
 use super::shards::Shards;
 use crate::error::Result;
+use crate::os::lock::unpoisoned;
+use crate::profiler::model::{EndPoint, StreamNumber};
 use crate::timeline::{BorrowedTimeline, Stamp};
 use crate::wait::Completion;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 #[derive(Default)]
@@ -14,6 +18,14 @@ pub struct UnrecordedEnds {
     /// A track always uses the same shard.
     ends: Shards<Vec<End>>,
     next_number: AtomicU64,
+    last_ends: Mutex<Vec<LastEnd>>,
+}
+
+/// The end that a track left as it was dropped.
+struct LastEnd {
+    track: usize,
+    stream: StreamNumber,
+    point: EndPoint,
 }
 
 struct End {
@@ -49,26 +61,40 @@ impl UnrecordedEnds {
         Ok(stamp)
     }
 
+    pub fn add_last(&self, track: usize, stream: StreamNumber, point: EndPoint) {
+        let mut ends = unpoisoned(self.last_ends.lock());
+        let unneeded = take_where(&mut ends, |end| {
+            (end.track, end.stream) == (track, stream)
+                || matches!(end.point.is_complete(), Ok(true))
+        });
+        ends.push(LastEnd { track, stream, point });
+        drop(ends);
+        drop(unneeded);
+    }
+
     /// Returns the ends to wait for. One that has failed is returned this once, and forgotten.
-    pub fn unfinished(&self) -> Vec<Stamp> {
-        let mut stamps = Vec::new();
+    pub fn unfinished(&self) -> Vec<EndPoint> {
+        let mut points = Vec::new();
+        let mut is_kept = |point: EndPoint| {
+            let answer = point.is_complete();
+            points.extend((!matches!(answer, Ok(true))).then_some(point));
+            answer.is_ok()
+        };
         for mut ends in self.ends.each() {
-            ends.retain(|end| {
-                let answer = end.stamp.is_complete();
-                stamps.extend((!matches!(answer, Ok(true))).then(|| end.stamp.clone()));
-                answer.is_ok()
-            });
+            ends.retain(|end| is_kept(EndPoint::Recorded(end.stamp.clone())));
         }
-        stamps
+        unpoisoned(self.last_ends.lock()).retain(|end| is_kept(end.point.clone()));
+        points
     }
 
     /// Drops every stamp. No track is left by then, so nobody waits for the locks.
     pub fn clear(&self) {
         self.ends.each().for_each(|mut ends| ends.clear());
+        unpoisoned(self.last_ends.lock()).clear();
     }
 }
 
-fn take_where(ends: &mut Vec<End>, is_wanted: impl Fn(&End) -> bool) -> Vec<End> {
+fn take_where<T>(ends: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool) -> Vec<T> {
     let (taken, kept) = ends.drain(..).partition(is_wanted);
     *ends = kept;
     taken

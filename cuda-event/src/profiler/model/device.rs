@@ -4,7 +4,7 @@ use super::captured::CapturedScope;
 use super::clock::DeviceClock;
 use crate::cuda::BorrowedStream;
 use crate::error::Result;
-use crate::profiler::cuda::ReplayLog;
+use crate::profiler::cuda::{Probes, ReplayLog};
 use crate::timeline::{BorrowedTimeline, DeviceId};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -14,6 +14,7 @@ pub struct Device {
     pub clock: DeviceClock,
     /// This is opened for the first captured scope.
     pub replay_log: OnceLock<Arc<OpenReplayLog>>,
+    pub probes: Arc<Probes>,
 }
 
 /// One profiler's use of the replay log, which all the profilers of a context share.
@@ -28,7 +29,12 @@ pub struct OpenReplayLog {
 
 impl Device {
     pub fn new(id: DeviceId, timeline: BorrowedTimeline<'_>) -> Result<Self> {
-        Ok(Self { id, clock: DeviceClock::new(timeline, None)?, replay_log: OnceLock::new() })
+        Ok(Self {
+            id,
+            clock: DeviceClock::new(timeline, None)?,
+            replay_log: OnceLock::new(),
+            probes: Arc::default(),
+        })
     }
 
     /// `stream` is one of this device's.

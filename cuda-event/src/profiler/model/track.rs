@@ -1,6 +1,7 @@
 //! Tracks' identities, and the table that limits how many are in use.
 
-use super::shared_stream::SharedStream;
+use super::shared_timeline::SharedTimeline;
+use super::unmarked::{StreamNumber, Unmarked};
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::DeviceId;
 use std::collections::HashMap;
@@ -24,12 +25,28 @@ pub struct TrackLabel {
     /// Counts up, so that tracks are listed in the order that they were made.
     pub index: usize,
     pub key: TrackKey,
+    pub unmarked: Unmarked,
+}
+
+impl TrackLabel {
+    /// Returns the stream that the track's handle means on this thread.
+    #[inline]
+    pub fn stream_number(&self) -> StreamNumber {
+        if self.key.is_per_thread { StreamNumber::of_this_thread() } else { StreamNumber::ONLY }
+    }
+}
+
+pub struct LiveTrack {
+    pub label: Arc<TrackLabel>,
+    pub shares: Vec<Arc<SharedTimeline>>,
 }
 
 struct Entry {
     label: Arc<TrackLabel>,
-    /// One for each live `Track` with this key.
-    users: Vec<Arc<SharedStream>>,
+    /// How many live `Track`s have this key.
+    users: usize,
+    /// One for each of those that can share its timeline.
+    shares: Vec<Arc<SharedTimeline>>,
 }
 
 #[derive(Default)]
@@ -38,12 +55,18 @@ pub struct TrackTable {
     entries: HashMap<TrackKey, Entry>,
     live: usize,
     last_index: usize,
+    /// See `take_lost`.
+    lost: Option<Arc<str>>,
 }
 
 impl TrackTable {
     /// The track is in use until its key is given to `release`.
-    pub fn acquire(&mut self, key: TrackKey, user: Arc<SharedStream>) -> Result<Arc<TrackLabel>> {
-        if self.entries.get(&key).is_none_or(|entry| entry.users.is_empty()) {
+    pub fn acquire(
+        &mut self,
+        key: TrackKey,
+        share: Option<Arc<SharedTimeline>>,
+    ) -> Result<Arc<TrackLabel>> {
+        if self.entries.get(&key).is_none_or(|entry| entry.users == 0) {
             if self.live == MAX_LIVE_TRACKS {
                 let advice = format!(
                     "a profiler has at most {MAX_LIVE_TRACKS} tracks at a time; drop some first"
@@ -53,26 +76,64 @@ impl TrackTable {
             self.live += 1;
         }
         if self.entries.len() >= 2 * MAX_LIVE_TRACKS {
-            self.entries.retain(|_, entry| !entry.users.is_empty());
+            self.entries.retain(|_, entry| {
+                entry.note_if_lost(&mut self.lost);
+                entry.users > 0
+            });
         }
         let entry = self.entries.entry(key.clone()).or_insert_with(|| {
             self.last_index += 1;
-            Entry { label: Arc::new(TrackLabel { index: self.last_index, key }), users: Vec::new() }
+            let label = TrackLabel { index: self.last_index, key, unmarked: Unmarked::default() };
+            Entry { label: Arc::new(label), users: 0, shares: Vec::new() }
         });
-        entry.users.push(user);
+        entry.users += 1;
+        entry.shares.extend(share);
         Ok(entry.label.clone())
     }
 
-    pub fn release(&mut self, key: &TrackKey, user: &Arc<SharedStream>) {
-        if let Some(Entry { users, .. }) = self.entries.get_mut(key) {
-            let place = users.iter().rposition(|other| Arc::ptr_eq(other, user));
-            place.map(|place| users.swap_remove(place));
-            self.live -= usize::from(users.is_empty());
+    /// Returns whether only one `Track` has this key.
+    pub fn has_one_user(&self, key: &TrackKey) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.users == 1)
+    }
+
+    pub fn release(&mut self, key: &TrackKey, share: Option<&Arc<SharedTimeline>>) {
+        if let Some(Entry { users, shares, label }) = self.entries.get_mut(key) {
+            let place =
+                shares.iter().rposition(|other| share.is_some_and(|it| Arc::ptr_eq(it, other)));
+            place.map(|place| shares.swap_remove(place));
+            *users -= 1;
+            if *users == 0 {
+                self.live -= 1;
+                label.unmarked.forget_captures(|_| true);
+            }
         }
     }
 
-    /// Returns the track's stream, for a watchdog to ask about.
-    pub fn stream(&self, key: &TrackKey) -> Option<Arc<SharedStream>> {
-        self.entries.get(key)?.users.first().cloned()
+    /// Returns the track's timeline, for a watchdog to ask about.
+    pub fn share(&self, key: &TrackKey) -> Option<Arc<SharedTimeline>> {
+        self.entries.get(key)?.shares.first().cloned()
+    }
+
+    pub fn live(&self) -> Vec<LiveTrack> {
+        let live = self.entries.values().filter(|entry| entry.users > 0);
+        live.map(|entry| LiveTrack { label: entry.label.clone(), shares: entry.shares.clone() })
+            .collect()
+    }
+
+    /// Returns the name of a track that has gone, and has left scopes that no mark follows. Nothing
+    /// can cover those any more, so they are forgotten.
+    pub fn take_lost(&mut self) -> Option<Arc<str>> {
+        for entry in self.entries.values() {
+            entry.note_if_lost(&mut self.lost);
+        }
+        self.lost.take()
+    }
+}
+
+impl Entry {
+    fn note_if_lost(&self, lost: &mut Option<Arc<str>>) {
+        if self.users == 0 && self.label.unmarked.take_dropped() {
+            *lost = Some(self.label.key.name.clone());
+        }
     }
 }

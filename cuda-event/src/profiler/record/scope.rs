@@ -4,7 +4,7 @@
 //! In a capture, each end adds a kernel to the graph instead, which writes to the replay log.
 
 use super::host_side::HostSide;
-use super::scope_end::{EndPoint, ScopeEnd};
+use super::scope_end::ScopeEnd;
 use super::track_state::TrackState;
 use crate::cuda::{BorrowedStream, Event, EventFlags, StreamExt};
 use crate::error::{Error, ErrorKind, Result};
@@ -12,18 +12,21 @@ use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::cuda::{ReplayLog, Site};
 use crate::profiler::inbox::{Mark, MarkKind};
-use crate::profiler::model::{CapturedScope, DROPPED_ARROWS, Label, Sequence, next_id};
+use crate::profiler::model::{
+    CapturedScope, DROPPED_ARROWS, EndPoint, Sequence, StreamNumber, next_id,
+};
 use crate::timeline::{BorrowedTimeline, Stamp};
 use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::thread;
 
 /// A named stretch of a [`Track`](crate::Track)'s work. It ends when dropped.
 #[must_use = "a scope ends when it is dropped"]
 pub struct Scope<'a> {
     track: &'a TrackState,
     timeline: BorrowedTimeline<'a>,
+    stream: StreamNumber,
     /// `None` if the profiler was off. It is boxed to keep such a scope small.
     recording: Option<Box<Recording<'a>>>,
 }
@@ -63,7 +66,7 @@ impl<'a> Scope<'a> {
         if track.pipeline().is_enabled() || is_capturing(timeline).inspect_err(notice)? {
             recording = Some(Recording::start(track, timeline, name.into()).inspect_err(notice)?);
         }
-        Ok(Self { track, timeline, recording })
+        Ok(Self { track, timeline, stream: track.label.stream_number(), recording })
     }
 
     /// Attaches a value to the span, such as the batch size. Giving a key again replaces it.
@@ -87,14 +90,35 @@ impl<'a> Scope<'a> {
     /// Reports a failure that dropping would only count in [`dropped`](crate::Profile::dropped).
     /// That includes a capture that began or ended inside the scope, and a per-thread stream that
     /// is not the one on which the scope started.
-    pub fn end(mut self) -> Result<ScopeEnd, Error> {
-        self.finish(true).map(|end| end.expect("an end was asked for"))
+    pub fn end(self) -> Result<ScopeEnd, Error> {
+        // Finishing takes all that the scope owns.
+        ManuallyDrop::new(self).finish(true).map(|end| end.expect("an end was asked for"))
     }
 
     /// A captured scope's end is made only if `needs_end`, since that takes an event of its own.
     fn finish(&mut self, needs_end: bool) -> Result<Option<ScopeEnd>> {
         fork::check("Scope::end")?;
+        let unmarked = &self.track.label.unmarked;
         let recording = self.recording.take();
+        if recording.as_ref().is_some_and(|it| matches!(it.start, Start::Captured { .. })) {
+            unmarked.note_captured_scope(self.stream);
+            return self.record_end(recording, needs_end);
+        }
+        let note = unmarked.before_mark(self.stream);
+        let end = self.record_end(recording, needs_end);
+        match end {
+            Ok(_) => unmarked.after_mark(note),
+            Err(_) => unmarked.note_dropped_scope(self.stream),
+        }
+        end
+    }
+
+    #[inline]
+    fn record_end(
+        &self,
+        recording: Option<Box<Recording<'a>>>,
+        needs_end: bool,
+    ) -> Result<Option<ScopeEnd>> {
         let Some(Recording { mut host, start, causes }) = recording.map(|recording| *recording)
         else {
             return self.end_without_span().map(Some);
@@ -104,17 +128,19 @@ impl<'a> Scope<'a> {
         let id = Some(label.id);
         let point = match start {
             Start::Refused => return self.end_without_span().map(Some),
-            Start::Stamped(start) => match self.stamp_end(&label) {
-                Ok(stamp) => {
-                    let point = needs_end.then(|| EndPoint::Recorded(stamp.clone()));
-                    self.track.send(Mark { label, stamp, kind: MarkKind::End(ending) });
-                    point
+            Start::Stamped(start) => {
+                match self.check_thread().and_then(|()| self.timeline.stamp(None)) {
+                    Ok(stamp) => {
+                        let point = needs_end.then(|| EndPoint::Recorded(stamp.clone()));
+                        self.track.send(Mark { label, stamp, kind: MarkKind::End(ending) });
+                        point
+                    }
+                    Err(error) => {
+                        self.track.send(Mark { label, stamp: start, kind: MarkKind::Abandoned });
+                        return Err(error);
+                    }
                 }
-                Err(error) => {
-                    self.track.send(Mark { label, stamp: start, kind: MarkKind::Abandoned });
-                    return Err(error);
-                }
-            },
+            }
             Start::Captured { stream, capture, site, earlier_runs: counted_runs } => {
                 let sequence = Sequence { track: self.track.label.index, capture };
                 let scope = CapturedScope {
@@ -136,19 +162,20 @@ impl<'a> Scope<'a> {
     }
 
     fn end_without_span(&self) -> Result<ScopeEnd> {
+        self.check_thread()?;
         let ends = &self.track.pipeline().unrecorded_ends;
         let stamped = ends.stamp(self.track.label.index, self.timeline);
         let stamp = stamped.inspect_err(|error| self.track.notice(error))?;
         Ok(ScopeEnd { id: None, point: EndPoint::Recorded(stamp) })
     }
 
-    fn stamp_end(&self, label: &Label) -> Result<Stamp> {
-        if self.track.label.key.is_per_thread && label.thread.id() != thread::current().id() {
+    fn check_thread(&self) -> Result<()> {
+        if self.stream != self.track.label.stream_number() {
             let advice = "a scope on a per-thread stream ended on another thread than it started \
                           on; end it on the same thread, or use a created stream";
             return Err(Error::new(ErrorKind::InvalidArgument, "Scope::end", advice));
         }
-        self.timeline.stamp(None)
+        Ok(())
     }
 }
 
@@ -231,6 +258,8 @@ impl Drop for Scope<'_> {
         if self.recording.is_some() {
             // A failure is counted as a dropped scope.
             let _ = self.finish(false);
+        } else {
+            self.track.label.unmarked.note_dropped_scope(self.stream);
         }
     }
 }

@@ -1,13 +1,11 @@
 //! The end of a scope, as something to wait for.
 
-use crate::cuda::Event;
-use crate::timeline::Stamp;
-use crate::wait::{Completion, awaitable, delegate_completion};
-use std::sync::Arc;
+use crate::profiler::model::EndPoint;
+use crate::wait::{awaitable, delegate_completion};
 
 /// The end of a [`Scope`](crate::Scope), for [`Track::wait_for`](crate::Track::wait_for).
 ///
-/// It is also a [`Completion`], unless the scope was captured: then waiting on the host is
+/// It is also a [`Completion`](crate::Completion), unless the scope was captured: then waiting on the host is
 /// [`CapturedEvent`](crate::ErrorKind::CapturedEvent).
 #[derive(Clone, Debug)]
 pub struct ScopeEnd {
@@ -16,15 +14,5 @@ pub struct ScopeEnd {
     pub(crate) point: EndPoint,
 }
 
-#[derive(Clone, Debug)]
-pub enum EndPoint {
-    Recorded(Stamp),
-    /// An event that was recorded in a capture. Waiting for it there adds an edge to the graph.
-    Captured(Arc<Event>),
-}
-
-delegate_completion!(impl ScopeEnd, |end| match &end.point {
-    EndPoint::Recorded(stamp) => stamp as &dyn Completion,
-    EndPoint::Captured(event) => event,
-});
+delegate_completion!(impl ScopeEnd, |end| &end.point);
 awaitable!(impl ScopeEnd, impl &ScopeEnd);

@@ -6,6 +6,7 @@ use super::track_state::TrackState;
 use crate::error::{Error, Result};
 use crate::os::fork;
 use crate::profiler::collect::Collector;
+use crate::profiler::model::EndPoint;
 use crate::timeline::Timeline;
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -20,6 +21,16 @@ pub struct Track<T> {
 impl<T: Timeline> Track<T> {
     pub(crate) fn new(collector: &Arc<Collector>, name: &str, timeline: T) -> Result<Self> {
         Ok(Self { state: TrackState::new(collector, name, &timeline)?, timeline })
+    }
+
+    /// Returns the track's index, which `Track`s of the same name and stream share.
+    pub(super) fn index(&self) -> usize {
+        self.state.label.index
+    }
+
+    /// Marks the work so far. Returns `None` if a capture was in the way.
+    pub(super) fn mark(&self) -> Result<Option<EndPoint>> {
+        EndPoint::behind(self.timeline.as_timeline(), &self.state.device.probes)
     }
 
     /// Returns the stream or queue.

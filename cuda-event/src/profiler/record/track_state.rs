@@ -1,6 +1,6 @@
 //! The part of a track that its scopes use, whatever the type of its timeline.
 
-use super::scope_end::{EndPoint, ScopeEnd};
+use super::scope_end::ScopeEnd;
 use crate::cuda::StreamExt;
 use crate::cuda::driver::is;
 use crate::error::{Error, ErrorKind, Result};
@@ -8,7 +8,7 @@ use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::collect::{Collector, Pipeline};
 use crate::profiler::inbox::Mark;
-use crate::profiler::model::{Device, SharedStream, TrackKey, TrackLabel};
+use crate::profiler::model::{Device, EndPoint, SharedTimeline, TrackKey, TrackLabel};
 use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
 use crate::text::clip_name;
 use crate::timeline::{BorrowedTimeline, Stamp, Timeline, mixed_back_ends};
@@ -31,7 +31,7 @@ pub(super) struct Causes {
 pub(super) struct TrackState {
     pub label: Arc<TrackLabel>,
     pub device: Arc<Device>,
-    shared_stream: Arc<SharedStream>,
+    share: Option<Arc<SharedTimeline>>,
     causes: Mutex<Causes>,
     /// On the per-thread handle, a wait holds only the stream of the thread that made it. This
     /// stamp comes after all the waits so far, so that other threads' scopes can follow them too.
@@ -46,13 +46,13 @@ struct ThreadStamp {
 }
 
 impl TrackState {
-    pub fn new(collector: &Arc<Collector>, name: &str, timeline: &impl Timeline) -> Result<Self> {
-        let shared_stream = Arc::new(SharedStream::new(timeline.share_timeline()));
-        let timeline = timeline.as_timeline();
+    pub fn new(collector: &Arc<Collector>, name: &str, given: &impl Timeline) -> Result<Self> {
+        let timeline = given.as_timeline();
         let stream = timeline.stream();
         stream.map_or(Ok(()), |stream| stream.check_thread())?;
         collector.start_thread()?;
         let device = collector.pipeline.device_of(timeline)?;
+        let share = SharedTimeline::of(given, &device.probes)?;
         let key = TrackKey {
             name: clip_name(name.into()).into(),
             device: device.id,
@@ -60,10 +60,9 @@ impl TrackState {
             is_per_thread: stream.is_some_and(|stream| stream.as_raw() == CU_STREAM_PER_THREAD),
         };
         Ok(Self {
-            label: unpoisoned(collector.pipeline.tracks.lock())
-                .acquire(key, shared_stream.clone())?,
+            label: unpoisoned(collector.pipeline.tracks.lock()).acquire(key, share.clone())?,
             device,
-            shared_stream,
+            share,
             causes: Mutex::default(),
             after_waits: Mutex::default(),
             collector: collector.clone(),
@@ -94,9 +93,14 @@ impl TrackState {
         match &end.point {
             EndPoint::Recorded(stamp) => {
                 timeline.wait_for(stamp)?;
-                if self.label.key.is_per_thread {
-                    self.share_waits_with_other_threads(timeline)?;
-                }
+                self.share_waits_with_other_threads(timeline)?;
+            }
+            EndPoint::Probed(probe) => {
+                let stream = timeline.stream().ok_or_else(mixed_back_ends)?;
+                let _entered = stream.enter()?;
+                stream.refuse_capture("Track::wait_for")?;
+                stream.wait_event(&probe.0)?;
+                self.share_waits_with_other_threads(timeline)?;
             }
             EndPoint::Captured(event) => {
                 let stream = timeline.stream().ok_or_else(mixed_back_ends)?;
@@ -113,6 +117,9 @@ impl TrackState {
     }
 
     fn share_waits_with_other_threads(&self, timeline: BorrowedTimeline<'_>) -> Result<()> {
+        if !self.label.key.is_per_thread {
+            return Ok(());
+        }
         let mut after_waits = unpoisoned(self.after_waits.lock());
         after_waits.iter().try_for_each(|earlier| timeline.wait_for(&earlier.stamp))?;
         let stamp = timeline.stamp(None)?;
@@ -129,6 +136,23 @@ impl TrackState {
             Some(ThreadStamp { stamp, .. }) if !stamp.is_complete()? => timeline.wait_for(&stamp),
             _ => Ok(()),
         }
+    }
+
+    /// Marks the timeline if it needs that, and no other `Track` is left through which a wait could.
+    fn leave_a_mark(&self) {
+        let TrackLabel { index, key, unmarked } = &*self.label;
+        let stream = self.label.stream_number();
+        let is_last =
+            || key.is_per_thread || unpoisoned(self.pipeline().tracks.lock()).has_one_user(key);
+        if !unmarked.streams().contains(&stream) || !is_last() {
+            return;
+        }
+        let note = unmarked.before_mark(stream);
+        if let Some(Ok(Some(end))) = self.share.as_ref().and_then(|it| it.mark(|end| end)) {
+            self.pipeline().unrecorded_ends.add_last(*index, stream, end);
+            unmarked.after_mark(note);
+        }
+        unmarked.forget_captures(|other| other == stream);
     }
 
     pub fn take_causes(&self) -> Causes {
@@ -148,8 +172,9 @@ fn explain_ended_capture(error: Error) -> Error {
 impl Drop for TrackState {
     fn drop(&mut self) {
         if !fork::in_child() {
-            unpoisoned(self.pipeline().tracks.lock()).release(&self.label.key, &self.shared_stream);
-            self.shared_stream.revoke();
+            self.leave_a_mark();
+            unpoisoned(self.pipeline().tracks.lock()).release(&self.label.key, self.share.as_ref());
+            self.share.iter().for_each(|share| share.revoke());
         }
     }
 }

@@ -84,7 +84,7 @@ impl StallSearch {
             suspect.update(*lane, now, self.wanted.limit, || {
                 let track = lane.label.track.as_ref();
                 self.asker
-                    .ask(track.and_then(|it| unpoisoned(pipeline.tracks.lock()).stream(&it.key)))
+                    .ask(track.and_then(|it| unpoisoned(pipeline.tracks.lock()).share(&it.key)))
             });
             self.suspects.insert(*position, suspect);
         }

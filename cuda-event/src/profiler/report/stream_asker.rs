@@ -4,7 +4,7 @@
 //! a hung kernel. The watchdog must not block, so it takes an answer that has not come for "busy".
 
 use crate::os::threads::{self, DriverAccess};
-use crate::profiler::model::SharedStream;
+use crate::profiler::model::SharedTimeline;
 use std::sync::{Arc, OnceLock, mpsc};
 
 /// Whether the stream was idle, or `None` if it could not be asked.
@@ -12,10 +12,10 @@ pub(super) type Answer = Arc<OnceLock<Option<bool>>>;
 
 /// Its thread starts at the first question, and ends after the last.
 #[derive(Default)]
-pub(super) struct StreamAsker(Option<mpsc::Sender<(Arc<SharedStream>, Answer)>>);
+pub(super) struct StreamAsker(Option<mpsc::Sender<(Arc<SharedTimeline>, Answer)>>);
 
 impl StreamAsker {
-    pub fn ask(&mut self, stream: Option<Arc<SharedStream>>) -> Answer {
+    pub fn ask(&mut self, stream: Option<Arc<SharedTimeline>>) -> Answer {
         let answer = Answer::default();
         let sent = stream.and_then(|stream| self.questions()?.send((stream, answer.clone())).ok());
         if sent.is_none() {
@@ -24,9 +24,9 @@ impl StreamAsker {
         answer
     }
 
-    fn questions(&mut self) -> Option<&mpsc::Sender<(Arc<SharedStream>, Answer)>> {
+    fn questions(&mut self) -> Option<&mpsc::Sender<(Arc<SharedTimeline>, Answer)>> {
         if self.0.is_none() {
-            let (sender, questions) = mpsc::channel::<(Arc<SharedStream>, Answer)>();
+            let (sender, questions) = mpsc::channel::<(Arc<SharedTimeline>, Answer)>();
             let answer_all = move || {
                 for (stream, answer) in questions {
                     answer

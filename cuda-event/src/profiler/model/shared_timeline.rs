@@ -1,0 +1,82 @@
+//! A track's timeline, which the profiler may mark for as long as the track allows.
+
+use super::end_point::EndPoint;
+use crate::cuda::{AsStream, Context};
+use crate::error::{ErrorKind, Result};
+use crate::os::lock::unpoisoned;
+use crate::profiler::cuda::Probes;
+use crate::sys::CU_STREAM_PER_THREAD;
+use crate::timeline::{BorrowedTimeline, Timeline};
+use crate::wait::{Wait, WaitPolicy};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// An idle stream passes an event within this time, even on a device that processes share.
+const TIME_TO_PASS: Duration = Duration::from_millis(10);
+
+/// It holds nothing once it has been revoked.
+pub struct SharedTimeline(Mutex<Option<(Share, Arc<Probes>)>>);
+
+enum Share {
+    Stream(Arc<dyn AsStream + Send + Sync>),
+    /// Each thread reaches only its own stream.
+    PerThread(Context),
+    #[cfg(feature = "opencl")]
+    Queue(crate::opencl::Queue),
+}
+
+impl SharedTimeline {
+    /// Returns `None` for a stream that is only borrowed, since that may be gone at any time.
+    pub fn of(timeline: &impl Timeline, probes: &Arc<Probes>) -> Result<Option<Arc<Self>>> {
+        let share = match timeline.as_timeline() {
+            BorrowedTimeline::Cuda(stream) if stream.as_raw() == CU_STREAM_PER_THREAD => {
+                Some(Share::PerThread(stream.context()?))
+            }
+            BorrowedTimeline::Cuda(_) => timeline.share_timeline().map(Share::Stream),
+            #[cfg(feature = "opencl")]
+            BorrowedTimeline::OpenCl(queue) => Some(Share::Queue(queue.clone())),
+        };
+        Ok(share.map(|share| Arc::new(Self(Mutex::new(Some((share, probes.clone())))))))
+    }
+
+    /// Returns whether the stream has finished all its work, or `None` if it cannot be asked.
+    ///
+    /// It can block, as `Probes::record` does.
+    pub fn is_idle(&self) -> Option<bool> {
+        let share = unpoisoned(self.0.lock());
+        let Some((Share::Stream(stream), probes)) = &*share else { return None };
+        let probe = probes.record(stream.as_stream()).ok()??;
+        match Wait::new().policy(WaitPolicy::Sleep).timeout(TIME_TO_PASS).one(&probe) {
+            Ok(()) => Some(true),
+            Err(error) => (error.kind() == ErrorKind::TimedOut).then_some(false),
+        }
+    }
+
+    /// Marks the work so far, and gives `take` the result, unless the timeline has been revoked.
+    /// Whatever `take` drops is gone before `revoke` can return.
+    pub fn mark<T>(&self, take: impl FnOnce(Result<Option<EndPoint>>) -> T) -> Option<T> {
+        let shared = unpoisoned(self.0.lock());
+        let (share, probes) = shared.as_ref()?;
+        let behind = |stream: &dyn AsStream| {
+            EndPoint::behind(BorrowedTimeline::Cuda(stream.as_stream()), probes)
+        };
+        Some(take(match share {
+            Share::Stream(stream) => behind(stream),
+            Share::PerThread(context) => behind(&context.per_thread_stream()),
+            #[cfg(feature = "opencl")]
+            Share::Queue(queue) => EndPoint::behind(BorrowedTimeline::OpenCl(queue), probes),
+        }))
+    }
+
+    /// Waits for any use that is under way, and lets go of the timeline.
+    pub fn revoke(&self) {
+        let _dropped_unlocked = unpoisoned(self.0.lock()).take();
+    }
+}
+
+impl fmt::Debug for SharedTimeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedTimeline").finish_non_exhaustive()
+    }
+}
