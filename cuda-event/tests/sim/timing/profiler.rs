@@ -302,14 +302,17 @@ fn a_graph_in_use_keeps_its_scopes_while_others_run_once_and_go() -> Outcome {
     let (_sim, profiler) = (sim(), Profiler::new());
     let stream = Stream::non_blocking(&Context::primary(0)?)?;
     let track = profiler.track("a", &stream)?;
-    let in_use = empty_scopes(&track, 4)?;
+    let (resting, in_use) = (empty_scopes(&track, 3)?, empty_scopes(&track, 4)?);
     for round in 0..68 {
         // The first makes the slots run out between two captures.
-        let scopes = if round == 0 { 1020 } else { 1024 };
+        let scopes = if round == 0 { 1017 } else { 1024 };
         empty_scopes(&track, scopes)?.launch(&stream).and(in_use.launch(&stream))?;
         stream.mark()?.wait()?;
         assert_eq!(profiler.drain()?.spans().len(), scopes + 4, "in round {round}");
     }
+    resting.launch(&stream).and(stream.mark()?.wait())?;
+    let profile = profiler.drain()?;
+    assert_eq!((profile.spans().len(), profile.dropped()), (0, 3));
     Ok(())
 }
 
