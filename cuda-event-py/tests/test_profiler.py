@@ -1,6 +1,7 @@
 """Scopes, profiles and stall reports."""
 
 import ctypes
+import gc
 import io
 import json
 import pickle
@@ -181,6 +182,15 @@ def test_misused_scopes_are_refused(stream: Stream) -> None:
         stream.close()
     with raises("InvalidArgument", "closed"), track.scope("closed before"):
         pass
+
+
+def test_a_scope_whose_stream_is_closed_under_it_is_counted_and_runs_no_longer(stream) -> None:
+    profiler = Profiler()
+    with raises("InvalidArgument", "closed"), profiler.track("compute", stream).scope("cut short"):
+        eventually(profiler.running)
+        stream.close()
+    gc.collect()
+    assert (profiler.running(), profiler.drain().dropped) == ([], 1)
 
 
 def test_a_scope_whose_exit_is_skipped_or_interrupted_ends_when_dropped() -> None:

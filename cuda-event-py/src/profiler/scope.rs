@@ -153,9 +153,13 @@ impl Drop for Scope {
             Python::attach(|py| {
                 let in_flight = PyErr::take(py);
                 _ = self.end(py);
-                // The stream is gone, so the scope cannot end. It must still let go of its profiler.
+                // The stream is gone, so the scope cannot end.
                 if let Some(mut open) = self.open.take().map(ManuallyDrop::into_inner) {
-                    open.with_dependent_mut(|_, guard| std::mem::forget(guard.take()));
+                    open.with_dependent_mut(|_, guard| {
+                        if let Some(Guard::Track(scope)) = guard.take() {
+                            scope.abandon();
+                        }
+                    });
                 }
                 in_flight.into_iter().for_each(|error| error.restore(py));
             });

@@ -95,6 +95,22 @@ impl<'a> Scope<'a> {
         ManuallyDrop::new(self).finish(true).map(|end| end.expect("an end was asked for"))
     }
 
+    /// Counts the scope as dropped, with no use of its stream. A binding calls this if the stream
+    /// has been closed under it.
+    #[doc(hidden)]
+    pub fn abandon(self) {
+        let mut this = ManuallyDrop::new(self);
+        let Some(recording) = this.recording.take().filter(|_| !fork::in_child()) else { return };
+        let label = recording.host.label.clone();
+        match recording.start {
+            Start::Stamped(stamp) => {
+                this.track.send(Mark { label, stamp, kind: MarkKind::Abandoned });
+            }
+            Start::Captured { .. } => this.track.pipeline().marks.count_dropped(),
+            Start::Refused => {}
+        }
+    }
+
     /// A captured scope's end is made only if `needs_end`, since that takes an event of its own.
     fn finish(&mut self, needs_end: bool) -> Result<Option<ScopeEnd>> {
         fork::check("Scope::end")?;
