@@ -255,7 +255,7 @@ impl Call {
         let took = self.began.map(|began| began.elapsed());
         let is_open = self.recorder.queue().is_some_and(|queue| !queue.is_closed());
         // SAFETY: the stream is the program's, and has not been destroyed.
-        let runs = is_open && !(captures::any_is_open() && unsafe { driver::is_capturing(stream) });
+        let runs = is_open && !unsafe { captures::takes(Handle::of(stream)) };
         // SAFETY: the request is the program's, and has succeeded.
         let work = runs.then(|| unsafe { self.work_of(request) });
         let added = work.and_then(|work| self.recorder.add(work)).zip(self.recorder.queue());

@@ -1,6 +1,6 @@
 //! The captures that are open in this process.
 
-use super::queue::StreamId;
+use super::stream_id::StreamId;
 use crate::driver::{self, Handle};
 use crate::sync::lock;
 use std::sync::Mutex;
@@ -13,6 +13,19 @@ static ANY_IS_OPEN: AtomicBool = AtomicBool::new(false);
 #[inline]
 pub fn any_is_open() -> bool {
     ANY_IS_OPEN.load(SeqCst)
+}
+
+/// Whether a capture takes the stream's work. Asking the driver at every launch would be slow, so
+/// we do that only if we know of a capture, or could have missed one.
+///
+/// # Safety
+///
+/// The stream must be alive.
+#[inline]
+pub unsafe fn takes(stream: Handle) -> bool {
+    // SAFETY: the caller vouches for the stream.
+    (any_is_open() || driver::is_newer_than_our_headers())
+        && unsafe { driver::is_capturing(stream.pointer()) }
 }
 
 /// Call this before the driver's call, so that no wait begins unaware of the capture.

@@ -74,15 +74,14 @@ impl Context {
         self.questions.run(ask) != Some(Ok(false))
     }
 
-    /// Records a progress event in `stream`, unless that is capturing.
+    /// Records a progress event in `stream`.
     ///
     /// # Safety
     ///
-    /// The caller must be inside `records.run`, and the stream must be alive.
+    /// The caller must be inside `records.run`, and the stream must be alive and not capturing.
     pub unsafe fn record(&self, stream: Handle) -> Option<Handle> {
         // SAFETY: the caller vouches for the stream, and the context cannot end during a record.
         unsafe {
-            (!driver::is_capturing(stream.pointer())).then_some(())?;
             let idle = lock(&self.idle_events).pop();
             let event = idle.or_else(|| self.new_events.run(|| self.make_events())?)?;
             let recorded = calls::cuEventRecord(event.pointer(), stream.pointer());

@@ -17,9 +17,11 @@ pub mod kernels;
 mod queue;
 mod recorder;
 mod room;
+mod stream_id;
 pub mod streams;
 
 pub use context::Context;
-pub use queue::{Place, Queue, StreamId, Work};
+pub use queue::{Place, Queue, Work};
 pub use recorder::{MAX_SHARING, Recorder, cover};
 pub use room::MIN_FULL_LENGTH;
+pub use stream_id::StreamId;

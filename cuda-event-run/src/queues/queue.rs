@@ -7,14 +7,15 @@
 //! The lock is never held across a driver call. An event can therefore be reused while somebody is
 //! asking about it, but only once its operation is known to have finished, so no answer misleads.
 
+use super::captures;
 use super::context::Context;
 use super::kernels::Kernel;
 use super::room::Room;
+use super::stream_id::StreamId;
 use crate::driver::Handle;
 use crate::sync::lock;
 use cuda_event::sys::CUresult;
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
@@ -23,14 +24,6 @@ const MAX_OPERATIONS: usize = 1 << 14;
 /// The driver holds about a thousand launches, but any number of records and waits. Those must
 /// leave room for the launches, which are what shows progress.
 const MAX_FOR_RECORDS: usize = MAX_OPERATIONS / 2;
-
-/// Tells a live stream from all others. A default stream's handle alone does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum StreamId {
-    Created(Handle),
-    Legacy { context: Handle },
-    PerThread { context: Handle, thread: libc::pthread_t },
-}
 
 #[derive(Clone)]
 pub enum Work {
@@ -182,8 +175,12 @@ impl Queue {
     /// Records an operation's progress event, and returns whether that could be done. The calling
     /// thread must be one for which `stream` means this stream.
     pub fn mark(&self, number: u64) -> bool {
-        // SAFETY: a stream is closed before it is destroyed, with records paused in between.
-        let record = || (!self.is_closed()).then(|| unsafe { self.context.record(self.stream) })?;
+        // SAFETY: records are paused after a stream is closed and before it is destroyed, and also
+        // while a capture begins.
+        let record = || unsafe {
+            let runs = !self.is_closed() && !captures::takes(self.stream);
+            runs.then(|| self.context.record(self.stream))?
+        };
         let Some(event) = self.context.records.run(record).flatten() else { return false };
         let mut state = lock(&self.state);
         match state.index(number).and_then(|index| state.operations.get_mut(index)) {
@@ -280,15 +277,5 @@ impl Place {
             queue.finish_through(*number);
         }
         Ok(has_finished)
-    }
-}
-
-impl fmt::Display for StreamId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Created(Handle(handle)) => write!(f, "stream {handle:#x}"),
-            Self::Legacy { .. } => f.write_str("the default stream"),
-            Self::PerThread { .. } => f.write_str("a per-thread default stream"),
-        }
     }
 }

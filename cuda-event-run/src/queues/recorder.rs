@@ -5,7 +5,8 @@
 //! run gets its event when the thread next does something else.
 
 use super::follower::{self, LOOKS};
-use super::queue::{Place, Queue, StreamId, Work};
+use super::queue::{Place, Queue, Work};
+use super::stream_id::StreamId;
 use super::streams;
 use cuda_event::sys::CUstream;
 use std::sync::Arc;

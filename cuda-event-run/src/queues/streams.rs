@@ -4,7 +4,8 @@
 //! So we never give the driver a handle that the program has made up.
 
 use super::context::Context;
-use super::queue::{Queue, StreamId};
+use super::queue::Queue;
+use super::stream_id::StreamId;
 use crate::driver::{self, Handle};
 use crate::sync::lock;
 use cuda_event::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
