@@ -119,6 +119,12 @@ pub fn wait_any(work: &Bound<'_, PyAny>, timeout: Option<Seconds>) -> Result<Opt
 }
 
 #[pyfunction]
+#[pyo3(signature = (stream, *, device=None))]
+pub fn clear_broken_waits(stream: &Bound<'_, PyAny>, device: Option<Device>) -> Result<()> {
+    Ok(Stream::of(stream, device, "clear_broken_waits")?.clear_broken_waits()?)
+}
+
+#[pyfunction]
 #[pyo3(signature = (stream, work, *, device=None))]
 pub fn stream_wait(
     stream: &Bound<'_, PyAny>,

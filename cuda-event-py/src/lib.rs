@@ -34,7 +34,7 @@ mod _native {
             measure, measure_in_turn,
             results::{Comparison, Measurement, Ratio},
         },
-        completion::{Completion, stream_wait, wait_all, wait_any},
+        completion::{Completion, clear_broken_waits, stream_wait, wait_all, wait_any},
         counter::{CounterReader, CounterWriter},
         event::Event,
         keep_alive::next_released,

@@ -8,7 +8,15 @@ import sys
 
 import pytest
 
-from cuda_event import CounterReader, CounterWriter, mark, stream_wait, wait_any
+from cuda_event import (
+    CounterReader,
+    CounterWriter,
+    Event,
+    clear_broken_waits,
+    mark,
+    stream_wait,
+    wait_any,
+)
 from driver import PATIENCE
 from helpers import WITH_A_STREAM, raises, run_script
 
@@ -55,6 +63,7 @@ def test_values_come_until_the_writer_is_killed(counter, stream):
             await never
 
     asyncio.run(frames())
+    clear_broken_waits(stream)
     assert mark(stream).wait(PATIENCE) and reader.reaching(2).is_complete()
 
 
@@ -64,6 +73,21 @@ def test_a_streams_limit_raises_and_is_no_mere_timeout(counter, stream):
         stream_wait(stream, reader.reaching(1))
     with raises("GateExpired", "time limit"):
         reader.stream_wait(stream, 1, 0.02).wait(PATIENCE)
+
+
+def test_work_behind_a_broken_wait_raises_until_the_stream_is_cleared(counter, stream):
+    reader, *_ = counter
+    event = Event()
+    reader.stream_wait(stream, 1, 0.02)
+    marker = mark(stream)
+    event.record(stream)
+    for work in (marker, event, mark(stream)):
+        with raises("GateExpired", "clear_broken_waits"):
+            work.wait(PATIENCE)
+    clear_broken_waits(stream)
+    assert mark(stream).wait(PATIENCE)
+    with raises("GateExpired"):
+        marker.is_complete()
 
 
 def test_the_sockets_own_timeout_limits_the_handshake_and_bad_sockets_are_named():

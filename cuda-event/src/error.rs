@@ -69,7 +69,8 @@ pub enum ErrorKind {
     CapturedEvent,
     /// This process is the child of a `fork`, where the driver cannot be used.
     Forked,
-    /// A gate, or a stream's wait for a counter, reached its time limit.
+    /// A gate, or a stream's wait for a counter, reached its time limit. Later work in that stream
+    /// fails with it too.
     GateExpired,
     /// A stated limit of this crate was reached.
     LimitReached,
@@ -137,6 +138,14 @@ impl Error {
     #[cold]
     pub(crate) fn explained(self, kind: ErrorKind, advice: impl Into<Cow<'static, str>>) -> Self {
         Self(Arc::new(Detail { kind, call: self.0.call, code: self.0.code, advice: advice.into() }))
+    }
+
+    /// Returns the error of the work behind a wait that this error broke.
+    #[cold]
+    pub(crate) fn for_later_work(&self) -> Self {
+        let cure = "this work was queued behind that wait, so discard its output, and call \
+                    clear_broken_waits to go on using its stream";
+        self.clone().explained(self.kind(), format!("{}; {cure}", self.0.advice))
     }
 
     /// Adds that a value which was given to us to keep could not be dropped safely.

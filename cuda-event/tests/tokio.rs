@@ -132,7 +132,8 @@ fn a_future_ends_although_its_runtime_watches_nothing() -> Outcome {
     let wait_on_another_executor = || -> Outcome {
         let stream = Stream::non_blocking(&Context::primary(0)?)?;
         let _gate = stream.hold(10 * SHORT)?;
-        Ok(block_on(stream.mark()?)?)
+        assert_fails(block_on(stream.mark()?), ErrorKind::GateExpired, "time limit");
+        Ok(())
     };
     runtime.block_on(async { wait_on_another_executor() })?;
     let idle = attached(Builder::new_current_thread());

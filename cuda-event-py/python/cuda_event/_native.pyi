@@ -125,15 +125,17 @@ class CounterWriter:
     def signal(self, stream: StreamLike, value: int, *, device: _Device = None) -> None:
         """Set the counter to `value` after the work so far in `stream`, without waiting.
 
-        It raises `Error` if `value` is not above the last one, or if the reader is gone.
+        It raises `Error` if `value` is not above the last one, or if the reader is gone. If a wait
+        ahead of the signal breaks, the reader never takes this value: the counter ends at the one
+        before, and later calls raise that wait's error.
         """
 
 @final
 class CounterReader:
     """Waits for the values that another process's `CounterWriter` signals.
 
-    The counter ends if the writer goes, or if a `stream_wait` reaches its limit. Values that had
-    come stay reached, and every wait for a greater one raises `Error`.
+    The counter ends if the writer goes or fails, or if a `stream_wait` reaches its limit. Values
+    that had come stay reached, and every wait for a greater one raises `Error`.
     """
 
     @staticmethod
@@ -152,9 +154,10 @@ class CounterReader:
     ) -> Completion:
         """Make later work in `stream` wait on the device until the counter reaches `value`.
 
-        If the writer goes, or `limit` seconds pass first, the stream runs on without its data.
-        Waiting for the result then raises `Error` of kind "PeerGone" or "GateExpired", so wait for
-        it before you trust the work's output. A limit is an hour at most.
+        If the counter ends or `limit` seconds pass first, the wait is broken, and the stream runs
+        on. The result, and the stream's later markers, events, timers and signals, then raise
+        `Error` of kind "PeerGone" or "GateExpired", until `clear_broken_waits`. A limit is an hour
+        at most.
         """
 
 def mark(stream: StreamLike, key: Hashable = None, *, device: _Device = None) -> Marker:
@@ -184,6 +187,13 @@ def stream_wait(stream: StreamLike, work: Completion, *, device: _Device = None)
     """Make later work in `stream` wait on the device for a marker or an event.
 
     The host does not wait. For a counter's value, use `CounterReader.stream_wait`.
+    """
+
+def clear_broken_waits(stream: StreamLike, *, device: _Device = None) -> None:
+    """Let later work in `stream` succeed again after a broken `CounterReader.stream_wait`.
+
+    Call it on each stream that stood behind the wait, once you have discarded that work's output.
+    What was queued before the call still fails, and a wait that has not ended can still break.
     """
 
 def wait_all(work: Iterable[Completion], timeout: _Seconds | None = None) -> bool:

@@ -1,24 +1,53 @@
-//! The memory that holds a counter's value, which the device can reach too.
+//! The memory that holds a counter's [`Word`]s, which the device can reach too.
 
 use crate::cuda::driver::Relaxed;
 use crate::cuda::{BorrowedStream, Context, Marker};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CUdeviceptr};
-use crate::wait::{Sealed, drop_after, drop_later};
+use crate::wait::{drop_after, drop_later};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::os::fd::OwnedFd;
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The driver registers whole pages, and this is a whole number of them on every system.
 const BYTES: usize = 65_536;
 /// The device compares cyclically, so no greater word would free every wait.
 pub(super) const FREES_EVERY_WAIT: u64 = i64::MAX as u64;
 pub(super) const MAX_VALUE: u64 = FREES_EVERY_WAIT - 1;
+
+/// The words of a page.
+#[derive(Clone, Copy)]
+pub(super) enum Word {
+    /// The writer's device stores each signal here.
+    Value,
+    /// No greater value is to be believed. A queued signal cannot be taken back, so the writer's
+    /// host lowers this instead. The reader first sets it to `FREES_EVERY_WAIT`.
+    Ceiling,
+    /// The `Failure` that lowered the ceiling.
+    Failure,
+}
+
+/// Why a writer that is still there has ended its counter.
+#[derive(Clone, Copy)]
+pub(super) enum Failure {
+    BrokenWait = 1,
+}
+
+impl Failure {
+    pub fn describe(word: u64) -> &'static str {
+        match word {
+            _ if word == Self::BrokenWait as u64 => {
+                "the writer's next signal stood behind a broken wait"
+            }
+            _ => "the writer has given up",
+        }
+    }
+}
 
 pub(super) fn system(call: &'static str, error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::System, call, error.to_string())
@@ -90,32 +119,38 @@ impl Page {
     }
 
     /// The caller has checked for a fork, whose child lacks registered pages.
-    pub fn word(&self) -> &AtomicU64 {
-        // SAFETY: the mapping is aligned, lives as long as `self`, and is used only as this word.
-        unsafe { AtomicU64::from_ptr(self.0.address as *mut u64) }
+    pub fn word(&self, word: Word) -> &AtomicU64 {
+        // SAFETY: the mapping is aligned, lives as long as `self`, and is used only as these words.
+        unsafe { AtomicU64::from_ptr((self.0.address as *mut u64).add(word as usize)) }
     }
 
-    /// Returns the word's address for work in `stream`, or why that stream cannot use it.
-    pub fn address_for(
-        &self,
-        stream: BorrowedStream<'_>,
-        call: &'static str,
-    ) -> Result<CUdeviceptr> {
+    pub fn on_device(&self, word: Word) -> CUdeviceptr {
+        self.0.on_device + (word as usize * size_of::<u64>()) as CUdeviceptr
+    }
+
+    /// Tells the reader that no value above `last_good` will come, whatever the device stores.
+    pub fn end_at(&self, last_good: u64, failure: Failure) {
+        self.word(Word::Failure).store(failure as u64, Ordering::SeqCst);
+        self.word(Word::Ceiling).fetch_min(last_good, Ordering::SeqCst);
+    }
+
+    /// Fails if work in `stream` cannot use the page.
+    pub fn check_stream(&self, stream: BorrowedStream<'_>, call: &'static str) -> Result<()> {
         stream.refuse_capture(call)?;
         if stream.context()? != self.0.context {
             let advice = "the stream is of another context than the counter; make one there";
             return Err(Error::new(ErrorKind::WrongContext, call, advice));
         }
-        Ok(self.0.on_device)
+        Ok(())
     }
 }
 
 /// Keeps the owner of a page until `marker` has completed, or for ever if that cannot be seen.
 pub(super) fn keep_until(marker: &Marker, owner: impl Send + 'static) {
-    if marker.query_once().is_ok_and(|is_complete| is_complete) {
-        return;
+    let passing = marker.passing();
+    if !passing.query().unwrap_or(false) {
+        let _ = drop_after(passing, owner);
     }
-    let _ = drop_after(marker.source(), owner);
 }
 
 impl Drop for Page {

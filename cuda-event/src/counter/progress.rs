@@ -1,14 +1,19 @@
 //! What the reader knows of a counter, and the freeing of streams that wait in vain.
 //!
-//! A stream waits on the shared word, so the only way to free it is to store a great value there.
-//! Before that the counter *ends*: the last true value is saved, and the word is never believed
-//! again. The store is repeated, since a slow writer can overwrite it before the device has looked.
+//! A stream waits on the shared words, so the only way to free it is to store a great value there.
+//! Before that the counter *ends*: the last true value is saved, the waits for more get their
+//! verdicts, and the words are never believed again. The store is repeated, since a slow writer can
+//! overwrite it before the device has looked.
+//!
+//! A stream waits for the value, and then for the ceiling to be as high. So a signal that the writer
+//! has disowned frees no stream before we have ended the counter, and disowned our own signals behind it.
 //!
 //! The gates' thread does this. Nothing here calls the driver, so no stuck stream can delay it.
 
-use super::page::{FREES_EVERY_WAIT, MAX_VALUE, Page};
+use super::page::{FREES_EVERY_WAIT, Failure, MAX_VALUE, Page, Word};
 use super::presence::Presence;
 use crate::cuda::gate::MAX_HOLD;
+use crate::cuda::verdict::Verdict;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::alarm::{Alarm, GATES};
 use crate::os::fork;
@@ -35,9 +40,15 @@ struct State {
     reached: u64,
     /// Why the counter ended, once it has. The writer sees the presence go.
     presence: Result<Presence>,
-    /// The values that streams wait for, each with its deadline.
-    awaited: Vec<(u64, Instant)>,
+    /// The streams' waits that have no verdict yet.
+    awaited: Vec<StreamWait>,
     next_look: Option<(Instant, Alarm)>,
+}
+
+struct StreamWait {
+    value: u64,
+    deadline: Instant,
+    verdict: Arc<Verdict>,
 }
 
 struct Look(Weak<Progress>);
@@ -50,6 +61,7 @@ impl Wake for Look {
 
 impl Progress {
     pub fn new(page: Page, presence: Presence) -> Arc<Self> {
+        page.word(Word::Ceiling).store(FREES_EVERY_WAIT, Ordering::SeqCst);
         let state =
             State { reached: 0, presence: Ok(presence), awaited: Vec::new(), next_look: None };
         Arc::new_cyclic(|this| Self {
@@ -65,27 +77,31 @@ impl Progress {
         self.settle(&mut *self.lock()?, value)
     }
 
-    /// Returns `None` if `value` has come. Otherwise it returns a deadline, `limit` from now, and sees
-    /// that a stream which waits for the value is freed by then.
-    pub fn begin_stream_wait(&self, value: u64, limit: Duration) -> Result<Option<Instant>> {
+    /// Returns false if `value` has come. Otherwise it sees that a stream which waits for the value
+    /// is freed within `limit`. `verdict` is given in every case, now or later.
+    pub fn begin_stream_wait(
+        &self,
+        value: u64,
+        limit: Duration,
+        verdict: &Arc<Verdict>,
+    ) -> Result<bool> {
         let state = &mut *self.lock()?;
-        if self.settle(state, value)? {
-            return Ok(None);
+        if self.settle(state, value).inspect_err(|ending| _ = verdict.fail(ending))? {
+            verdict.fulfil();
+            return Ok(false);
         }
         let now = Instant::now();
-        self.look_by(state, now + limit.min(LOOK_EVERY))?;
-        state.awaited.retain(|(value, _)| *value > state.reached);
+        self.look_by(state, now + limit.min(LOOK_EVERY)).inspect_err(|_| _ = verdict.fulfil())?;
         let deadline = now + limit.min(MAX_HOLD);
-        state.awaited.push((value, deadline));
-        Ok(Some(deadline))
+        state.awaited.push(StreamWait { value, deadline, verdict: verdict.clone() });
+        Ok(true)
     }
 
     /// Forgets a wait that the driver refused, so that its deadline does not end the counter.
-    pub fn withdraw_stream_wait(&self, value: u64, deadline: Instant) {
+    pub fn withdraw_stream_wait(&self, verdict: &Arc<Verdict>) {
         let Ok(mut state) = self.lock() else { return };
-        if let Some(index) = state.awaited.iter().position(|it| *it == (value, deadline)) {
-            state.awaited.remove(index);
-        }
+        state.awaited.retain(|wait| !Arc::ptr_eq(&wait.verdict, verdict));
+        verdict.fulfil();
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, State>> {
@@ -111,12 +127,16 @@ impl Progress {
         if state.presence.is_err() {
             return;
         }
-        match self.page.word().load(Ordering::Acquire) {
-            word if (state.reached..=MAX_VALUE).contains(&word) => state.reached = word,
-            word => state.end(
-                ErrorKind::MalformedHandle,
-                &format!("the writer is faulty, and stored {word}"),
-            ),
+        // The ceiling is lowered before a bad value is stored, so it is read afterwards.
+        let load = |word| self.page.word(word).load(Ordering::SeqCst);
+        let (value, ceiling) = (load(Word::Value), load(Word::Ceiling));
+        if !(state.reached..=MAX_VALUE).contains(&value) {
+            let cause = format!("the writer is faulty, and stored {value}");
+            return state.end(ErrorKind::MalformedHandle, &cause);
+        }
+        state.reach(value.min(ceiling).max(state.reached));
+        if value >= ceiling {
+            state.end(ErrorKind::PeerGone, Failure::describe(load(Word::Failure)));
         }
     }
 
@@ -124,18 +144,16 @@ impl Progress {
         let state = &mut *unpoisoned(self.state.lock());
         let now = Instant::now();
         let _ = self.settle(state, u64::MAX);
-        state.awaited.retain(|(value, _)| *value > state.reached);
-        if let Some((value, _)) = state.awaited.iter().find(|(_, deadline)| *deadline <= now) {
-            let cause = format!("a stream's wait for {value} reached its time limit");
+        if let Some(wait) = state.awaited.iter().find(|wait| wait.deadline <= now) {
+            let cause = format!("a stream's wait for {} reached its time limit", wait.value);
             state.end(ErrorKind::GateExpired, &cause);
         }
         let next = if state.presence.is_err() {
-            state.awaited.clear();
-            let was_intact =
-                self.page.word().swap(FREES_EVERY_WAIT, Ordering::AcqRel) == FREES_EVERY_WAIT;
+            let free = |word| self.page.word(word).swap(FREES_EVERY_WAIT, Ordering::SeqCst);
+            let was_intact = [Word::Value, Word::Ceiling].map(free) == [FREES_EVERY_WAIT; 2];
             now + if was_intact { LOOK_EVERY } else { LOOK_EVERY / 100 }
         } else {
-            let deadline = state.awaited.iter().map(|(_, deadline)| *deadline).min();
+            let deadline = state.awaited.iter().map(|wait| wait.deadline).min();
             deadline.map_or(now + IDLE_LOOK_EVERY, |deadline| deadline.min(now + LOOK_EVERY))
         };
         state.next_look = None;
@@ -159,7 +177,23 @@ impl State {
                  without their data",
                 self.reached
             );
-            self.presence = Err(Error::new(kind, CALL, advice));
+            let ending = Error::new(kind, CALL, advice);
+            self.awaited.drain(..).for_each(|wait| _ = wait.verdict.fail(&ending));
+            self.presence = Err(ending);
+        }
+    }
+
+    fn reach(&mut self, value: u64) {
+        self.reached = value;
+        self.awaited.retain(|wait| wait.value > value || !wait.verdict.fulfil());
+    }
+}
+
+impl Drop for Progress {
+    /// Every stream has passed its wait by now, and was not freed by us.
+    fn drop(&mut self) {
+        if !fork::in_child() {
+            unpoisoned(self.state.get_mut()).reach(u64::MAX);
         }
     }
 }

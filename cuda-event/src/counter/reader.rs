@@ -1,9 +1,10 @@
 //! The end of a counter that waits.
 
 use super::handshake::Handshake;
-use super::page::{Page, check_value, keep_until};
+use super::page::{Page, Word, check_value, keep_until};
 use super::presence::Presence;
 use super::progress::Progress;
+use crate::cuda::verdict::Verdict;
 use crate::cuda::{AsStream, Context, Marker, StreamExt};
 use crate::error::{Error, Result};
 use crate::os::fork;
@@ -17,7 +18,7 @@ use std::time::Duration;
 
 /// Waits for the values that another process's [`CounterWriter`](crate::CounterWriter) signals.
 ///
-/// The counter *ends* if the writer goes, or if a stream's wait reaches its limit. Values that had
+/// The counter *ends* if the writer goes or fails, or if a stream's wait reaches its limit. Values that had
 /// come stay reached, and every wait for a greater one fails.
 pub struct CounterReader {
     progress: Arc<Progress>,
@@ -42,20 +43,22 @@ impl CounterReader {
     }
 
     /// Returns the counter's reaching `value` or more, to wait for on the host.
+    #[must_use]
     pub fn reaching(&self, value: u64) -> Reaching {
         Reaching { progress: self.progress.clone(), value }
     }
 
     /// Makes later work in `stream` wait on the device until the counter reaches `value`.
     ///
-    /// If the writer goes, or `limit` passes first, the counter ends and the stream runs on without
-    /// its data. So wait for the result before you trust that work's output. A limit is an hour at
-    /// most. The stream is held as by a [`Gate`](crate::Gate), with the same effects on other calls.
+    /// If the counter ends or `limit` passes first, the wait is broken. The stream then runs on, and
+    /// its later markers, events and signals fail with that error, until
+    /// [`clear_broken_waits`](StreamExt::clear_broken_waits). A limit is an hour at most. The stream
+    /// is held as by a [`Gate`](crate::Gate), with the same effects on other calls.
     ///
     /// # Errors
     ///
-    /// Queues nothing if the counter has ended below `value`, or if the stream is capturing or is of
-    /// another context.
+    /// Queues nothing if the stream is capturing or is of another context, or if the counter has
+    /// ended below `value`, which counts as a broken wait too.
     pub fn stream_wait(
         &self,
         stream: impl AsStream,
@@ -65,19 +68,27 @@ impl CounterReader {
         const CALL: &str = "CounterReader::stream_wait";
         let stream = stream.as_stream();
         let _entered = stream.enter()?;
-        let address = self.progress.page.address_for(stream, CALL)?;
+        let page = &self.progress.page;
+        page.check_stream(stream, CALL)?;
         check_value(value, CALL)?;
+        let verdict = Arc::<Verdict>::default();
+        stream.put_behind(std::slice::from_ref(&verdict))?;
         // The limit starts first, because queuing the wait can block behind an earlier one.
-        if let Some(deadline) = self.progress.begin_stream_wait(value, limit)? {
+        if self.progress.begin_stream_wait(value, limit, &verdict)? {
             let at_least = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;
             // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
-            unsafe { driver!(cuStreamWaitValue64(stream.as_raw(), address, value, at_least)) }
-                .inspect_err(|_| self.progress.withdraw_stream_wait(value, deadline))?;
+            let wait_on = |word| unsafe {
+                driver!(cuStreamWaitValue64(stream.as_raw(), page.on_device(word), value, at_least))
+            };
+            wait_on(Word::Value).inspect_err(|_| self.progress.withdraw_stream_wait(&verdict))?;
+            let second_wait = wait_on(Word::Ceiling);
             // Under the lock, a marker never replaces a later one.
             let mut last_waits = unpoisoned(self.last_waits.lock());
             let marker = stream.mark().inspect_err(|_| std::mem::forget(self.progress.clone()))?;
-            last_waits.retain(|it| !it.same_stream(&marker) && !it.is_complete().unwrap_or(false));
+            last_waits
+                .retain(|it| !it.same_stream(&marker) && !it.passing().query().unwrap_or(false));
             last_waits.push(marker);
+            second_wait?;
         }
         Ok(self.reaching(value))
     }
@@ -101,11 +112,10 @@ impl fmt::Debug for CounterReader {
 
 /// A counter's reaching a value, as a [`Completion`] that can also be awaited.
 ///
-/// It fails with [`PeerGone`](crate::ErrorKind::PeerGone) if the writer goes first, and with
+/// It fails with [`PeerGone`](crate::ErrorKind::PeerGone) if the writer goes or fails first, and with
 /// [`GateExpired`](crate::ErrorKind::GateExpired) if a stream's limit has ended the counter. It
 /// keeps the reader's end open.
 #[derive(Clone)]
-#[must_use = "only this says whether the data came"]
 pub struct Reaching {
     progress: Arc<Progress>,
     value: u64,

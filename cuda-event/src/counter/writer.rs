@@ -1,15 +1,16 @@
 //! The end of a counter that signals.
 
 use super::handshake::Handshake;
-use super::page::{Page, check_value, create_file, keep_until};
+use super::page::{Failure, Page, Word, check_value, create_file, keep_until};
 use super::presence::Presence;
 use crate::cuda::{AsStream, Context, Marker, StreamExt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
+use crate::sys::CUevent_wait_flags;
 use std::fmt;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 const CALL: &str = "CounterWriter::signal";
 
@@ -19,6 +20,8 @@ const CALL: &str = "CounterWriter::signal";
 /// waits for greater values fail. Signals that are still queued when the process exits are lost.
 pub struct CounterWriter {
     page: Arc<Page>,
+    /// Why we have ended the counter, once we have.
+    ended: Arc<OnceLock<Error>>,
     /// Only the drop takes it.
     state: Mutex<Option<State>>,
 }
@@ -44,13 +47,16 @@ impl CounterWriter {
         let (page, presence) = (Page::map(context, &file)?, Presence::claim(file)?);
         Handshake::begin(socket, "CounterWriter::offer")?.offer(presence.file())?;
         let state = State { presence, value: 0, last_signal: None };
-        Ok(Self { page: Arc::new(page), state: Mutex::new(Some(state)) })
+        Ok(Self { page: Arc::new(page), ended: Arc::default(), state: Mutex::new(Some(state)) })
     }
 
     /// Sets the counter to `value` after the work so far in `stream`. It returns at once.
     ///
     /// Reaching a value means that every lower one was reached too. So a signal also waits for the
     /// one before it, if that was in another stream.
+    ///
+    /// If a wait ahead of the signal [breaks](StreamExt::clear_broken_waits), the reader never takes
+    /// this value. The counter ends at the one before, and later calls fail with that wait's error.
     ///
     /// # Errors
     ///
@@ -60,11 +66,26 @@ impl CounterWriter {
         fork::check(CALL)?;
         let stream = stream.as_stream();
         let _entered = stream.enter()?;
-        let address = self.page.address_for(stream, CALL)?;
+        self.page.check_stream(stream, CALL)?;
         let mut state = unpoisoned(self.state.lock());
         let state = state.as_mut().expect("only the drop takes it");
+        self.check_not_ended()?;
         state.check(value)?;
-        state.last_signal.iter().try_for_each(|last| stream.wait_event(last))?;
+        let waits_ahead = stream.waits_ahead()?;
+        for wait in &waits_ahead.0 {
+            let (page, last_good, ended) =
+                (Arc::downgrade(&self.page), state.value, self.ended.clone());
+            wait.if_broken(move |error| {
+                ended.get_or_init(|| error.clone());
+                page.upgrade().inspect(|page| page.end_at(last_good, Failure::BrokenWait));
+            });
+        }
+        self.check_not_ended()?;
+        // This only keeps the signals in order, so the stream does not inherit the last one's waits.
+        if let Some(last) = &state.last_signal {
+            last.event().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
+        }
+        let address = self.page.on_device(Word::Value);
         // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
         unsafe { driver!(cuStreamWriteValue64(stream.as_raw(), address, value, 0)) }?;
         match stream.mark() {
@@ -77,6 +98,12 @@ impl CounterWriter {
             }
         }
         Ok(())
+    }
+
+    fn check_not_ended(&self) -> Result<()> {
+        let Some(cause) = self.ended.get() else { return Ok(()) };
+        let advice = format!("the counter has ended, so make a new one: {cause}");
+        Err(Error::new(cause.kind(), CALL, advice))
     }
 }
 

@@ -3,6 +3,10 @@
 use super::event::{BorrowedEvent, Event, RawEvent};
 use super::marker::{Marker, TimedMarker};
 use super::protect::Protected;
+use super::stream::BorrowedStream;
+use super::verdict::WaitsAhead;
+use crate::error::Result;
+use crate::sys::CUevent_wait_flags;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -17,10 +21,45 @@ pub trait HasEvent {
     fn awaited(&self) -> Awaited<'_>;
 }
 
-#[derive(Debug)]
-pub struct Awaited<'a> {
-    pub(super) event: RawEvent<'a>,
-    pub(super) is_marker: bool,
+#[derive(Clone, Copy, Debug)]
+pub enum Awaited<'a> {
+    Event(BorrowedEvent<'a>),
+    Marker(&'a Marker),
+}
+
+impl<'a> Awaited<'a> {
+    #[inline]
+    pub(super) fn raw(self) -> RawEvent<'a> {
+        match self {
+            Self::Event(event) => event.raw,
+            Self::Marker(marker) => marker.event(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn waits_ahead(self) -> Result<WaitsAhead> {
+        match self {
+            Self::Event(event) => event.waits_ahead(),
+            Self::Marker(marker) if marker.waits_ahead().is_empty() => Ok(WaitsAhead::default()),
+            Self::Marker(marker) => Ok(marker.waits_ahead().clone()),
+        }
+    }
+
+    /// Makes later work in `stream` wait for this, and stand behind the same waits.
+    #[inline]
+    pub(super) fn precede(self, stream: BorrowedStream<'_>) -> Result<()> {
+        let _entered = stream.enter()?;
+        // An event may be part of the capture, but a marker never is.
+        if matches!(self, Self::Marker(_)) {
+            stream.refuse_capture("wait_event")?;
+        }
+        let waits_ahead = self.waits_ahead()?;
+        self.raw().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
+        if !waits_ahead.is_empty() && !stream.capturing()? {
+            stream.put_behind(&waits_ahead.0)?;
+        }
+        Ok(())
+    }
 }
 
 /// Implements `HasEvent` with one expression for each type. Generics come first, in brackets.
@@ -37,9 +76,9 @@ macro_rules! has_event {
 }
 
 has_event! {
-    [] Event, |event| Awaited { event: event.tracked.raw(), is_marker: false };
-    [] BorrowedEvent<'_>, |event| Awaited { event: event.raw, is_marker: false };
-    [] Marker, |marker| Awaited { event: marker.event(), is_marker: true };
+    [] Event, |event| Awaited::Event(event.as_borrowed());
+    [] BorrowedEvent<'_>, |event| Awaited::Event(*event);
+    [] Marker, |marker| Awaited::Marker(marker);
     [] TimedMarker, |timed| timed.0.awaited();
     [V: Send + 'static] Protected<V>, |work| work.marker().awaited();
     [T: HasEvent + ?Sized] &T, |pointer| T::awaited(pointer);

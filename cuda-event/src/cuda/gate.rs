@@ -2,13 +2,13 @@
 
 use super::context::Context;
 use super::stream::BorrowedStream;
+use super::verdict::Verdict;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::alarm::{Alarm, GATES};
 use crate::os::fork;
 use crate::sys::CUstreamWaitValue_flags;
 use memory::{GateMemory, Lease};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
@@ -16,15 +16,13 @@ mod memory;
 
 pub(crate) const MAX_HOLD: Duration = Duration::from_secs(3600);
 
-const CLOSED: u8 = 0;
-const OPENED: u8 = 1;
-const EXPIRED: u8 = 2;
-
 /// A hold on a stream, made by [`StreamExt::hold`](crate::StreamExt::hold).
 ///
-/// It opens when told to, when dropped, or at its time limit. While it is closed, a call that waits
-/// for the stream or the whole device waits for the limit: so can loading a kernel, freeing memory,
-/// or queuing more than about 1,000 launches behind it.
+/// It opens when told to, when dropped, or at its time limit. After the limit, waits for the stream's
+/// later work fail until [`clear_broken_waits`](crate::StreamExt::clear_broken_waits).
+///
+/// While it is closed, a call that waits for the stream or the whole device waits for the limit: so
+/// can loading a kernel, freeing memory, or queuing more than about 1,000 launches behind it.
 ///
 /// ```
 /// use cuda_event::{Completion, Context, Stream, StreamExt};
@@ -50,35 +48,50 @@ pub struct Gate {
 #[derive(Debug)]
 struct Latch {
     lease: Lease,
-    state: AtomicU8,
+    /// Only whoever gives this opens the gate, so an expiry is known before the stream goes on.
+    verdict: Arc<Verdict>,
 }
 
 impl Latch {
-    /// Opens the gate, and returns the reason for which it was first opened.
-    fn release(&self, reason: u8) -> u8 {
-        let first =
-            self.state.compare_exchange(CLOSED, reason, Ordering::AcqRel, Ordering::Acquire);
-        self.lease.open();
-        first.err().unwrap_or(reason)
+    fn open(&self) {
+        if self.verdict.fulfil() {
+            self.lease.open();
+        }
     }
 }
 
 impl Wake for Latch {
     fn wake(self: Arc<Self>) {
-        self.release(EXPIRED);
+        if self.verdict.fail(&expired("waiting for a gate")) {
+            self.lease.open();
+        }
     }
+}
+
+fn expired(call: &'static str) -> Error {
+    let advice = "the time limit opened the gate first, so the held work has been free to run; \
+                  give a longer limit, and do not wait for a held stream";
+    Error::new(ErrorKind::GateExpired, call, advice)
 }
 
 impl Gate {
     pub(crate) fn close(stream: BorrowedStream<'_>, limit: Duration) -> Result<Self> {
+        let gate = Self::close_unlisted(stream, limit)?;
+        let _entered = stream.enter()?;
+        stream.put_behind(std::slice::from_ref(&gate.latch.verdict))?;
+        Ok(gate)
+    }
+
+    /// Closes a gate whose expiry fails no later work, for a caller that deals with it.
+    pub(crate) fn close_unlisted(stream: BorrowedStream<'_>, limit: Duration) -> Result<Self> {
         let context = stream.context()?;
         let _entered = (stream.enter()?, context.enter()?);
         stream.refuse_capture("hold")?;
         let lease = GateMemory::lease(&context)?;
-        let latch = Arc::new(Latch { lease, state: AtomicU8::new(CLOSED) });
+        let latch = Arc::new(Latch { lease, verdict: Arc::default() });
         // The alarm is set first, because queuing the wait can block behind an earlier hold.
         let alarm = GATES.set(Instant::now() + limit.min(MAX_HOLD), &Waker::from(latch.clone()));
-        let _alarm = alarm.inspect_err(|_| _ = latch.release(OPENED))?;
+        let _alarm = alarm.inspect_err(|_| latch.open())?;
         let gate = Self { latch, _alarm, _context: context.clone() };
         let lease = &gate.latch.lease;
         let at_least = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;
@@ -99,17 +112,13 @@ impl Gate {
     /// [`GateExpired`](ErrorKind::GateExpired) if the time limit had already opened it.
     pub fn open(&self) -> Result<(), Error> {
         fork::check("Gate::open")?;
-        if self.latch.release(OPENED) == EXPIRED {
-            let advice = "the time limit opened the gate first, so the held work has been free \
-                          to run; give a longer limit, and do not wait for a held stream";
-            return Err(Error::new(ErrorKind::GateExpired, "Gate::open", advice));
-        }
-        Ok(())
+        self.latch.open();
+        if self.has_expired() { Err(expired("Gate::open")) } else { Ok(()) }
     }
 
     /// Returns whether the time limit opened the gate.
     pub fn has_expired(&self) -> bool {
-        self.latch.state.load(Ordering::Acquire) == EXPIRED
+        self.latch.verdict.error().is_some()
     }
 }
 
@@ -117,7 +126,7 @@ impl Drop for Gate {
     fn drop(&mut self) {
         // The child of a fork may not have the mapped page at all.
         if !fork::in_child() {
-            self.latch.release(OPENED);
+            self.latch.open();
         }
     }
 }

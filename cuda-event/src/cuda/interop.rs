@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::dependency::{Awaited, HasEvent};
 use super::driver::{Owner, PeerContext};
-use super::event::{Event, RawEvent};
+use super::event::{BorrowedEvent, Event};
 use super::stream::{AsStream, BorrowedStream};
 use crate::error::Error;
 use crate::sys::CUcontext;
@@ -46,8 +46,7 @@ macro_rules! peer {
         impl HasEvent for $event {
             fn awaited(&self) -> Awaited<'_> {
                 // SAFETY: the borrow keeps the event, and its context, alive.
-                let event = unsafe { RawEvent::new(self.cu_event().cast()) };
-                Awaited { event, is_marker: false }
+                Awaited::Event(unsafe { BorrowedEvent::from_raw(self.cu_event().cast()) })
             }
         }
 

@@ -3,6 +3,7 @@
 use super::context::pool::{PooledEvent, StreamState};
 use super::event::{EventFlags, RawEvent, to_duration};
 use super::stream::BorrowedStream;
+use super::verdict::WaitsAhead;
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::identified_by_handle;
 use crate::sys::CUevent;
@@ -80,7 +81,9 @@ impl Marker {
     ) -> Result<Self> {
         let _entered = stream.enter()?;
         stream.refuse_capture("mark")?;
+        let waits_ahead = stream.waits_ahead()?;
         let mut event = idle_event(stream, timed)?;
+        event.waits_ahead = waits_ahead;
         // SAFETY: the event is ours, and the stream is borrowed from its keeper.
         let record = || unsafe { driver!(cuEventRecord(event.raw.0, stream.as_raw())) };
         match state_of(&event).history.enter(key, record) {
@@ -112,14 +115,44 @@ impl Marker {
         std::ptr::eq(state_of(&self.0), state_of(&other.0))
     }
 
+    #[inline]
+    pub(crate) fn waits_ahead(&self) -> &WaitsAhead {
+        &self.0.waits_ahead
+    }
+
+    /// Returns a source that ends when the device passes this point, even behind a broken wait.
+    pub(crate) fn passing(&self) -> Arc<dyn Source> {
+        Arc::new(Passing(self.clone()))
+    }
+
+    #[inline]
+    fn is_known_complete(&self) -> bool {
+        self.0.complete.load(Ordering::Acquire)
+    }
+
+    fn has_passed(&self) -> Result<bool> {
+        self.event().is_complete().inspect_err(|_| self.0.spoiled.store(true, Ordering::Relaxed))
+    }
+
     fn ask_driver(&self) -> Result<bool> {
-        let answer = self.event().is_complete();
-        match answer {
-            Ok(true) => self.0.complete.store(true, Ordering::Release),
-            Ok(false) => {}
-            Err(_) => self.0.spoiled.store(true, Ordering::Relaxed),
+        let has_passed = self.has_passed()?;
+        if has_passed {
+            self.waits_ahead().check()?;
+            self.0.complete.store(true, Ordering::Release);
         }
-        answer
+        Ok(has_passed)
+    }
+}
+
+struct Passing(Marker);
+
+impl Source for Passing {
+    fn query(&self) -> Result<bool> {
+        Ok(self.0.is_known_complete() || self.0.has_passed()?)
+    }
+
+    fn position(&self) -> Option<(&StreamHistory, &Position)> {
+        self.0.position()
     }
 }
 
@@ -137,7 +170,7 @@ impl Drop for Marker {
 impl Source for Marker {
     #[inline]
     fn query(&self) -> Result<bool> {
-        if self.0.complete.load(Ordering::Acquire) { Ok(true) } else { self.ask_driver() }
+        if self.is_known_complete() { Ok(true) } else { self.ask_driver() }
     }
 
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
@@ -204,7 +237,8 @@ impl TimedMarker {
             let advice = "the markers belong to different contexts, which share no clock";
             return Err(Error::new(ErrorKind::WrongContext, "elapsed_since", advice));
         }
-        self.0.event().elapsed_ms_since(start.0.event())
+        let elapsed = self.0.event().elapsed_ms_since(start.0.event())?;
+        self.0.waits_ahead().check().map(|()| elapsed)
     }
 }
 

@@ -16,6 +16,8 @@ pub mod marker;
 mod protect;
 pub mod stream;
 pub mod stream_ext;
+mod stream_waits;
+pub mod verdict;
 mod whole_context;
 
 pub use context::Context;

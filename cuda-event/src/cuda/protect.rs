@@ -5,11 +5,9 @@ use super::marker::Marker;
 use super::stream::BorrowedStream;
 use crate::error::{Error, Result};
 use crate::os::lock::unpoisoned;
-use crate::wait::{
-    Completion, Key, Sealed, awaitable, delegate_completion, drop_after, start_callbacks,
-};
+use crate::wait::{Completion, Key, awaitable, delegate_completion, drop_after, start_callbacks};
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 /// Queued work and the value that it uses, from [`StreamExt::protect`](crate::StreamExt::protect).
 ///
@@ -52,7 +50,7 @@ impl<V: Send + 'static> Drop for Protected<V> {
         let has_anything_to_keep = size_of::<V>() > 0 || std::mem::needs_drop::<V>();
         if let Some(value) = self.value.take().filter(|_| has_anything_to_keep) {
             // `protect` started the threads, so this fails only after a fork or during the exit.
-            let _ = drop_after(self.marker.source(), value);
+            let _ = drop_after(self.marker.passing(), value);
         }
     }
 }
@@ -113,7 +111,7 @@ impl<V: Send + 'static> Drop for InUse<'_, V> {
 
 pub(super) fn keep_alive(stream: BorrowedStream<'_>, value: impl Send + 'static) -> Result<()> {
     let (marker, value) = mark_after(stream, None, value)?;
-    drop_after(Arc::new(marker), value)
+    drop_after(marker.passing(), value)
 }
 
 /// Marks the work that uses `value`. If that fails, drops or leaks the value, whichever is safe.
@@ -141,6 +139,6 @@ impl Marker {
     /// For the Python package only. There, a failed `mark` cannot drop the caller's reference.
     #[doc(hidden)]
     pub fn keep_alive_for_python(&self, value: impl Send + 'static) -> Result<(), Error> {
-        drop_after(self.source(), value)
+        drop_after(self.passing(), value)
     }
 }

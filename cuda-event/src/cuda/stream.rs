@@ -278,19 +278,32 @@ impl<'a> BorrowedStream<'a> {
     /// that it is not capturing, since asking for its id would invalidate a capture.
     #[inline]
     pub(crate) fn state(self) -> Result<Arc<StreamState>> {
-        let context_id = match self.origin {
-            StreamOrigin::Ours(stream) => return Ok(stream.state.clone()),
-            StreamOrigin::Context(context, _) => context.state().id,
-            // SAFETY: the peer keeps its context alive.
-            StreamOrigin::Peer { context: peer, .. } => unsafe { context_id(peer.raw()) }?,
-        };
-        let mut id = 0;
-        // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
-        unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }?;
+        if let StreamOrigin::Ours(stream) = self.origin {
+            return Ok(stream.state.clone());
+        }
+        let (context_id, id) = (self.context_id()?, self.id()?);
         foreign_streams::recent_or(context_id, id, || {
             let context = self.context()?;
             Ok(context.state().foreign_streams.get(id, &context.state().pool))
         })
+    }
+
+    #[inline]
+    pub(crate) fn context_id(self) -> Result<u64> {
+        match self.origin {
+            StreamOrigin::Ours(stream) => Ok(stream.state.context_id()),
+            StreamOrigin::Context(context, _) => Ok(context.state().id),
+            // SAFETY: the peer keeps its context alive.
+            StreamOrigin::Peer { context: peer, .. } => unsafe { context_id(peer.raw()) },
+        }
+    }
+
+    /// Returns the driver's id for the stream. The caller has done as for `state`.
+    #[inline]
+    pub(crate) fn id(self) -> Result<u64> {
+        let mut id = 0;
+        // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
+        unsafe { driver!(cuStreamGetId(self.raw.0, &mut id)) }.map(|()| id)
     }
 
     /// Returns whether the stream is in a capture. The caller has entered the stream.

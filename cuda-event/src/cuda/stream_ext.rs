@@ -1,6 +1,6 @@
 //! What can be done with any stream.
 
-use super::dependency::{Awaited, Dependency};
+use super::dependency::Dependency;
 use super::event::{Event, EventFlags};
 use super::gate::Gate;
 use super::marker::{Marker, TimedMarker};
@@ -120,14 +120,7 @@ pub trait StreamExt: AsStream {
     #[inline]
     #[doc(alias = "cuStreamWaitEvent", alias = "cudaStreamWaitEvent", alias = "waitEvent")]
     fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
-        let stream = self.as_stream();
-        let _entered = stream.enter()?;
-        let Awaited { event, is_marker } = event.awaited();
-        // An event may be part of the capture, but a marker never is.
-        if is_marker {
-            stream.refuse_capture("wait_event")?;
-        }
-        event.precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)
+        event.awaited().precede(self.as_stream())
     }
 
     /// Makes later work in this stream wait for the work so far in `other`, on the device.
@@ -191,6 +184,32 @@ pub trait StreamExt: AsStream {
     #[doc(alias = "cuStreamWaitValue32")]
     fn hold(&self, limit: Duration) -> Result<Gate, Error> {
         Gate::close(self.as_stream(), limit)
+    }
+
+    /// Lets the stream's later work succeed again after a broken wait.
+    ///
+    /// A wait is *broken* if a gate's limit, or a counter's end, let the stream run on without what
+    /// it waited for. Markers, events, timings and signals behind it then fail with that error, as
+    /// do those of a stream that waits for one of them. Call this on each such stream, once you have
+    /// discarded that work's output. What was queued before the call still fails, and a wait that
+    /// has not ended yet can still break.
+    ///
+    /// ```
+    /// use cuda_event::{Completion, Context, ErrorKind, Stream, StreamExt};
+    /// use std::time::Duration;
+    ///
+    /// let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    /// let _never_opened = stream.hold(Duration::from_millis(1))?;
+    /// assert_eq!(stream.mark()?.wait().unwrap_err().kind(), ErrorKind::GateExpired);
+    /// stream.clear_broken_waits()?;
+    /// stream.mark()?.wait()?;
+    /// # Ok::<(), cuda_event::Error>(())
+    /// ```
+    fn clear_broken_waits(&self) -> Result<(), Error> {
+        let stream = self.as_stream();
+        let _entered = stream.enter()?;
+        stream.refuse_capture("clear_broken_waits")?;
+        stream.forget_broken_waits()
     }
 }
 

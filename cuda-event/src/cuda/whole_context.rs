@@ -29,7 +29,11 @@ impl Context {
     /// [`DriverTooOld`](crate::ErrorKind::DriverTooOld) before CUDA 12.5.
     #[doc(alias = "cuCtxWaitEvent")]
     pub fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
+        let awaited = event.awaited();
+        let waits_ahead = awaited.waits_ahead()?;
         // SAFETY: both handles are borrowed from their keepers.
-        unsafe { driver!(cuCtxWaitEvent(self.as_raw(), event.awaited().event.as_raw())) }
+        unsafe { driver!(cuCtxWaitEvent(self.as_raw(), awaited.raw().as_raw())) }?;
+        self.put_behind(&waits_ahead.0);
+        Ok(())
     }
 }

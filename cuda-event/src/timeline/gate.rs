@@ -3,11 +3,12 @@
 use super::borrowed::BorrowedTimeline;
 #[cfg(feature = "opencl")]
 use super::opencl_gate::QueueGate;
-use crate::cuda::{Gate, StreamExt};
+use crate::cuda::Gate;
 use crate::error::{ErrorKind, Result};
 use std::time::Duration;
 
-/// Holds later work until it is opened or dropped, or until its limit has passed.
+/// Holds later work until it is opened or dropped, or until its limit has passed. The limit fails
+/// no later work: only `open` tells of it.
 pub(crate) enum TimelineGate {
     Cuda(Gate),
     #[cfg(feature = "opencl")]
@@ -17,7 +18,7 @@ pub(crate) enum TimelineGate {
 impl TimelineGate {
     pub fn close(timeline: BorrowedTimeline<'_>, limit: Duration) -> Result<Self> {
         match timeline {
-            BorrowedTimeline::Cuda(stream) => stream.hold(limit).map(Self::Cuda),
+            BorrowedTimeline::Cuda(stream) => Gate::close_unlisted(stream, limit).map(Self::Cuda),
             #[cfg(feature = "opencl")]
             BorrowedTimeline::OpenCl(queue) => QueueGate::close(queue, limit).map(Self::OpenCl),
         }

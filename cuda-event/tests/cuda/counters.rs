@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Child;
 
+mod chains;
 mod faulty_peers;
 
 /// A child that obeys one command a line, on the socket that carried the handshake.
@@ -68,6 +69,7 @@ fn obey() -> Outcome {
             "signal-captured" => Graph::capture(&gpu.a, || signal(&gpu.a)).map(drop),
             "finish" => gpu.a.mark()?.wait(),
             "hold" => gpu.a.hold(LONG).map(|closed| gate = Some(closed)),
+            "hold-briefly" => gpu.a.hold(20 * SHORT).map(|closed| gate = Some(closed)),
             "open" => gate.take().unwrap().open(),
             "drop" => {
                 writer = None;
@@ -182,10 +184,12 @@ fn a_killed_writer_ends_every_wait_even_if_its_forked_child_lives() -> Outcome {
     let came = reader.stream_wait(&gpu.a, 2, Duration::MAX)?;
     drop(writer);
     // Nothing asks the counter here, so it frees the stream by itself.
-    gpu.a.mark()?.wait_timeout(Duration::from_secs(3))?;
+    assert_fails(gpu.a.mark()?.wait_timeout(Duration::from_secs(3)), ErrorKind::PeerGone, "exited");
+    gpu.a.clear_broken_waits()?;
     assert_fails(came.wait(), ErrorKind::PeerGone, "ended at 1");
     assert_fails(block_on(reader.reaching(3)), ErrorKind::PeerGone, "exited");
     assert_fails(reader.stream_wait(&gpu.a, 2, LONG), ErrorKind::PeerGone, "exited");
+    assert!(ran_on(&gpu.a, ErrorKind::PeerGone));
     Ok(reader.reaching(1).wait()?)
 }
 
@@ -219,7 +223,7 @@ fn a_limit_ends_the_counter_for_good_and_a_late_signal_holds_no_stream() -> Outc
     assert!(began.elapsed() >= 10 * SHORT);
     writer.tell(&["open", "finish"])?;
     gate.open()?;
-    assert!(is_free(&gpu.a) && is_free(&gpu.b));
+    assert!(ran_on(&gpu.a, ErrorKind::GateExpired) && ran_on(&gpu.b, ErrorKind::GateExpired));
     for wait in [came, behind, reader.reaching(2)] {
         assert_fails(wait.wait(), ErrorKind::GateExpired, "ended at 1");
     }

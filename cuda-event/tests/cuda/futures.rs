@@ -198,7 +198,7 @@ fn a_waker_that_blocks_keeps_no_gate_shut() -> Outcome {
     }
     blocks.0.wait();
     let expiring = gpu.a.hold(SHORT)?;
-    let was_freed = is_free(&gpu.a);
+    let was_freed = ran_on(&gpu.a, ErrorKind::GateExpired);
     blocks.0.wait();
     assert!(was_freed && expiring.has_expired());
     Ok(())

@@ -17,7 +17,7 @@ fn a_gate_that_is_left_alone_expires_and_says_so() -> Outcome {
     let gpu = gpu();
     for limit in [Duration::ZERO, SHORT] {
         let gate = gpu.a.hold(limit)?;
-        assert!(is_free(&gpu.a) && gate.has_expired());
+        assert!(ran_on(&gpu.a, ErrorKind::GateExpired) && gate.has_expired());
         assert_fails(gate.open(), ErrorKind::GateExpired, "longer limit");
     }
     Ok(())
@@ -28,7 +28,9 @@ fn an_opened_gate_never_expires() -> Outcome {
     let gpu = gpu();
     let gate = gpu.a.hold(40 * SHORT)?;
     let opened = gate.open().is_ok();
-    gpu.b.hold(41 * SHORT).map(|_later| is_free(&gpu.b))?;
+    let _later = gpu.b.hold(41 * SHORT)?;
+    assert!(ran_on(&gpu.b, ErrorKind::GateExpired));
+    assert_eq!(ran_on(&gpu.a, ErrorKind::GateExpired), !opened);
     assert_eq!((gate.open().is_ok(), gate.has_expired()), (opened, !opened));
     Ok(())
 }
@@ -38,7 +40,7 @@ fn the_limit_frees_a_thread_that_blocks_behind_its_own_gate() -> Outcome {
     let gpu = gpu();
     let gate = gpu.a.hold(20 * SHORT)?;
     (0..3000).try_for_each(|_| gpu.kernels.spin(&gpu.a, Duration::ZERO))?;
-    assert!(gate.has_expired() && is_free(&gpu.a));
+    assert!(gate.has_expired() && ran_on(&gpu.a, ErrorKind::GateExpired));
     Ok(())
 }
 

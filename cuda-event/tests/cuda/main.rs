@@ -6,6 +6,7 @@
 mod harness;
 
 mod benchmark;
+mod broken_waits;
 mod callbacks;
 mod contexts;
 #[cfg(target_os = "linux")]
@@ -64,6 +65,13 @@ fn is_stuck(stream: impl AsStream) -> bool {
 
 fn is_free(stream: impl AsStream) -> bool {
     stream.mark().unwrap().wait_timeout(LONG / 2).is_ok()
+}
+
+/// Whether the stream ran on behind a broken wait. It can then be used again.
+fn ran_on(stream: impl AsStream, cause: ErrorKind) -> bool {
+    let outcome = stream.mark().unwrap().wait_timeout(LONG / 2);
+    stream.clear_broken_waits().unwrap();
+    outcome.is_err_and(|error| error.kind() == cause) && is_free(stream)
 }
 
 /// Runs `test` with a context that is not the primary one.

@@ -8,6 +8,8 @@ fn event_operations_add_only_the_calls_that_guard_captures() -> Outcome {
     let sim = sim();
     let ctx = Context::primary(0)?;
     let (stream, event) = (Stream::new(&ctx)?, Event::new(&ctx)?);
+    // The first record may still look for the gates of an earlier test.
+    event.record(&stream)?;
     let operations: [&dyn Fn() -> Result<(), Error>; 5] = [
         &|| event.record(&stream),
         &|| event.is_complete().map(drop),

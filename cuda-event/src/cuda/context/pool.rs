@@ -6,6 +6,7 @@
 //! its owner, the context. An idle one holds neither, or the context would keep itself alive.
 
 use crate::cuda::driver::{Handle, Owner};
+use crate::cuda::verdict::WaitsAhead;
 use crate::os::fork;
 use crate::sys::CUevent;
 use crate::wait::{Position, StreamHistory};
@@ -27,6 +28,7 @@ pub(crate) struct PooledEvent {
     /// After an error the event's state is unknown, so it is not reused.
     pub spoiled: AtomicBool,
     pub position: Position,
+    pub waits_ahead: WaitsAhead,
     /// `None` in the pool, which must not keep its own context alive.
     pub stream: Option<Arc<StreamState>>,
     /// Keeps the context alive if the stream's state does not.
@@ -41,6 +43,7 @@ impl PooledEvent {
             complete: AtomicBool::new(false),
             spoiled: AtomicBool::new(false),
             position: Position::default(),
+            waits_ahead: WaitsAhead::default(),
             stream: None,
             context_owner: None,
         })

@@ -3,6 +3,7 @@
 use super::raw::{RawEvent, to_duration};
 use super::tracked::TrackedEvent;
 use crate::cuda::stream::AsStream;
+use crate::cuda::verdict::WaitsAhead;
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::identified_by_handle;
 use crate::sys::CUevent;
@@ -64,8 +65,9 @@ impl<'a> BorrowedEvent<'a> {
     /// See [`Event::is_complete`](crate::Event::is_complete).
     #[inline]
     pub fn is_complete(self) -> Result<bool, Error> {
+        let waits_ahead = self.waits_ahead()?;
         let _uncaptured = self.lock_uncaptured("cuEventQuery")?;
-        self.raw.is_complete()
+        if self.raw.is_complete()? { waits_ahead.check().map(|()| true) } else { Ok(false) }
     }
 
     /// See [`Event::synchronize`](crate::Event::synchronize).
@@ -73,7 +75,9 @@ impl<'a> BorrowedEvent<'a> {
     pub fn synchronize(self) -> Result<(), Error> {
         // Holding the lock through the wait would block other threads' records.
         drop(self.lock_uncaptured("cuEventSynchronize")?);
-        self.raw.synchronize()
+        let waits_ahead = self.waits_ahead()?;
+        self.raw.synchronize()?;
+        waits_ahead.check()
     }
 
     /// See [`Event::elapsed_since`](crate::Event::elapsed_since).
@@ -85,6 +89,7 @@ impl<'a> BorrowedEvent<'a> {
     /// See [`Event::elapsed_ms_since`](crate::Event::elapsed_ms_since).
     #[inline]
     pub fn elapsed_ms_since(self, start: BorrowedEvent<'_>) -> Result<f32, Error> {
+        let waits_ahead = self.waits_ahead()?;
         // Every thread takes the two locks in one order, and neither twice, so none can deadlock.
         let (first, second) =
             if start.as_raw() < self.as_raw() { (start, self) } else { (self, start) };
@@ -95,7 +100,14 @@ impl<'a> BorrowedEvent<'a> {
         if tracked.any(TrackedEvent::has_unreliable_timestamp) {
             return Err(recorded_for_a_context());
         }
-        self.raw.elapsed_ms_since(start.raw)
+        let elapsed = self.raw.elapsed_ms_since(start.raw)?;
+        waits_ahead.check().map(|()| elapsed)
+    }
+
+    /// Returns the waits ahead of the latest record that we saw.
+    #[inline]
+    pub(crate) fn waits_ahead(self) -> Result<WaitsAhead> {
+        self.tracked.map_or(Ok(WaitsAhead::default()), TrackedEvent::waits_ahead)
     }
 
     #[inline]

@@ -41,8 +41,6 @@ use std::time::Duration;
 #[doc(alias = "cuEventDestroy", alias = "cudaEventDestroy")]
 pub struct Event {
     pub(crate) tracked: TrackedEvent,
-    /// The driver cannot be asked for these, so an adopted handle has none.
-    flags: Option<EventFlags>,
 }
 
 impl Event {
@@ -77,7 +75,7 @@ impl Event {
     pub unsafe fn from_raw(context: &Context, raw: CUevent) -> Self {
         // SAFETY: the caller gives the event to us.
         let tracked = unsafe { TrackedEvent::new(context, raw, EventOwnership::Us) };
-        Self { tracked, flags: None }
+        Self { tracked }
     }
 
     /// Uses another library's event, which `owner` keeps alive. That library's records are not seen,
@@ -95,12 +93,12 @@ impl Event {
         let _owner = unsafe { Owner::foreign(Arc::new(owner), context.as_raw()) };
         // SAFETY: the caller vouches for the owner.
         let tracked = unsafe { TrackedEvent::new(context, raw, EventOwnership::Peer { _owner }) };
-        Self { tracked, flags: None }
+        Self { tracked }
     }
 
     #[inline]
     pub(crate) fn known_to_have(mut self, flags: EventFlags) -> Self {
-        self.flags = Some(flags);
+        self.tracked.flags = Some(flags);
         self
     }
 
@@ -129,7 +127,7 @@ impl Event {
     /// Returns the flags that the event was created with, or `None` for an adopted handle or
     /// another crate's event, since the driver does not say.
     pub fn flags(&self) -> Option<EventFlags> {
-        self.flags
+        self.tracked.flags
     }
 
     /// Returns the event's context.
@@ -205,7 +203,7 @@ impl Event {
     /// Names the cause, since the driver gives one code for three different mistakes.
     #[cold]
     fn explain_elapsed(&self, start: &Self, error: Error) -> Error {
-        let flags = [self.flags, start.flags];
+        let flags = [self.flags(), start.flags()];
         if !is(&error, CUresult::CUDA_ERROR_INVALID_HANDLE) {
             error
         } else if self.context() != start.context() {

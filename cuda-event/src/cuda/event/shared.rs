@@ -13,11 +13,13 @@ use super::raw::RawEvent;
 use crate::cuda::context::Context;
 use crate::cuda::driver::{CAPTURED, Handle, Owner};
 use crate::cuda::stream::BorrowedStream;
+use crate::cuda::verdict::WaitsAhead;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::sys::{CUevent, CUevent_wait_flags};
 use crate::wait::{Source, StepHistory, drop_off_reactor};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard, Weak};
 
 /// Who destroys the handle.
@@ -50,6 +52,8 @@ pub struct State {
     captured_records: u64,
     /// How many of those an ordinary record has replaced since.
     replaced_records: u64,
+    /// The streams' waits that are ahead of the latest record.
+    waits_ahead: WaitsAhead,
 }
 
 impl State {
@@ -64,7 +68,7 @@ impl State {
     /// work. If that returns `None`, they go on.
     fn settle(&mut self, if_pending: impl FnOnce() -> Option<Error>) {
         let Some(waits) = self.waits.upgrade() else { return };
-        let answer = match waits.event.query(self) {
+        let answer = match waits.ask(self) {
             Ok(false) => if_pending().map(Err),
             ended => Some(ended.map(drop)),
         };
@@ -77,8 +81,13 @@ impl State {
 
 impl SharedEvent {
     pub fn new(raw: Handle<CUevent>, ownership: EventOwnership, context: Context) -> Arc<Self> {
-        let state =
-            State { ownership, waits: Weak::new(), captured_records: 0, replaced_records: 0 };
+        let state = State {
+            ownership,
+            waits: Weak::new(),
+            captured_records: 0,
+            replaced_records: 0,
+            waits_ahead: WaitsAhead::default(),
+        };
         let history = StepHistory::default();
         Arc::new(Self { raw, state: RwLock::new(state), history, _context: context })
     }
@@ -89,16 +98,19 @@ impl SharedEvent {
         unsafe { RawEvent::new(self.raw.0) }
     }
 
-    fn query(&self, state: &State) -> Result<bool> {
-        state.refuse_captured("cuEventQuery")?;
-        self.raw().is_complete()
+    pub fn waits_ahead(&self) -> WaitsAhead {
+        unpoisoned(self.state.read()).waits_ahead.clone()
     }
 
     /// Starts a wait for the latest record.
     pub fn begin_wait(self: &Arc<Self>) -> Arc<EventWait> {
         let mut state = unpoisoned(self.state.write());
         state.waits.upgrade().unwrap_or_else(|| {
-            let waits = Arc::new(EventWait { event: self.clone(), answer: OnceLock::new() });
+            let waits = Arc::new(EventWait {
+                event: self.clone(),
+                waits_ahead: state.waits_ahead.clone(),
+                answer: OnceLock::new(),
+            });
             state.waits = Arc::downgrade(&waits);
             waits
         })
@@ -112,10 +124,12 @@ impl SharedEvent {
     }
 
     /// Makes a record that is no part of a capture. `same_stream` is its stream, if the last record
-    /// was there too.
+    /// was there too. `has_waits_ahead` is kept in step with the state, for readers that take no lock.
     pub fn record(
         &self,
         same_stream: Option<BorrowedStream<'_>>,
+        waits_ahead: WaitsAhead,
+        has_waits_ahead: &AtomicBool,
         record: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let mut goes_on_in = None;
@@ -125,6 +139,9 @@ impl SharedEvent {
             same_stream.is_none().then(recorded_again)
         });
         let captured_records = state.captured_records;
+        // Until the record returns, the driver may answer for the old one or the new.
+        state.waits_ahead.0.extend_from_slice(&waits_ahead.0);
+        has_waits_ahead.store(!state.waits_ahead.is_empty(), Ordering::Relaxed);
         drop(state);
         if let Some(stream) = goes_on_in {
             // A destroyed stream's handle can be reused, so we make sure of the order.
@@ -133,6 +150,8 @@ impl SharedEvent {
         record()?;
         let mut state = unpoisoned(self.state.write());
         state.replaced_records = state.replaced_records.max(captured_records);
+        has_waits_ahead.store(!waits_ahead.is_empty(), Ordering::Relaxed);
+        state.waits_ahead = waits_ahead;
         Ok(())
     }
 
@@ -142,6 +161,7 @@ impl SharedEvent {
         state.settle(|| Some(recorded_again()));
         self.raw().record(stream)?;
         state.captured_records += 1;
+        state.waits_ahead = WaitsAhead::default();
         Ok(())
     }
 
@@ -183,8 +203,20 @@ fn recorded_again() -> Error {
 #[derive(Debug)]
 pub struct EventWait {
     event: Arc<SharedEvent>,
+    /// Those of the record that the waits began with, which a later one may replace.
+    waits_ahead: WaitsAhead,
     /// Set under the event's write lock, once the driver can no longer be asked about the record.
     answer: OnceLock<Result<()>>,
+}
+
+impl EventWait {
+    fn ask(&self, state: &State) -> Result<bool> {
+        state.refuse_captured("cuEventQuery")?;
+        if !self.event.raw().is_complete()? {
+            return Ok(false);
+        }
+        self.waits_ahead.check().and(state.waits_ahead.check()).map(|()| true)
+    }
 }
 
 impl Source for EventWait {
@@ -193,7 +225,7 @@ impl Source for EventWait {
         let state = unpoisoned(self.event.state.read());
         match self.answer.get() {
             Some(answer) => answer.clone().map(|()| true),
-            None => self.event.query(&state),
+            None => self.ask(&state),
         }
     }
 

@@ -1,13 +1,15 @@
 //! An event whose records we see, so that we can guard its waits and captures against them.
 //!
-//! Most events are never recorded in a capture, or during a wait. Their calls take no lock and
-//! allocate nothing. The others go through a [`SharedEvent`].
+//! Most events are never recorded in a capture, during a wait, or behind a wait that can break.
+//! Their calls take no lock and allocate nothing. The others go through a [`SharedEvent`].
 
+use super::flags::EventFlags;
 use super::raw::RawEvent;
 use super::shared::{EventOwnership, SharedEvent, State};
 use crate::cuda::context::Context;
 use crate::cuda::driver::Handle;
 use crate::cuda::stream::BorrowedStream;
+use crate::cuda::verdict::WaitsAhead;
 use crate::error::Result;
 use crate::os::fork;
 use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUevent};
@@ -26,6 +28,10 @@ pub struct TrackedEvent {
     /// The `stream_token` of the latest record that we saw.
     latest_stream: AtomicUsize,
     was_ever_captured: AtomicBool,
+    /// Whether the shared state has any waits ahead of the latest record.
+    has_waits_ahead: AtomicBool,
+    /// The driver cannot be asked for these, so an adopted handle has none.
+    pub flags: Option<EventFlags>,
     shared: OnceLock<Arc<SharedEvent>>,
     context: Context,
 }
@@ -41,6 +47,8 @@ impl TrackedEvent {
             ownership,
             latest_stream: AtomicUsize::new(NO_STREAM),
             was_ever_captured: AtomicBool::new(false),
+            has_waits_ahead: AtomicBool::new(false),
+            flags: None,
             shared: OnceLock::new(),
             context: context.clone(),
         }
@@ -84,9 +92,12 @@ impl TrackedEvent {
             return self.shared().record_in_capture(stream);
         }
         let token = stream_token(stream);
-        if self.needs_lock_to_record() {
+        let waits_ahead = stream.waits_ahead()?;
+        if self.needs_lock_to_record() || !waits_ahead.is_empty() {
             let is_same = self.latest_stream.load(Ordering::Relaxed) == token;
-            self.shared().record(is_same.then_some(stream), || self.raw().record(stream))?;
+            self.record_shared(is_same.then_some(stream), waits_ahead, || {
+                self.raw().record(stream)
+            })?;
         } else {
             self.raw().record(stream)?;
         }
@@ -98,14 +109,38 @@ impl TrackedEvent {
     pub fn record_external(&self, stream: BorrowedStream<'_>) -> Result<()> {
         fork::check("record")?;
         self.latest_stream.store(NO_STREAM, Ordering::Relaxed);
-        self.shared().record(None, || self.raw().record_external(stream))
+        self.record_shared(None, WaitsAhead::default(), || self.raw().record_external(stream))
     }
 
     pub fn record_context(&self, context: &Context) -> Result<()> {
         fork::check("record")?;
-        self.shared().record(None, || self.raw().record_context(context))?;
+        self.record_shared(None, context.waits_ahead(), || self.raw().record_context(context))?;
         self.latest_stream.store(EVERY_STREAM, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// See [`SharedEvent::record`].
+    fn record_shared(
+        &self,
+        same_stream: Option<BorrowedStream<'_>>,
+        waits_ahead: WaitsAhead,
+        record: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        // Another process would take this record for good work.
+        if self.flags.is_some_and(|flags| flags.contains(EventFlags::INTERPROCESS)) {
+            waits_ahead.check()?;
+        }
+        self.shared().record(same_stream, waits_ahead, &self.has_waits_ahead, record)
+    }
+
+    /// Returns the waits ahead of the latest record.
+    #[inline]
+    pub fn waits_ahead(&self) -> Result<WaitsAhead> {
+        if !self.has_waits_ahead.load(Ordering::Relaxed) {
+            return Ok(WaitsAhead::default());
+        }
+        fork::check("using an event")?;
+        Ok(self.shared().waits_ahead())
     }
 
     /// Just after a whole context's record completes, the driver can still give the timestamp of
@@ -119,7 +154,9 @@ impl TrackedEvent {
     fn needs_lock_to_record(&self) -> bool {
         // Each wait in progress holds a share, through its `EventWait`.
         self.shared.get().is_some_and(|shared| {
-            Arc::strong_count(shared) > 1 || self.was_ever_captured.load(Ordering::Relaxed)
+            Arc::strong_count(shared) > 1
+                || self.was_ever_captured.load(Ordering::Relaxed)
+                || self.has_waits_ahead.load(Ordering::Relaxed)
         })
     }
 
