@@ -25,6 +25,9 @@ import socket
 sock = socket.socket(fileno=0)
 writer = cuda_event.CounterWriter.offer(sock)
 for line in sock.makefile():
+    if line == "fault\\n":
+        stream.fault()
+        continue
     stream.spin(0.01)
     writer.signal(stream, int(line))
 """
@@ -65,6 +68,14 @@ def test_values_come_until_the_writer_is_killed(counter, stream):
     asyncio.run(frames())
     clear_broken_waits(stream)
     assert mark(stream).wait(PATIENCE) and reader.reaching(2).is_complete()
+
+
+def test_a_fault_ends_the_counter_although_its_writer_lives(counter):
+    reader, sock, writer = counter
+    sock.sendall(b"fault\n")
+    with raises("PeerGone", "faulted"):
+        reader.reaching(1).wait(PATIENCE)
+    assert writer.poll() is None
 
 
 def test_a_streams_limit_raises_and_is_no_mere_timeout(counter, stream):

@@ -111,7 +111,8 @@ class CounterWriter:
     """Tells a `CounterReader` in another process how far this process's GPU work has come.
 
     The counter starts at 0. Once the writer is deleted and its queued signals have come, the
-    reader's waits for greater values raise `Error` of kind "PeerGone".
+    reader's waits for greater values raise `Error` of kind "PeerGone". They also do if the device
+    faults or is reset.
     """
 
     @staticmethod

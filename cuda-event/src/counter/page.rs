@@ -36,6 +36,8 @@ pub(super) enum Word {
 #[derive(Clone, Copy)]
 pub(super) enum Failure {
     BrokenWait = 1,
+    DeviceLost = 2,
+    FailedSignal = 3,
 }
 
 impl Failure {
@@ -44,6 +46,8 @@ impl Failure {
             _ if word == Self::BrokenWait as u64 => {
                 "the writer's next signal stood behind a broken wait"
             }
+            _ if word == Self::DeviceLost as u64 => "the writer's device has faulted, or was reset",
+            _ if word == Self::FailedSignal as u64 => "the writer's driver failed during a signal",
             _ => "the writer has given up",
         }
     }

@@ -1,6 +1,7 @@
 //! The end of a counter that signals.
 
 use super::handshake::Handshake;
+use super::outbox::Outbox;
 use super::page::{Failure, Page, Word, check_value, create_file, keep_until};
 use super::presence::Presence;
 use crate::cuda::{AsStream, Context, Marker, StreamExt};
@@ -10,26 +11,20 @@ use crate::os::lock::unpoisoned;
 use crate::sys::CUevent_wait_flags;
 use std::fmt;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 const CALL: &str = "CounterWriter::signal";
 
 /// Tells a [`CounterReader`](crate::CounterReader) in another process how far this one's work has come.
 ///
 /// The counter starts at 0. Once this is dropped and its queued signals have come, the reader's
-/// waits for greater values fail. Signals that are still queued when the process exits are lost.
+/// waits for greater values fail. They also do if the device faults or is reset. Signals that are
+/// still queued when the process exits are lost.
 pub struct CounterWriter {
-    page: Arc<Page>,
-    /// Why we have ended the counter, once we have.
-    ended: Arc<OnceLock<Error>>,
-    /// Only the drop takes it.
-    state: Mutex<Option<State>>,
-}
-
-struct State {
-    presence: Presence,
-    value: u64,
-    last_signal: Option<Marker>,
+    outbox: Arc<Outbox>,
+    /// Its lock also lets one thread signal at a time.
+    last_signal: Mutex<Option<Marker>>,
 }
 
 impl CounterWriter {
@@ -45,9 +40,10 @@ impl CounterWriter {
     pub fn offer(context: &Context, socket: &UnixStream) -> Result<Self, Error> {
         let file = create_file()?;
         let (page, presence) = (Page::map(context, &file)?, Presence::claim(file)?);
-        Handshake::begin(socket, "CounterWriter::offer")?.offer(presence.file())?;
-        let state = State { presence, value: 0, last_signal: None };
-        Ok(Self { page: Arc::new(page), ended: Arc::default(), state: Mutex::new(Some(state)) })
+        let outbox = Outbox::open(context, page, presence)?;
+        Handshake::begin(socket, "CounterWriter::offer")?.offer(outbox.presence().file())?;
+        outbox.watch_device()?;
+        Ok(Self { outbox, last_signal: Mutex::new(None) })
     }
 
     /// Sets the counter to `value` after the work so far in `stream`. It returns at once.
@@ -66,71 +62,61 @@ impl CounterWriter {
         fork::check(CALL)?;
         let stream = stream.as_stream();
         let _entered = stream.enter()?;
-        self.page.check_stream(stream, CALL)?;
-        let mut state = unpoisoned(self.state.lock());
-        let state = state.as_mut().expect("only the drop takes it");
-        self.check_not_ended()?;
-        state.check(value)?;
-        let waits_ahead = stream.waits_ahead()?;
-        for wait in &waits_ahead.0 {
-            let (page, last_good, ended) =
-                (Arc::downgrade(&self.page), state.value, self.ended.clone());
+        let signals = &self.outbox.signals;
+        signals.page.check_stream(stream, CALL)?;
+        let mut last_signal = unpoisoned(self.last_signal.lock());
+        let last_value = signals.queued.load(Ordering::Relaxed);
+        self.check(value, last_value)?;
+        for wait in &stream.waits_ahead()?.0 {
+            let signals = Arc::downgrade(signals);
             wait.if_broken(move |error| {
-                ended.get_or_init(|| error.clone());
-                page.upgrade().inspect(|page| page.end_at(last_good, Failure::BrokenWait));
+                signals.upgrade().inspect(|it| it.end_at(last_value, Failure::BrokenWait, error));
             });
         }
         self.check_not_ended()?;
         // This only keeps the signals in order, so the stream does not inherit the last one's waits.
-        if let Some(last) = &state.last_signal {
+        if let Some(last) = &*last_signal {
             last.event().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
         }
-        let address = self.page.on_device(Word::Value);
+        let address = signals.page.on_device(Word::Value);
         // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
         unsafe { driver!(cuStreamWriteValue64(stream.as_raw(), address, value, 0)) }?;
-        match stream.mark() {
-            Ok(marker) => (state.value, state.last_signal) = (value, Some(marker)),
-            Err(error) => {
-                // Nothing can now follow this signal, or tell when it has passed.
-                state.value = u64::MAX;
-                std::mem::forget(self.page.clone());
-                return Err(error);
-            }
-        }
+        signals.queued.store(value, Ordering::Relaxed);
+        *last_signal = Some(stream.mark().inspect_err(|error| {
+            // Nothing can now follow this signal, or tell when it has passed.
+            signals.end_at(last_value, Failure::FailedSignal, error);
+            std::mem::forget(signals.clone());
+        })?);
         Ok(())
     }
 
-    fn check_not_ended(&self) -> Result<()> {
-        let Some(cause) = self.ended.get() else { return Ok(()) };
-        let advice = format!("the counter has ended, so make a new one: {cause}");
-        Err(Error::new(cause.kind(), CALL, advice))
-    }
-}
-
-impl State {
-    fn check(&mut self, value: u64) -> Result<()> {
+    fn check(&self, value: u64, last_value: u64) -> Result<()> {
+        self.check_not_ended()?;
         check_value(value, CALL)?;
-        if self.value == u64::MAX {
-            let advice = "an earlier signal failed half way; make a new counter";
+        if value <= last_value {
+            let advice = format!("a counter only rises, and {value} is not above {last_value}");
             return Err(Error::new(ErrorKind::InvalidArgument, CALL, advice));
         }
-        if value <= self.value {
-            let advice = format!("a counter only rises, and {value} is not above {}", self.value);
-            return Err(Error::new(ErrorKind::InvalidArgument, CALL, advice));
-        }
-        if !self.presence.peer_is_there() {
+        if !self.outbox.presence().peer_is_there() {
             let advice = "the reader has exited, has dropped its end, or has given up at a limit";
             return Err(Error::new(ErrorKind::PeerGone, CALL, advice));
         }
         Ok(())
     }
+
+    fn check_not_ended(&self) -> Result<()> {
+        let Some(cause) = self.outbox.signals.ended.get() else { return Ok(()) };
+        let advice = format!("the counter has ended, so make a new one: {cause}");
+        Err(Error::new(cause.kind(), CALL, advice))
+    }
 }
 
 impl Drop for CounterWriter {
     fn drop(&mut self) {
-        let state = unpoisoned(self.state.get_mut()).take().filter(|_| !fork::in_child());
-        if let Some(State { presence, last_signal: Some(marker), .. }) = state {
-            keep_until(&marker, (presence, self.page.clone()));
+        if let Some(marker) =
+            unpoisoned(self.last_signal.get_mut()).as_ref().filter(|_| !fork::in_child())
+        {
+            keep_until(marker, self.outbox.clone());
         }
     }
 }

@@ -125,6 +125,11 @@ impl Marker {
         Arc::new(Passing(self.clone()))
     }
 
+    /// Asks the driver whether the device has faulted, even if this marker is known to be complete.
+    pub(crate) fn check_for_fault(&self) -> Result<()> {
+        self.event().is_complete().map(drop)
+    }
+
     #[inline]
     fn is_known_complete(&self) -> bool {
         self.0.complete.load(Ordering::Acquire)
@@ -212,9 +217,9 @@ impl TimedMarker {
         self.0.as_raw()
     }
 
-    /// Asks the driver whether the device has faulted, even if this marker is known to be complete.
+    /// See [`Marker::check_for_fault`].
     pub(crate) fn check_for_fault(&self) -> Result<()> {
-        self.0.event().is_complete().map(drop)
+        self.0.check_for_fault()
     }
 
     pub(crate) fn same_stream(&self, other: &Self) -> bool {

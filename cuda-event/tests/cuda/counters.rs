@@ -70,6 +70,7 @@ fn obey() -> Outcome {
             "finish" => gpu.a.mark()?.wait(),
             "hold" => gpu.a.hold(LONG).map(|closed| gate = Some(closed)),
             "hold-briefly" => gpu.a.hold(20 * SHORT).map(|closed| gate = Some(closed)),
+            "fault" => gpu.kernels.fault(&gpu.a),
             "open" => gate.take().unwrap().open(),
             "drop" => {
                 writer = None;
@@ -190,6 +191,19 @@ fn a_killed_writer_ends_every_wait_even_if_its_forked_child_lives() -> Outcome {
     assert_fails(block_on(reader.reaching(3)), ErrorKind::PeerGone, "exited");
     assert_fails(reader.stream_wait(&gpu.a, 2, LONG), ErrorKind::PeerGone, "exited");
     assert!(ran_on(&gpu.a, ErrorKind::PeerGone));
+    Ok(reader.reaching(1).wait()?)
+}
+
+#[test]
+fn a_fault_ends_the_counter_although_its_writer_lives_and_makes_no_call() -> Outcome {
+    if is_child() {
+        return obey();
+    }
+    let gpu = gpu();
+    let (mut writer, reader) = Writer::with_reader(&gpu.ctx)?;
+    writer.tell(&["signal 1", "finish", "fault"])?;
+    assert_fails(reader.reaching(2).wait_timeout(LONG), ErrorKind::PeerGone, "faulted");
+    assert_eq!(writer.ask("signal 2")?, "DeviceFault");
     Ok(reader.reaching(1).wait()?)
 }
 
