@@ -78,6 +78,15 @@ def test_a_fault_ends_the_counter_although_its_writer_lives(counter):
     assert writer.poll() is None
 
 
+def test_the_writers_exit_waits_for_its_queued_signals(counter):
+    reader, sock, writer = counter
+    # Each signal follows 10 ms of work, and the writer exits once it has queued them all.
+    sock.sendall("".join(f"{value}\n" for value in range(1, 31)).encode())
+    sock.shutdown(socket.SHUT_WR)
+    assert reader.reaching(30).wait(PATIENCE)
+    assert writer.wait(PATIENCE) == 0
+
+
 def test_a_streams_limit_raises_and_is_no_mere_timeout(counter, stream):
     reader, *_ = counter
     with raises("InvalidArgument", "CounterReader.stream_wait"):

@@ -112,7 +112,7 @@ class CounterWriter:
 
     The counter starts at 0. Once the writer is deleted and its queued signals have come, the
     reader's waits for greater values raise `Error` of kind "PeerGone". They also do if the device
-    faults or is reset.
+    faults or is reset. The interpreter's exit waits up to 10 seconds for queued signals.
     """
 
     @staticmethod

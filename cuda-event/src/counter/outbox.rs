@@ -64,6 +64,15 @@ impl Outbox {
         Ok(())
     }
 
+    /// Whether a queued signal has yet to come, can still come, and has a reader.
+    pub fn has_signals_to_deliver(&self) -> bool {
+        let load = |word| self.signals.page.word(word).load(Ordering::SeqCst);
+        let last_good = self.signals.queued.load(Ordering::Relaxed).min(load(Word::Ceiling));
+        load(Word::Value) < last_good
+            && self.presence().peer_is_there()
+            && !self.end_if_device_is_lost()
+    }
+
     /// Returns whether the device is lost, and ends the counter if so.
     fn end_if_device_is_lost(&self) -> bool {
         let Some(loss) = self.probe.check_for_fault().err().filter(Error::ends_all_work) else {

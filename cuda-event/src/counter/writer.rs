@@ -1,5 +1,6 @@
 //! The end of a counter that signals.
 
+use super::exit::wait_at_exit_for;
 use super::handshake::Handshake;
 use super::outbox::Outbox;
 use super::page::{Failure, Page, Word, check_value, create_file, keep_until};
@@ -19,8 +20,8 @@ const CALL: &str = "CounterWriter::signal";
 /// Tells a [`CounterReader`](crate::CounterReader) in another process how far this one's work has come.
 ///
 /// The counter starts at 0. Once this is dropped and its queued signals have come, the reader's
-/// waits for greater values fail. They also do if the device faults or is reset. Signals that are
-/// still queued when the process exits are lost.
+/// waits for greater values fail. They also do if the device faults or is reset. The process's
+/// exit waits up to 10 s for signals that are still queued.
 pub struct CounterWriter {
     outbox: Arc<Outbox>,
     /// Its lock also lets one thread signal at a time.
@@ -43,6 +44,7 @@ impl CounterWriter {
         let outbox = Outbox::open(context, page, presence)?;
         Handshake::begin(socket, "CounterWriter::offer")?.offer(outbox.presence().file())?;
         outbox.watch_device()?;
+        wait_at_exit_for(&outbox);
         Ok(Self { outbox, last_signal: Mutex::new(None) })
     }
 

@@ -71,6 +71,8 @@ fn obey() -> Outcome {
             "hold" => gpu.a.hold(LONG).map(|closed| gate = Some(closed)),
             "hold-briefly" => gpu.a.hold(20 * SHORT).map(|closed| gate = Some(closed)),
             "fault" => gpu.kernels.fault(&gpu.a),
+            "work" => gpu.kernels.spin(&gpu.a, 40 * SHORT),
+            "exit" => std::process::exit(0),
             "open" => gate.take().unwrap().open(),
             "drop" => {
                 writer = None;
@@ -205,6 +207,22 @@ fn a_fault_ends_the_counter_although_its_writer_lives_and_makes_no_call() -> Out
     assert_fails(reader.reaching(2).wait_timeout(LONG), ErrorKind::PeerGone, "faulted");
     assert_eq!(writer.ask("signal 2")?, "DeviceFault");
     Ok(reader.reaching(1).wait()?)
+}
+
+#[test]
+fn an_exit_waits_for_queued_signals_even_of_a_dropped_writer() -> Outcome {
+    if is_child() {
+        return obey();
+    }
+    let gpu = gpu();
+    for commands in [&["work", "signal 1"][..], &["work", "signal 1", "drop"]] {
+        let (mut writer, reader) = Writer::with_reader(&gpu.ctx)?;
+        writer.tell(commands)?;
+        writer.ask("exit")?;
+        assert_fails(reader.reaching(2).wait_timeout(LONG), ErrorKind::PeerGone, "ended at 1");
+        assert!(writer.child.wait()?.success());
+    }
+    Ok(())
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod harness;
 mod calls;
 mod injection;
 mod load;
+mod processes;
 mod timing;
 
 use cuda_event::*;
