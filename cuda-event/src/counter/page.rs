@@ -1,11 +1,11 @@
 //! The memory that holds a counter's [`Word`]s, which the device can reach too.
 
 use crate::cuda::driver::Relaxed;
-use crate::cuda::{BorrowedStream, Context, Marker};
+use crate::cuda::{BorrowedStream, Context};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CUdeviceptr};
-use crate::wait::{drop_after, drop_later};
+use crate::wait::drop_later;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 use std::ffi::c_void;
@@ -90,7 +90,7 @@ pub(super) fn fault_in(file: &OwnedFd) -> Option<&'static str> {
     }
 }
 
-/// It must be kept until every stream that uses it has passed that work: see `keep_until`.
+/// It must be kept until every stream that uses it has passed that work.
 pub(super) struct Page(ManuallyDrop<Mapping>);
 
 struct Mapping {
@@ -146,14 +146,6 @@ impl Page {
             return Err(Error::new(ErrorKind::WrongContext, call, advice));
         }
         Ok(())
-    }
-}
-
-/// Keeps the owner of a page until `marker` has completed, or for ever if that cannot be seen.
-pub(super) fn keep_until(marker: &Marker, owner: impl Send + 'static) {
-    let passing = marker.passing();
-    if !passing.query().unwrap_or(false) {
-        let _ = drop_after(passing, owner);
     }
 }
 

@@ -1,19 +1,18 @@
 //! The end of a counter that waits.
 
 use super::handshake::Handshake;
-use super::page::{Page, Word, check_value, keep_until};
+use super::page::{Page, Word, check_value};
 use super::presence::Presence;
 use super::progress::Progress;
 use crate::cuda::verdict::Verdict;
-use crate::cuda::{AsStream, Context, Marker, StreamExt};
+use crate::cuda::{AsStream, Context, StreamExt};
 use crate::error::{Error, Result};
 use crate::os::fork;
-use crate::os::lock::unpoisoned;
 use crate::sys::CUstreamWaitValue_flags;
-use crate::wait::{Completion, Sealed, Source, StepHistory, awaitable};
+use crate::wait::{Completion, LastUses, Sealed, Source, StepHistory, awaitable};
 use std::fmt;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Waits for the values that another process's [`CounterWriter`](crate::CounterWriter) signals.
@@ -22,8 +21,7 @@ use std::time::Duration;
 /// come stay reached, and every wait for a greater one fails.
 pub struct CounterReader {
     progress: Arc<Progress>,
-    /// The point after the last wait in each stream that may not have passed it.
-    last_waits: Mutex<Vec<Marker>>,
+    last_waits: LastUses,
 }
 
 impl CounterReader {
@@ -38,7 +36,7 @@ impl CounterReader {
         fork::check("CounterReader::accept")?;
         Handshake::begin(socket, "CounterReader::accept")?.accept(|file| {
             let progress = Progress::new(Page::map(context, &file)?, Presence::claim(file)?);
-            Ok(Self { progress, last_waits: Mutex::default() })
+            Ok(Self { progress, last_waits: LastUses::default() })
         })
     }
 
@@ -82,12 +80,9 @@ impl CounterReader {
             };
             wait_on(Word::Value).inspect_err(|_| self.progress.withdraw_stream_wait(&verdict))?;
             let second_wait = wait_on(Word::Ceiling);
-            // Under the lock, a marker never replaces a later one.
-            let mut last_waits = unpoisoned(self.last_waits.lock());
-            let marker = stream.mark().inspect_err(|_| std::mem::forget(self.progress.clone()))?;
-            last_waits
-                .retain(|it| !it.same_stream(&marker) && !it.passing().query().unwrap_or(false));
-            last_waits.push(marker);
+            self.last_waits
+                .note(|| Ok(stream.mark()?.passing()))
+                .inspect_err(|_| std::mem::forget(self.progress.clone()))?;
             second_wait?;
         }
         Ok(self.reaching(value))
@@ -96,11 +91,7 @@ impl CounterReader {
 
 impl Drop for CounterReader {
     fn drop(&mut self) {
-        if !fork::in_child() {
-            for marker in unpoisoned(self.last_waits.get_mut()) {
-                keep_until(marker, self.progress.clone());
-            }
-        }
+        std::mem::take(&mut self.last_waits).keep(|| self.progress.clone());
     }
 }
 

@@ -3,13 +3,14 @@
 use super::exit::wait_at_exit_for;
 use super::handshake::Handshake;
 use super::outbox::Outbox;
-use super::page::{Failure, Page, Word, check_value, create_file, keep_until};
+use super::page::{Failure, Page, Word, check_value, create_file};
 use super::presence::Presence;
 use crate::cuda::{AsStream, Context, Marker, StreamExt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::sys::CUevent_wait_flags;
+use crate::wait::keep_until;
 use std::fmt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering;
@@ -118,7 +119,7 @@ impl Drop for CounterWriter {
         if let Some(marker) =
             unpoisoned(self.last_signal.get_mut()).as_ref().filter(|_| !fork::in_child())
         {
-            keep_until(marker, self.outbox.clone());
+            keep_until(marker.passing(), || self.outbox.clone());
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a stream can wait for on the device.
 
-use super::event::{BorrowedEvent, Event, RawEvent};
+use super::event::{BorrowedEvent, Event, RawEvent, TrackedEvent};
 use super::marker::{Marker, TimedMarker};
 use super::protect::Protected;
 use super::stream::BorrowedStream;
@@ -45,6 +45,13 @@ impl<'a> Awaited<'a> {
         }
     }
 
+    /// Returns the event if it is another process's, and so must outlive the streams' waits for it.
+    #[inline]
+    pub(super) fn imported(self) -> Option<&'a TrackedEvent> {
+        let Self::Event(event) = self else { return None };
+        event.tracked.filter(|tracked| tracked.stream_waits.is_some())
+    }
+
     /// Makes later work in `stream` wait for this, and stand behind the same waits.
     #[inline]
     pub(super) fn precede(self, stream: BorrowedStream<'_>) -> Result<()> {
@@ -55,10 +62,13 @@ impl<'a> Awaited<'a> {
         }
         let waits_ahead = self.waits_ahead()?;
         self.raw().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
-        if !waits_ahead.is_empty() && !stream.capturing()? {
-            stream.put_behind(&waits_ahead.0)?;
+        if (waits_ahead.is_empty() && self.imported().is_none()) || stream.capturing()? {
+            return Ok(());
         }
-        Ok(())
+        if let Some(event) = self.imported() {
+            event.outlive(|| Ok(Marker::record(stream, false, None)?.passing()))?;
+        }
+        if waits_ahead.is_empty() { Ok(()) } else { stream.put_behind(&waits_ahead.0) }
     }
 }
 

@@ -110,11 +110,6 @@ impl Marker {
         unsafe { RawEvent::new(self.as_raw()) }
     }
 
-    /// Whether both are in one of the driver's streams, which one handle does not prove.
-    pub(crate) fn same_stream(&self, other: &Self) -> bool {
-        std::ptr::eq(state_of(&self.0), state_of(&other.0))
-    }
-
     #[inline]
     pub(crate) fn waits_ahead(&self) -> &WaitsAhead {
         &self.0.waits_ahead
@@ -222,8 +217,9 @@ impl TimedMarker {
         self.0.check_for_fault()
     }
 
+    /// Whether both are in one of the driver's streams, which one handle does not prove.
     pub(crate) fn same_stream(&self, other: &Self) -> bool {
-        self.0.same_stream(&other.0)
+        std::ptr::eq(state_of(&self.0.0), state_of(&other.0.0))
     }
 
     /// Returns the device time from `start` to `self`. Never blocks.

@@ -1,8 +1,10 @@
 //! Records and waits that cover every stream of a context.
 
 use super::context::Context;
-use super::dependency::Dependency;
+use super::dependency::{Awaited, Dependency, HasEvent};
 use super::event::Event;
+use super::stream::Stream;
+use super::stream_ext::StreamExt;
 use crate::error::Error;
 
 impl Context {
@@ -30,6 +32,16 @@ impl Context {
     #[doc(alias = "cuCtxWaitEvent")]
     pub fn wait_event(&self, event: impl Dependency) -> Result<(), Error> {
         let awaited = event.awaited();
+        if awaited.imported().is_some() {
+            // Only a stream's wait can be followed by a marker, which says how long to keep the event.
+            let relay = Stream::non_blocking(self)?;
+            relay.wait_event(&event)?;
+            return self.wait_for(relay.mark()?.awaited());
+        }
+        self.wait_for(awaited)
+    }
+
+    fn wait_for(&self, awaited: Awaited<'_>) -> Result<(), Error> {
         let waits_ahead = awaited.waits_ahead()?;
         // SAFETY: both handles are borrowed from their keepers.
         unsafe { driver!(cuCtxWaitEvent(self.as_raw(), awaited.raw().as_raw())) }?;

@@ -3,6 +3,7 @@
 mod blocking;
 mod completion;
 mod future;
+mod last_uses;
 mod limit;
 mod options;
 mod pacing;
@@ -16,6 +17,9 @@ pub(crate) mod tokio_timer;
 pub use completion::Completion;
 pub(crate) use completion::{awaitable, delegate_completion};
 pub use future::WaitFuture;
+pub(crate) use last_uses::LastUses;
+#[cfg(target_os = "linux")]
+pub(crate) use last_uses::keep_until;
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
 pub use pacing::WaitPolicy;
 pub(crate) use pacing::{Key, Position, Sealed, Source, StepHistory, StreamHistory};

@@ -69,6 +69,19 @@ fn an_imported_event_orders_streams_and_can_be_awaited() -> Outcome {
 }
 
 #[test]
+fn an_imported_event_may_be_dropped_while_a_stream_waits_for_it() -> Outcome {
+    if is_child() {
+        return export();
+    }
+    let (gpu, mut exporter) = (gpu(), Other::start(&mut this_test())?);
+    gpu.a.wait_event(exporter.import(&gpu.ctx)?)?;
+    assert!(is_stuck(&gpu.a));
+    exporter.say("open")?;
+    assert!(is_free(&gpu.a));
+    Ok(())
+}
+
+#[test]
 fn deadlines_end_a_wait_for_a_killed_exporter() -> Outcome {
     if is_child() {
         return export();

@@ -22,7 +22,7 @@ use std::time::Duration;
 pub struct BorrowedEvent<'a> {
     pub(crate) raw: RawEvent<'a>,
     /// `None` for a raw handle, whose other users we cannot see.
-    tracked: Option<&'a TrackedEvent>,
+    pub(crate) tracked: Option<&'a TrackedEvent>,
 }
 
 impl<'a> BorrowedEvent<'a> {

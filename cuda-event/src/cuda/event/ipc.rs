@@ -85,6 +85,7 @@ impl Event {
 
     /// Opens an event that another process exported. Either side may record it or wait for it.
     ///
+    /// It may be dropped while a stream waits for it, and is destroyed once that wait has passed.
     /// If the exporter is killed, a pending event stays pending, so wait with a deadline.
     ///
     /// # Errors
@@ -104,7 +105,8 @@ impl Event {
         unsafe { driver!(cuIpcOpenEventHandle(&mut raw, CUipcEventHandle { reserved })) }
             .map_err(explain_open)?;
         // SAFETY: the event is new, and in that context.
-        let event = unsafe { Self::from_raw(context, raw) };
+        let mut event = unsafe { Self::from_raw(context, raw) };
+        event.tracked.stream_waits = Some(Box::default());
         Ok(event.known_to_have(EventFlags::INTERPROCESS | EventFlags::DISABLE_TIMING))
     }
 }

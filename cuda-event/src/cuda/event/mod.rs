@@ -14,3 +14,4 @@ pub use flags::EventFlags;
 pub use ipc::IpcHandle;
 pub use owned::Event;
 pub use raw::{RawEvent, to_duration};
+pub use tracked::TrackedEvent;

@@ -13,6 +13,7 @@ use crate::cuda::verdict::WaitsAhead;
 use crate::error::Result;
 use crate::os::fork;
 use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUevent};
+use crate::wait::{LastUses, Source};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, RwLockReadGuard};
 
@@ -32,6 +33,8 @@ pub struct TrackedEvent {
     has_waits_ahead: AtomicBool,
     /// The driver cannot be asked for these, so an adopted handle has none.
     pub flags: Option<EventFlags>,
+    /// Only an imported event has these. A stream's wait reads memory that goes with that event.
+    pub stream_waits: Option<Box<LastUses>>,
     shared: OnceLock<Arc<SharedEvent>>,
     context: Context,
 }
@@ -49,6 +52,7 @@ impl TrackedEvent {
             was_ever_captured: AtomicBool::new(false),
             has_waits_ahead: AtomicBool::new(false),
             flags: None,
+            stream_waits: None,
             shared: OnceLock::new(),
             context: context.clone(),
         }
@@ -143,6 +147,12 @@ impl TrackedEvent {
         Ok(self.shared().waits_ahead())
     }
 
+    /// Keeps an imported event until the point that `mark` makes, or for ever if that fails.
+    pub fn outlive(&self, mark: impl FnOnce() -> Result<Arc<dyn Source>>) -> Result<()> {
+        let Some(stream_waits) = &self.stream_waits else { return Ok(()) };
+        stream_waits.note(mark).inspect_err(|_| std::mem::forget(self.share()))
+    }
+
     /// Just after a whole context's record completes, the driver can still give the timestamp of
     /// the record before it.
     #[inline]
@@ -177,6 +187,9 @@ impl TrackedEvent {
 impl Drop for TrackedEvent {
     #[inline]
     fn drop(&mut self) {
+        if let Some(stream_waits) = self.stream_waits.take() {
+            stream_waits.keep(|| self.share());
+        }
         if matches!(self.ownership, EventOwnership::Us) && self.shared.get().is_none() {
             // SAFETY: we own the handle, no wait shares it, and its context is still held.
             let _ = unsafe { driver!(cuEventDestroy(self.raw.0)) };
