@@ -1,8 +1,10 @@
 //! The one error type.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,12 +13,16 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{0}")]
 pub struct Error(Arc<Detail>);
 
+type NamedCode = (ErrorCode, Option<&'static str>);
+
 #[derive(Debug)]
 struct Detail {
     kind: ErrorKind,
     call: &'static str,
-    code: Option<(ErrorCode, Option<&'static str>)>,
+    code: Option<NamedCode>,
     advice: Cow<'static, str>,
+    /// A value that we could not keep. The device may be using it, so only its owner may drop it.
+    value: Mutex<Option<ManuallyDrop<Box<dyn Any + Send>>>>,
 }
 
 /// A driver's own code, kept even if this crate does not know it.
@@ -109,13 +115,22 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    fn with(
+        kind: ErrorKind,
+        call: &'static str,
+        code: Option<NamedCode>,
+        advice: Cow<'static, str>,
+    ) -> Self {
+        Self(Arc::new(Detail { kind, call, code, advice, value: Mutex::new(None) }))
+    }
+
     #[cold]
     pub(crate) fn new(
         kind: ErrorKind,
         call: &'static str,
         advice: impl Into<Cow<'static, str>>,
     ) -> Self {
-        Self(Arc::new(Detail { kind, call, code: None, advice: advice.into() }))
+        Self::with(kind, call, None, advice.into())
     }
 
     #[cold]
@@ -126,7 +141,7 @@ impl Error {
         name: Option<&'static str>,
         advice: impl Into<Cow<'static, str>>,
     ) -> Self {
-        Self(Arc::new(Detail { kind, call, code: Some((code, name)), advice: advice.into() }))
+        Self::with(kind, call, Some((code, name)), advice.into())
     }
 
     #[cold]
@@ -137,7 +152,7 @@ impl Error {
     /// Gives the cause of a code that means something particular to one call.
     #[cold]
     pub(crate) fn explained(self, kind: ErrorKind, advice: impl Into<Cow<'static, str>>) -> Self {
-        Self(Arc::new(Detail { kind, call: self.0.call, code: self.0.code, advice: advice.into() }))
+        Self::with(kind, self.0.call, self.0.code, advice.into())
     }
 
     /// Returns the error of the work behind a wait that this error broke.
@@ -148,16 +163,18 @@ impl Error {
         self.clone().explained(self.kind(), format!("{}; {cure}", self.0.advice))
     }
 
-    /// Adds that a value which was given to us to keep could not be dropped safely.
+    /// Hands back a value that we were given to keep, and can neither keep nor safely drop.
     #[cold]
-    pub(crate) fn leaked(self) -> Self {
-        let leak = "the value was leaked, since the device may still be using it";
+    pub(crate) fn returning(self, value: Box<impl Send + 'static>) -> Self {
+        let returned =
+            "the device may still be using the value, so take it back with Error::take_value";
         let advice = match &*self.0.advice {
-            "" => leak.to_owned(),
-            cause => format!("{cause}; {leak}"),
+            "" => returned.to_owned(),
+            cause => format!("{cause}; {returned}"),
         };
-        let kind = self.kind();
-        self.explained(kind, advice)
+        let value = Mutex::new(Some(ManuallyDrop::new(value as Box<dyn Any + Send>)));
+        let Detail { kind, call, code, .. } = *self.0;
+        Self(Arc::new(Detail { kind, call, code, advice: advice.into(), value }))
     }
 
     /// Whether the driver said that the context runs no more work, so its memory is out of use.
@@ -179,6 +196,16 @@ impl Error {
     /// Returns the driver's code, if the error came from a driver.
     pub fn code(&self) -> Option<ErrorCode> {
         self.0.code.map(|(code, _)| code)
+    }
+
+    /// Takes back the value that [`keep_alive`](crate::StreamExt::keep_alive) or
+    /// [`protect`](crate::StreamExt::protect) could not keep, if this error has one of type `V`.
+    ///
+    /// The device may still be using it. So it stays in its box, and the error never drops it.
+    pub fn take_value<V: 'static>(&self) -> Option<Box<V>> {
+        let mut held = self.0.value.lock().unwrap_or_else(PoisonError::into_inner);
+        let value = held.take_if(|value| value.is::<V>())?;
+        ManuallyDrop::into_inner(value).downcast().ok()
     }
 }
 

@@ -79,12 +79,14 @@ pub(super) fn protect<V: Send + 'static, T, E: From<Error>>(
     let output = queue_work(in_use.value.as_mut().expect("it was just set"));
     let value = in_use.value.take().expect("only this takes it");
     // A failed step is cut short, so its length says nothing about its key.
-    let marked = mark_after(stream, key.filter(|_| output.is_ok()), value);
-    let work = marked.map(|(marker, value)| Protected { marker, value: Some(Mutex::new(value)) });
+    let work = match Marker::record(stream, false, key.filter(|_| output.is_ok())) {
+        Ok(marker) => Ok(Protected { marker, value: Some(Mutex::new(value)) }),
+        Err(error) => Err(give_up(value, error)),
+    };
     match (output, work) {
         (Ok(output), work) => Ok((output, work?)),
-        // The caller must hear of a leak, even at the price of its own error.
-        (Err(_), Err(leak)) if !leak.ends_all_work() => Err(leak.into()),
+        // The caller must get the value back, even at the price of its own error.
+        (Err(_), Err(unmarked)) if !unmarked.ends_all_work() => Err(unmarked.into()),
         (Err(error), _) => Err(error),
     }
 }
@@ -110,23 +112,19 @@ impl<V: Send + 'static> Drop for InUse<'_, V> {
 }
 
 pub(super) fn keep_alive(stream: BorrowedStream<'_>, value: impl Send + 'static) -> Result<()> {
-    let (marker, value) = mark_after(stream, None, value)?;
-    drop_after(marker.passing(), value)
+    match Marker::record(stream, false, None) {
+        Ok(marker) => drop_after(marker.passing(), value),
+        Err(error) => Err(give_up(Box::new(value), error)),
+    }
 }
 
-/// Marks the work that uses `value`. If that fails, drops or leaks the value, whichever is safe.
-fn mark_after<V>(stream: BorrowedStream<'_>, key: Option<Key>, value: V) -> Result<(Marker, V)> {
-    match Marker::record(stream, false, key) {
-        Ok(marker) => Ok((marker, value)),
-        Err(error) if error.ends_all_work() => {
-            drop_relaxed(value);
-            Err(error)
-        }
-        Err(error) => {
-            std::mem::forget(value);
-            Err(error.leaked())
-        }
+/// Drops a value whose work could not be marked, if that is safe, or else hands it back.
+fn give_up(value: Box<impl Send + 'static>, error: Error) -> Error {
+    if !error.ends_all_work() {
+        return error.returning(value);
     }
+    drop_relaxed(value);
+    error
 }
 
 /// The value may free memory, which in the default mode would invalidate a capture.

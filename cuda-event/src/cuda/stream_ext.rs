@@ -79,7 +79,7 @@ pub trait StreamExt: AsStream {
     /// The closure's error, or as for [`mark`](Self::mark). After an error or a panic in the
     /// closure, the value is dropped behind whatever was queued. After a fault, or a refusal before
     /// the closure has run, it is dropped at once. If the work cannot be marked although the context
-    /// lives, the value is leaked, and the error says so.
+    /// lives, the error [has the value](Error::take_value).
     fn protect<V: Send + 'static, T, E: From<Error>>(
         &self,
         value: V,
@@ -104,7 +104,7 @@ pub trait StreamExt: AsStream {
     /// # Errors
     ///
     /// As for [`mark`](Self::mark). After a fault the value is dropped at once. After any other
-    /// error it is leaked, and the error says so.
+    /// error, such as on a capturing stream, the error [has the value](Error::take_value).
     fn keep_alive(&self, value: impl Send + 'static) -> Result<(), Error> {
         keep_alive(self.as_stream(), value)
     }

@@ -3,7 +3,6 @@
 use super::queue::Queue;
 use crate::error::Error;
 use crate::wait::{Sealed, drop_after};
-use std::mem::ManuallyDrop;
 
 impl Queue {
     /// Holds `value` until the commands so far have finished, and then drops it on the callback
@@ -13,10 +12,11 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// As for [`marker`](Self::marker). The value is then leaked, and the error says so.
+    /// As for [`marker`](Self::marker). The error then [has the value](Error::take_value).
     pub fn keep_alive(&self, value: impl Send + 'static) -> Result<(), Error> {
-        let value = ManuallyDrop::new(value);
-        let marker = self.marker(&[]).map_err(Error::leaked)?;
-        drop_after(marker.source(), ManuallyDrop::into_inner(value))
+        match self.marker(&[]) {
+            Ok(marker) => drop_after(marker.source(), value),
+            Err(error) => Err(error.returning(Box::new(value))),
+        }
     }
 }

@@ -48,7 +48,7 @@ fn a_fault_reaches_every_kind_of_waiter_and_drops_are_quiet() -> Outcome {
         eventually(|| Arc::strong_count(&kept) == 1);
         let protected = gpu.a.protect(kept.clone(), |_| Ok::<(), Error>(())).map(drop);
         for answer in [protected, gpu.a.keep_alive(kept.clone())] {
-            assert!(answer.is_err_and(|error| !error.to_string().contains("leaked")));
+            assert!(answer.is_err_and(|error| !error.to_string().contains("take_value")));
         }
         assert_eq!(Arc::strong_count(&kept), 1);
         Ok(())

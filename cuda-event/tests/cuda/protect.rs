@@ -128,8 +128,23 @@ fn dropping_a_value_harms_no_capture() -> Outcome {
 }
 
 #[test]
-fn a_value_whose_work_cannot_be_marked_is_leaked_and_the_error_says_so() -> Outcome {
-    /// It has no size, so leaking it leaks no memory.
+fn a_capturing_stream_hands_the_value_back() -> Outcome {
+    let gpu = gpu();
+    support::make_current(&gpu.ctx)?;
+    Graph::capture(&gpu.a, || {
+        let error = gpu.a.keep_alive(vec![7u8]).unwrap_err();
+        assert!(error.take_value::<String>().is_none());
+        assert_eq!(error.take_value(), Some(Box::new(vec![7u8])));
+        assert!(error.take_value::<Vec<u8>>().is_none());
+        assert_fails(Err::<(), _>(error), ErrorKind::Capturing, "take_value");
+        Ok(())
+    })?;
+    Ok(())
+}
+
+#[test]
+fn an_error_never_drops_a_value_that_the_device_may_be_using() -> Outcome {
+    /// It has no size, so the test leaks no memory.
     struct NeverDropped;
     impl Drop for NeverDropped {
         fn drop(&mut self) {
@@ -139,7 +154,7 @@ fn a_value_whose_work_cannot_be_marked_is_leaked_and_the_error_says_so() -> Outc
     let gpu = gpu();
     support::make_current(&gpu.ctx)?;
     Graph::capture(&gpu.a, || {
-        assert_fails(gpu.a.keep_alive(NeverDropped), ErrorKind::Capturing, "was leaked");
+        assert_fails(gpu.a.keep_alive(NeverDropped), ErrorKind::Capturing, "still be using");
         Ok(())
     })?;
     Ok(())

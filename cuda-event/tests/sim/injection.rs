@@ -150,7 +150,7 @@ fn running_out_of_events_is_an_error() -> Outcome {
 }
 
 #[test]
-fn a_protected_value_is_leaked_if_its_marker_cannot_be_made() -> Outcome {
+fn a_protected_value_is_handed_back_if_its_marker_cannot_be_made() -> Outcome {
     let sim = sim();
     let (stream, kept) = (Stream::new(&Context::primary(0)?)?, Arc::new(()));
     for closure_fails in [false, true] {
@@ -158,9 +158,10 @@ fn a_protected_value_is_leaked_if_its_marker_cannot_be_made() -> Outcome {
         let outcome = stream.protect(kept.clone(), |_| {
             if closure_fails { wait_any(Vec::<Marker>::new()).map(drop) } else { Ok(()) }
         });
-        assert_fails(outcome, ErrorKind::Other, "the value was leaked");
+        assert_eq!(Arc::strong_count(&kept), 2);
+        assert!(outcome.unwrap_err().take_value::<Arc<()>>().is_some());
     }
-    assert_eq!(Arc::strong_count(&kept), 3);
+    assert_eq!(Arc::strong_count(&kept), 1);
     Ok(())
 }
 

@@ -48,8 +48,11 @@ pub fn call_back(
     Ok(())
 }
 
-/// Drops `value` on the callback thread once the device cannot be using it, or else leaks it.
+/// Drops `value` on the callback thread once the device cannot be using it. An error has the value.
 pub fn drop_after(source: Arc<dyn Source>, value: impl Send + 'static) -> Result<()> {
+    if let Err(error) = start_callbacks("keep_alive") {
+        return Err(error.returning(Box::new(value)));
+    }
     let value = ManuallyDrop::new(value);
     let release = move |outcome: Result<()>| {
         if outcome.err().is_none_or(|error| error.ends_all_work()) {
@@ -57,7 +60,7 @@ pub fn drop_after(source: Arc<dyn Source>, value: impl Send + 'static) -> Result
         }
     };
     let source = Arc::new(Retrying { source, failures: AtomicU32::new(0) });
-    call_back(source, Some(WaitPolicy::Sleep), release).map_err(Error::leaked)
+    call_back(source, Some(WaitPolicy::Sleep), release)
 }
 
 /// Takes a failed query for "not yet". Nobody would see the error, and the next query may work.
