@@ -40,7 +40,8 @@ def start() -> c_void_p:
 
 def stale_handles() -> int:
     """Return how many dead handles the simulated driver was given. A GPU's cannot say."""
-    return library.simCount(b"stale handles") if hasattr(library, "simCount") else 0
+    kinds = (b"stale handles", b"events used after their context")
+    return sum(map(library.simCount, kinds)) if hasattr(library, "simCount") else 0
 
 
 def current_context() -> int | None:

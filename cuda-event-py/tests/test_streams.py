@@ -283,6 +283,18 @@ def test_marking_works_again_after_a_device_reset() -> None:
     assert run_script(WITH_A_STREAM, script).split() == ["True", "True"]
 
 
+def test_events_and_markers_can_be_deleted_after_a_device_reset() -> None:
+    script = """
+        event, markers = cuda_event.Event(), [cuda_event.mark(stream) for _ in range(600)]
+        event.record(stream)
+        event.wait()
+        driver.call("cuDevicePrimaryCtxReset_v2", 0)
+        del event, markers
+        print(driver.stale_handles())
+    """
+    assert run_script(WITH_A_STREAM, script) == "0"
+
+
 class InterruptedStream:
     """Ctrl-C comes in each use of its members, but the first two of `ptr`."""
 

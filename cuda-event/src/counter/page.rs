@@ -168,7 +168,7 @@ impl Drop for Mapping {
             unsafe { driver!(cuMemHostUnregister(address)) }
         };
         // The driver would refuse the next mapping at an address that it still knows.
-        if !self.is_registered || unregister().is_ok() {
+        if !self.is_registered || self.context.was_reset() || unregister().is_ok() {
             // SAFETY: nothing refers to the mapping any more.
             let _ = unsafe { rustix::mm::munmap(address, BYTES) };
         }

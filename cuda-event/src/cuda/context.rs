@@ -1,8 +1,8 @@
 //! A context, kept alive by everything that is made in it.
 
 use super::driver::{
-    Entered, Handle, MappedPages, Owner, PeerContext, current_context, current_device,
-    relax_this_thread,
+    Entered, Handle, MappedPages, Owner, PeerContext, context_id, current_context, current_device,
+    relax_this_thread, was_reset,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
@@ -10,7 +10,7 @@ use crate::os::lock::unpoisoned;
 use crate::os::threads::stop_at_exit;
 use crate::sys::{CUcontext, CUdevice};
 use crate::wait;
-use registry::{ContextState, context_id};
+use registry::ContextState;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -28,7 +28,8 @@ static STOPS_AT_EXIT: AtomicBool = AtomicBool::new(false);
 
 /// A CUDA context. Clones share it, and its streams, events and markers keep it alive.
 ///
-/// Nothing in this crate needs the context to be current, or changes which one is.
+/// Nothing in this crate needs the context to be current, or changes which one is. After
+/// `cudaDeviceReset`, what was made before may still be dropped, but not used.
 #[derive(Clone)]
 #[doc(alias = "CUcontext")]
 pub struct Context(Arc<Inner>);
@@ -171,6 +172,13 @@ impl Context {
     #[inline]
     pub(crate) fn state(&self) -> &ContextState {
         &self.0.state
+    }
+
+    /// Whether a reset has destroyed the context, and all that was made in it.
+    #[inline]
+    pub(crate) fn was_reset(&self) -> bool {
+        // SAFETY: `self` keeps the context alive.
+        unsafe { was_reset(self.state().raw, self.state().id) }
     }
 
     /// Maps at least `bytes` of host memory, for as long as the driver's context lives.

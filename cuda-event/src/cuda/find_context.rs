@@ -1,8 +1,7 @@
 //! Finds the context of a raw stream, and the device of the calling thread.
 
 use super::context::Context;
-use super::context::registry::context_id;
-use super::driver::{Entered, current_context, current_device, is};
+use super::driver::{Entered, context_id, current_context, current_device, is};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::lock::unpoisoned;
 use crate::sys::{CU_STREAM_PER_THREAD, CUcontext, CUresult, CUstream};

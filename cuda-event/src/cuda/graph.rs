@@ -104,6 +104,9 @@ impl OwnGraph {
 
 impl Drop for OwnGraph {
     fn drop(&mut self) {
+        if self.context.was_reset() {
+            return;
+        }
         let _entered = self.context.enter();
         let _relaxed = Relaxed::enter();
         // SAFETY: the handle is ours, and the driver lets running launches finish.

@@ -1,6 +1,7 @@
 //! One point in one stream, recorded once.
 
 use super::context::pool::{PooledEvent, StreamState};
+use super::driver::refuse_query_if;
 use super::event::{EventFlags, RawEvent, to_duration};
 use super::stream::BorrowedStream;
 use super::verdict::WaitsAhead;
@@ -89,7 +90,8 @@ impl Marker {
         match state_of(&event).history.enter(key, record) {
             Ok(position) => event.position = position,
             Err(error) => {
-                PooledEvent::destroy(event);
+                *event.spoiled.get_mut() = true;
+                PooledEvent::recycle(event);
                 return Err(error);
             }
         }
@@ -122,7 +124,13 @@ impl Marker {
 
     /// Asks the driver whether the device has faulted, even if this marker is known to be complete.
     pub(crate) fn check_for_fault(&self) -> Result<()> {
+        self.refuse_reset()?;
         self.event().is_complete().map(drop)
+    }
+
+    /// A wait can outlast a reset, so each poll of one begins with this.
+    fn refuse_reset(&self) -> Result<()> {
+        refuse_query_if(state_of(&self.0).context_was_reset())
     }
 
     #[inline]
@@ -148,7 +156,8 @@ struct Passing(Marker);
 
 impl Source for Passing {
     fn query(&self) -> Result<bool> {
-        Ok(self.0.is_known_complete() || self.0.has_passed()?)
+        Ok(self.0.is_known_complete()
+            || self.0.refuse_reset().and_then(|()| self.0.has_passed())?)
     }
 
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
@@ -170,7 +179,11 @@ impl Drop for Marker {
 impl Source for Marker {
     #[inline]
     fn query(&self) -> Result<bool> {
-        if self.is_known_complete() { Ok(true) } else { self.ask_driver() }
+        if self.is_known_complete() {
+            Ok(true)
+        } else {
+            self.refuse_reset().and_then(|()| self.ask_driver())
+        }
     }
 
     fn position(&self) -> Option<(&StreamHistory, &Position)> {
@@ -181,7 +194,7 @@ impl Source for Marker {
 impl Sealed for Marker {
     #[inline]
     fn query_once(&self) -> Result<bool> {
-        self.query()
+        if self.is_known_complete() { Ok(true) } else { self.ask_driver() }
     }
 
     fn source(&self) -> Arc<dyn Source> {

@@ -1,9 +1,8 @@
 //! Streams: ours, borrowed, and the default ones.
 
 use super::context::pool::StreamState;
-use super::context::registry::context_id;
 use super::context::{Context, foreign_streams};
-use super::driver::{Entered, Handle, Owner, PeerContext};
+use super::driver::{Entered, Handle, Owner, PeerContext, context_id};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{
     CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream, CUstream_flags, CUstreamCaptureStatus,
@@ -136,7 +135,7 @@ impl AsStream for StreamOwner {
 
 impl Drop for StreamOwner {
     fn drop(&mut self) {
-        if *self.destroys.get_mut() {
+        if *self.destroys.get_mut() && !self.context.was_reset() {
             // SAFETY: we own the handle, and its context is still held.
             let _ = unsafe { driver!(cuStreamDestroy(self.raw.0)) };
         }

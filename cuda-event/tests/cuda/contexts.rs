@@ -232,3 +232,8 @@ fn a_raw_streams_context_is_found_and_holds_its_owner_unless_it_is_primary() -> 
         })
     })
 }
+
+#[test]
+fn what_was_made_before_a_reset_can_be_dropped_after_it() -> Outcome {
+    isolated(&[], reset::drop_everything_afterwards)
+}

@@ -4,6 +4,7 @@
 
 pub mod exit_order;
 pub mod heap;
+pub mod reset;
 
 use cuda_event::{Error, ErrorKind, Event, Stream, StreamExt};
 use std::fmt::Debug;

@@ -140,3 +140,15 @@ fn refusing_another_current_context_does_not_start_the_primary_one() -> Outcome 
     // SAFETY: nothing was made from the context.
     Ok(unsafe { support::cuda!(cuCtxDestroy(raw)) }?)
 }
+
+#[test]
+fn drops_after_a_reset_give_the_driver_no_dead_handle() -> Outcome {
+    isolated(&[], || {
+        let sim = sim();
+        reset::drop_everything_afterwards()?;
+        assert_eq!(sim.count("events used after their context"), 0);
+        // Only the streams that were made after each reset are destroyed.
+        assert_eq!(sim.count("cuStreamDestroy_v2"), 2);
+        Ok(())
+    })
+}

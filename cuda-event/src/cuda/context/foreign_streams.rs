@@ -75,7 +75,7 @@ pub(crate) fn recent_or(
 #[test]
 fn idle_streams_are_forgotten_but_busy_and_configured_ones_stay() {
     let streams = ForeignStreams::default();
-    let pool = Pool::new(1);
+    let pool = Pool::new(crate::cuda::driver::Handle(std::ptr::null_mut()), 1);
     let busy = streams.get(0, &pool);
     streams.get(1, &pool).history.set_policy(WaitPolicy::Spin);
     (2..10_000).for_each(|id| drop(streams.get(id, &pool)));

@@ -5,10 +5,10 @@
 //! next record replaces the old one. An event in use holds its stream's state, and through that or
 //! its owner, the context. An idle one holds neither, or the context would keep itself alive.
 
-use crate::cuda::driver::{Handle, Owner};
+use crate::cuda::driver::{Handle, Owner, was_reset};
 use crate::cuda::verdict::WaitsAhead;
 use crate::os::fork;
-use crate::sys::CUevent;
+use crate::sys::{CUcontext, CUevent};
 use crate::wait::{Position, StreamHistory};
 use crossbeam_queue::ArrayQueue;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -52,20 +52,23 @@ impl PooledEvent {
     /// Keeps an event that no marker holds for reuse, or destroys it.
     #[inline]
     pub fn recycle(mut event: UniqueArc<Self>) {
-        if *event.spoiled.get_mut() {
-            return Self::destroy(event);
-        }
         // One of these two keeps the context alive until the event is in the pool, or destroyed.
         let stream = event.stream.take();
         let _owner = event.context_owner.take();
         if let Some(stream) = stream.as_ref().filter(|_| !fork::in_child()) {
-            let pooled = stream.pool.shard(stream.shard, event.timed).push(event);
-            pooled.unwrap_or_else(Self::destroy);
+            let pooled = if *event.spoiled.get_mut() {
+                Err(event)
+            } else {
+                stream.pool.shard(stream.shard, event.timed).push(event)
+            };
+            if let Some(event) = pooled.err().filter(|_| !stream.context_was_reset()) {
+                Self::destroy(event);
+            }
         }
     }
 
-    /// Destroys the driver's event. Its context must be kept alive by `event` or by the caller.
-    pub fn destroy(event: UniqueArc<Self>) {
+    /// Destroys the driver's event. The caller keeps its context alive, and has ruled out a reset.
+    fn destroy(event: UniqueArc<Self>) {
         // SAFETY: this is the handle's only holder, and is consumed.
         let _ = unsafe { driver!(cuEventDestroy(event.raw.0)) };
     }
@@ -98,6 +101,12 @@ impl StreamState {
         self.pool.context_id
     }
 
+    /// The caller holds one of the stream's markers, or what that held.
+    pub fn context_was_reset(&self) -> bool {
+        // SAFETY: a marker keeps its context alive.
+        unsafe { was_reset(self.pool.context, self.pool.context_id) }
+    }
+
     #[inline]
     pub fn take_pooled(&self, timed: bool) -> Option<UniqueArc<PooledEvent>> {
         self.pool.shard(self.shard, timed).pop()
@@ -108,14 +117,15 @@ type Shard = OnceLock<Box<ArrayQueue<UniqueArc<PooledEvent>>>>;
 
 /// One context's idle events: bounded, lock-free, and sharded by stream.
 pub(crate) struct Pool {
+    context: Handle<CUcontext>,
     context_id: u64,
     /// Each shard has a queue of untimed events, and one of timed events.
     shards: [[Shard; 2]; SHARDS],
 }
 
 impl Pool {
-    pub fn new(context_id: u64) -> Arc<Self> {
-        Arc::new(Self { context_id, shards: Default::default() })
+    pub fn new(context: Handle<CUcontext>, context_id: u64) -> Arc<Self> {
+        Arc::new(Self { context, context_id, shards: Default::default() })
     }
 
     #[inline]

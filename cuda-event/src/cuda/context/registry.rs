@@ -6,8 +6,8 @@
 use super::extras::Extras;
 use super::foreign_streams::ForeignStreams;
 use super::pool::Pool;
-use crate::cuda::driver::{Entered, Handle, MappedPages, Relaxed};
-use crate::error::{ErrorKind, Result};
+use crate::cuda::driver::{Entered, Handle, MappedPages, Relaxed, context_id, was_reset};
+use crate::error::Result;
 use crate::os::lock::unpoisoned;
 use crate::sys::CUcontext;
 use std::collections::BTreeMap;
@@ -45,7 +45,7 @@ impl ContextState {
         let new = Self {
             raw,
             id,
-            pool: Pool::new(id),
+            pool: Pool::new(raw, id),
             foreign_streams: ForeignStreams::default(),
             extras: Extras::default(),
             mapped: Mutex::default(),
@@ -110,28 +110,10 @@ impl ContextState {
 
     /// Destroys the pooled events with the last user, who must still keep the context alive.
     pub fn remove_user(&self) {
-        if self.users.fetch_sub(1, Ordering::AcqRel) != 1 {
-            return;
-        }
+        let is_last = self.users.fetch_sub(1, Ordering::AcqRel) == 1;
         // SAFETY: the caller keeps the context alive.
-        let was_reset = match unsafe { context_id(self.raw.0) } {
-            Ok(id) => id != self.id,
-            Err(error) => error.kind() == ErrorKind::ContextDestroyed,
-        };
-        if !was_reset {
+        if is_last && !unsafe { was_reset(self.raw, self.id) } {
             self.pool.destroy_all();
         }
     }
-}
-
-/// Returns a number that no other context of this process has had or will have.
-///
-/// # Safety
-///
-/// `raw` must be a live context, or null for the current one.
-#[inline]
-pub(crate) unsafe fn context_id(raw: CUcontext) -> Result<u64> {
-    let mut id = 0;
-    // SAFETY: the caller vouches for the context, and the pointer is to a local.
-    unsafe { driver!(cuCtxGetId(raw, &mut id)) }.map(|()| id)
 }

@@ -102,7 +102,7 @@ fn explain(code: CUresult) -> (ErrorKind, &'static str) {
         }
         Code::CUDA_ERROR_CONTEXT_IS_DESTROYED | Code::CUDA_ERROR_DEINITIALIZED => (
             ErrorKind::ContextDestroyed,
-            "the context was reset or destroyed; drop its objects before that, and then make a new Context",
+            "the context was reset or destroyed; drop its objects, and make a new Context",
         ),
         Code::CUDA_ERROR_CAPTURED_EVENT => (ErrorKind::CapturedEvent, CAPTURED),
         Code::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED

@@ -6,6 +6,7 @@ mod capture;
 mod current;
 mod handle;
 mod host_memory;
+mod identity;
 mod owner;
 
 pub use capture::{Relaxed, relax_this_thread};
@@ -13,4 +14,5 @@ pub use codes::{CAPTURED, check_driver, check_runtime, is};
 pub use current::{Entered, current_context, current_device, device_attribute};
 pub use handle::Handle;
 pub use host_memory::MappedPages;
+pub use identity::{context_id, refuse_query_if, was_reset};
 pub use owner::{Owner, PeerContext};

@@ -11,7 +11,7 @@
 
 use super::raw::RawEvent;
 use crate::cuda::context::Context;
-use crate::cuda::driver::{CAPTURED, Handle, Owner};
+use crate::cuda::driver::{CAPTURED, Handle, Owner, refuse_query_if};
 use crate::cuda::stream::BorrowedStream;
 use crate::cuda::verdict::WaitsAhead;
 use crate::error::{Error, ErrorKind, Result};
@@ -40,7 +40,7 @@ pub struct SharedEvent {
     state: RwLock<State>,
     /// Its steps run from the start of a wait, so that recording need not read the clock.
     history: StepHistory,
-    _context: Context,
+    context: Context,
 }
 
 #[derive(Debug)]
@@ -89,7 +89,7 @@ impl SharedEvent {
             waits_ahead: WaitsAhead::default(),
         };
         let history = StepHistory::default();
-        Arc::new(Self { raw, state: RwLock::new(state), history, _context: context })
+        Arc::new(Self { raw, state: RwLock::new(state), history, context })
     }
 
     fn raw(&self) -> RawEvent<'_> {
@@ -183,6 +183,7 @@ impl Drop for SharedEvent {
     fn drop(&mut self) {
         let ownership = &mut unpoisoned(self.state.get_mut()).ownership;
         match std::mem::replace(ownership, EventOwnership::Caller) {
+            EventOwnership::Us if self.context.was_reset() => {}
             EventOwnership::Us => {
                 // SAFETY: the event and all its waits are gone, and its context is still held.
                 let _ = unsafe { driver!(cuEventDestroy(self.raw.0)) };
@@ -212,6 +213,8 @@ pub struct EventWait {
 impl EventWait {
     fn ask(&self, state: &State) -> Result<bool> {
         state.refuse_captured("cuEventQuery")?;
+        // A wait can outlast a reset.
+        refuse_query_if(self.event.context.was_reset())?;
         if !self.event.raw().is_complete()? {
             return Ok(false);
         }

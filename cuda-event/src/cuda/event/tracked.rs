@@ -190,7 +190,10 @@ impl Drop for TrackedEvent {
         if let Some(stream_waits) = self.stream_waits.take() {
             stream_waits.keep(|| self.share());
         }
-        if matches!(self.ownership, EventOwnership::Us) && self.shared.get().is_none() {
+        if matches!(self.ownership, EventOwnership::Us)
+            && self.shared.get().is_none()
+            && !self.context.was_reset()
+        {
             // SAFETY: we own the handle, no wait shares it, and its context is still held.
             let _ = unsafe { driver!(cuEventDestroy(self.raw.0)) };
         }
