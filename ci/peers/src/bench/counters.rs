@@ -126,8 +126,9 @@ fn kills(ctx: &Context) -> Result {
             std::thread::sleep(Duration::from_micros(random.u64(..10_000)));
             let killed = Instant::now();
             child.kill()?;
-            passed.wait()?;
+            wrong += usize::from(!passed.wait().is_err_and(|it| it.kind() == ErrorKind::PeerGone));
             delays.push(micros(killed.elapsed()) / 1e3);
+            stream.clear_broken_waits()?;
             child.wait()?;
             let begun = socket.read_to_end(&mut Vec::new())? as u64;
             for wait in [never, reader.reaching(begun + 1)] {
