@@ -67,7 +67,8 @@ fn the_default_stream_and_the_whole_context_pass_it_on() -> Outcome {
         let gpu = gpu();
         let (default, apart) = (gpu.ctx.default_stream(), Stream::non_blocking(&gpu.ctx)?);
         for (held, follower) in [(gpu.a.as_stream(), default), (default, gpu.a.as_stream())] {
-            let _gate = held.hold(SHORT)?;
+            let gate = held.hold(Duration::ZERO)?;
+            eventually(|| gate.has_expired());
             assert_broken(finish_work(follower));
             finish_work(&apart)?;
             held.clear_broken_waits()?;
