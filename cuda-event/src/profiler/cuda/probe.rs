@@ -9,8 +9,7 @@
 //! Any use of the legacy stream invalidates the captures of all blocking streams, and can crash the
 //! driver as one begins. So its event goes in a new blocking stream, which follows its work.
 
-use crate::cuda::context::registry::context_id;
-use crate::cuda::driver::Relaxed;
+use crate::cuda::driver::{Relaxed, context_id};
 use crate::cuda::{BorrowedStream, Context, Event, EventFlags, Stream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::lock::unpoisoned;
