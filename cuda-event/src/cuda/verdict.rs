@@ -47,6 +47,7 @@ impl Verdict {
 
     /// Runs `reaction` before a break frees the stream, or now if the wait is broken already. It may
     /// run on the gates' thread, so it must not block or call the driver.
+    #[cfg(target_os = "linux")]
     pub fn if_broken(&self, reaction: impl FnOnce(&Error) + Send + 'static) {
         let mut reactions = unpoisoned(self.if_broken.lock());
         match self.outcome.get() {
