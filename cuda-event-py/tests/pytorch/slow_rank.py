@@ -27,6 +27,8 @@ def main(wrapper, folder):
     optimizer = sgd(model)
     profiler = cuda_event.torch.instrument(model, optimizer)
     train(model, optimizer, steps=7)
+    with cuda_event.torch.scope(profiler, "many arguments", **dict.fromkeys("abcdefghi", 1)):
+        pass
     ranks = cuda_event.torch.gather(drain(profiler))
     if ranks is not None:
         ranks.write_chrome_trace(folder / "trace.json")

@@ -32,7 +32,7 @@ def test_the_slow_rank_is_named(wrapper, tmp_path):
     assert found["straggler"] == 1, found["table"]
     assert "straggler: rank 1" in found["table"]
     marks = {(row["name"], row["collectives"]) for row in found["records"]}
-    assert {("backward", "yes"), ("forward/layers.2", "no")} <= marks
+    assert {("backward", "yes"), ("forward/layers.2", "no"), ("many arguments", "no")} <= marks
     assert ("backward", "no") not in marks
     assert {row["rank"] for row in found["records"]} == {0, 1}
     trace = (tmp_path / "trace.json").read_text()
