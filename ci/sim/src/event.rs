@@ -57,6 +57,10 @@ impl Sim {
         after: Vec<Point>,
     ) -> Result {
         self.wait_for_synchronous_copy()?;
+        // As while another thread is blocked in a launch, or in freeing memory.
+        if self.setting("blocked records").is_some() {
+            return Err(SLEEP);
+        }
         let (mut event, stream) = (self.event(handle)?, self.stream(stream)?);
         if event.context != self.streams[&stream].context {
             return Err(INVALID_HANDLE);

@@ -83,7 +83,7 @@ fn refuse_reset(context: &Context) -> Result<()> {
         return Ok(());
     }
     let advice = "the track's context has been reset; drop the track, and make a new one";
-    Err(Error::new(ErrorKind::WrongContext, "marking a track's stream", advice))
+    Err(Error::new(ErrorKind::ContextDestroyed, "marking a track's stream", advice))
 }
 
 /// A wait holds the probe itself, so that its event counts as in use.

@@ -460,3 +460,37 @@ fn a_watchdog_never_queries_a_stream_and_leaves_nothing_behind() -> Outcome {
     sim.assert_nothing_is_left();
     Ok(())
 }
+
+#[test]
+fn neither_a_wait_nor_a_drop_marks_a_stream_that_a_reset_has_destroyed() -> Outcome {
+    isolated(&[], || {
+        let (sim, profiler) = (sim(), Profiler::new());
+        let stream = Stream::non_blocking(&Context::primary(0)?)?;
+        let track = profiler.track("a", &stream)?;
+        profiler.set_enabled(false);
+        drop(track.scope("off")?);
+        // SAFETY: the simulated driver answers for the handles that the profiler still has.
+        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        let _restarted = Context::primary(0)?;
+        let uses = sim.counted("cuStreamIsCapturing", || {
+            let waited = profiler.wait_for_stream_scopes(LONG);
+            assert_fails(waited, ErrorKind::ContextDestroyed, "reset");
+            drop(track);
+        });
+        assert_eq!(uses, 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_wait_keeps_its_limit_while_a_record_is_blocked() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let track = profiler.track("a", &stream)?;
+    profiler.set_enabled(false);
+    drop(track.scope("off")?);
+    let blocked = sim.set("blocked records", 1u32);
+    assert!(timed_out(profiler.wait_for_stream_scopes(SHORT)));
+    drop(blocked);
+    Ok(profiler.wait_for_stream_scopes(LONG)?)
+}
