@@ -1,5 +1,6 @@
 """One rank of a job in which rank 1 is slow. Rank 0 writes what it gathers to a folder."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -34,8 +35,11 @@ def main(wrapper, folder):
         ranks.write_chrome_trace(folder / "trace.json")
         found = {"straggler": ranks.straggler, "table": str(ranks), "records": ranks.records()}
         (folder / "found.json").write_text(json.dumps(found))
-    torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
     main(sys.argv[1], Path(sys.argv[2]))
+    # DDP must not be the last to hold the group. It would keep the GIL while it waits for gloo's
+    # threads, which need that to free their tensors.
+    gc.collect()
+    torch.distributed.destroy_process_group()
