@@ -27,6 +27,8 @@ struct Place {
     stream: u64,
     kind: Kind,
     filter_bit: u64,
+    /// Finds the stream when the driver cannot be asked for its id.
+    handle: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,8 +42,13 @@ enum Kind {
 #[inline]
 fn filter_bit(stream: CUstream) -> u64 {
     const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
-    let address = stream.addr().max(CU_STREAM_LEGACY.addr()) as u64;
-    1 << (address.wrapping_mul(SCATTER) >> 58)
+    1 << ((handle(stream) as u64).wrapping_mul(SCATTER) >> 58)
+}
+
+/// Null is another name for the legacy stream.
+#[inline]
+fn handle(stream: CUstream) -> usize {
+    stream.addr().max(CU_STREAM_LEGACY.addr())
 }
 
 impl Place {
@@ -60,11 +67,23 @@ impl Place {
             Kind::Legacy
         };
         let context = stream.context_id()?;
-        Ok(Self { context, stream: stream.id()?, kind, filter_bit: filter_bit(raw) })
+        Ok(Self {
+            context,
+            stream: stream.id()?,
+            kind,
+            filter_bit: filter_bit(raw),
+            handle: handle(raw),
+        })
     }
 
     fn whole(context: &Context) -> Self {
-        Self { context: context.state().id, stream: 0, kind: Kind::WholeContext, filter_bit: 0 }
+        Self {
+            context: context.state().id,
+            stream: 0,
+            kind: Kind::WholeContext,
+            filter_bit: 0,
+            handle: 0,
+        }
     }
 
     /// Whether the driver orders work in either place after earlier work in the other.
@@ -149,6 +168,16 @@ impl BorrowedStream<'_> {
 
 /// The caller has ruled out a fork.
 impl Context {
+    /// Returns the waits that a stream's work may stand behind. It asks the driver nothing, so
+    /// another thread may be beginning a capture there. An unlisted stream is taken as blocking.
+    pub(crate) fn waits_ahead_of(&self, stream: CUstream) -> WaitsAhead {
+        let (context, handle) = (self.state().id, handle(stream));
+        let is_same = |place: &&Place| (place.context, place.handle) == (context, handle);
+        let listed = with_list(|list| list.iter().map(|(place, _)| place).rfind(is_same).copied());
+        let kind = if handle == CU_STREAM_LEGACY.addr() { Kind::Legacy } else { Kind::Blocking };
+        listed.unwrap_or(Place { context, stream: 0, kind, filter_bit: 0, handle }).waits_ahead()
+    }
+
     pub(crate) fn waits_ahead(&self) -> WaitsAhead {
         Place::whole(self).waits_ahead()
     }
