@@ -9,7 +9,8 @@
 //! Any use of the legacy stream invalidates the captures of all blocking streams, and can crash the
 //! driver as one begins. So its event goes in a new blocking stream, which follows its work.
 
-use crate::cuda::driver::{Relaxed, context_id};
+use crate::cuda::driver::Relaxed;
+use crate::cuda::verdict::WaitsAhead;
 use crate::cuda::{BorrowedStream, Context, Event, EventFlags, Stream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::lock::unpoisoned;
@@ -19,7 +20,10 @@ use std::sync::{Arc, Mutex};
 
 /// An event that follows some work of a stream. It is not recorded again while anything holds it.
 #[derive(Clone, Debug)]
-pub struct Probe(pub Arc<Event>);
+pub struct Probe {
+    pub event: Arc<Event>,
+    pub waits_ahead: WaitsAhead,
+}
 
 /// The events of one context's probes. They are kept for reuse, since destroying one can block.
 #[derive(Default)]
@@ -31,24 +35,36 @@ impl Probes {
     /// This blocks while another thread is blocked in a launch there, or in freeing memory.
     pub fn record(&self, stream: BorrowedStream<'_>) -> Result<Option<Probe>> {
         let context = stream.context()?;
-        refuse_reset(&context)?;
+        // The user did not ask for this use of the stream, and may know that it is gone.
+        if context.was_reset() {
+            let advice = "the track's context has been reset; drop the track, and make a new one";
+            return Err(Error::new(ErrorKind::ContextDestroyed, "marking a track", advice));
+        }
         let _entered = stream.enter()?;
         let _relaxed = Relaxed::enter()?;
         if stream.as_raw().addr() <= CU_STREAM_LEGACY.addr() {
             // A timestamp is work of the stream's own, so the driver must order it.
             let event = self.unused_event(&context, EventFlags::DEFAULT)?;
-            event.record(Stream::new(&context)?)?;
-            return Ok(Some(Probe(event)));
+            let follower = Stream::new(&context)?;
+            // SAFETY: both are ours.
+            unsafe { driver!(cuEventRecord(event.as_raw(), follower.as_raw())) }?;
+            return Ok(Some(Probe { event, waits_ahead: context.waits_ahead_of(stream.as_raw()) }));
         }
         if stream.capturing()? {
             return Ok(None);
         }
+        // No other thread can capture the per-thread stream, whose handle does not name it.
+        let waits_ahead = if stream.is_created() {
+            context.waits_ahead_of(stream.as_raw())
+        } else {
+            stream.waits_ahead()?
+        };
         let event = self.unused_event(&context, EventFlags::DISABLE_TIMING)?;
         let is_usable = record_outside_capture(&event, stream);
         if !matches!(is_usable, Ok(true)) {
             unpoisoned(self.0.lock()).retain(|other| !Arc::ptr_eq(other, &event));
         }
-        Ok(is_usable?.then_some(Probe(event)))
+        Ok(is_usable?.then_some(Probe { event, waits_ahead }))
     }
 
     fn unused_event(&self, context: &Context, flags: EventFlags) -> Result<Arc<Event>> {
@@ -76,20 +92,10 @@ fn record_outside_capture(event: &Event, stream: BorrowedStream<'_>) -> Result<b
     }
 }
 
-/// The user did not ask for this use of the stream, and may know that a reset has destroyed it.
-fn refuse_reset(context: &Context) -> Result<()> {
-    // SAFETY: we hold the context, and a primary one keeps its handle through a reset.
-    if unsafe { context_id(context.as_raw()) }? == context.state().id {
-        return Ok(());
-    }
-    let advice = "the track's context has been reset; drop the track, and make a new one";
-    Err(Error::new(ErrorKind::ContextDestroyed, "marking a track's stream", advice))
-}
-
 /// A wait holds the probe itself, so that its event counts as in use.
 impl Source for Probe {
     fn query(&self) -> Result<bool> {
-        self.0.is_complete()
+        if self.event.is_complete()? { self.waits_ahead.check().map(|()| true) } else { Ok(false) }
     }
 }
 

@@ -47,7 +47,7 @@ impl SharedTimeline {
         let share = unpoisoned(self.0.lock());
         let Some((Share::Stream(stream), probes)) = &*share else { return None };
         let probe = probes.record(stream.as_stream()).ok()??;
-        match Wait::new().policy(WaitPolicy::Sleep).timeout(TIME_TO_PASS).one(&probe) {
+        match Wait::new().policy(WaitPolicy::Sleep).timeout(TIME_TO_PASS).one(&probe.event) {
             Ok(()) => Some(true),
             Err(error) => (error.kind() == ErrorKind::TimedOut).then_some(false),
         }

@@ -99,7 +99,8 @@ impl TrackState {
                 let stream = timeline.stream().ok_or_else(mixed_back_ends)?;
                 let _entered = stream.enter()?;
                 stream.refuse_capture("Track::wait_for")?;
-                stream.wait_event(&probe.0)?;
+                stream.wait_event(&probe.event)?;
+                stream.put_behind(&probe.waits_ahead.0)?;
                 self.share_waits_with_other_threads(timeline)?;
             }
             EndPoint::Captured(event) => {

@@ -121,3 +121,18 @@ fn a_wait_inside_a_capture_is_refused_and_leaves_it_whole() -> Outcome {
     assert_eq!(finished(&profiler).spans().len(), 1);
     Ok(())
 }
+
+#[test]
+fn a_scope_that_began_while_off_fails_behind_a_broken_wait() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let (a, b) = (profiler.track("a", &gpu.a)?, profiler.track("b", &gpu.b)?);
+    profiler.set_enabled(false);
+    let _expires = a.scope("off").and_then(|_scope| gpu.a.hold(SHORT))?;
+    let waited = profiler.wait_for_stream_scopes(LONG);
+    profiler.pending_ends()?.iter().try_for_each(|end| b.wait_for(end))?;
+    let followed = gpu.b.mark()?.wait();
+    gpu.a.clear_broken_waits().and(gpu.b.clear_broken_waits())?;
+    assert_fails(waited, ErrorKind::GateExpired, "clear_broken_waits");
+    assert_fails(followed, ErrorKind::GateExpired, "clear_broken_waits");
+    Ok(profiler.wait_for_stream_scopes(LONG)?)
+}
