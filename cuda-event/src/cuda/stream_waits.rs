@@ -56,6 +56,8 @@ impl Place {
     fn of(stream: BorrowedStream<'_>) -> Result<Self> {
         let raw = stream.as_raw();
         let kind = if stream.is_created() {
+            // Nothing promises that this call works on a thread with no context.
+            let _entered = stream.enter_context()?;
             let mut flags = 0;
             // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
             unsafe { driver!(cuStreamGetFlags(raw, &mut flags)) }?;
