@@ -2,7 +2,7 @@
 //! thread's, and another process's.
 
 use super::batch::Sample;
-use super::cuda::OtherStreams;
+use super::cuda::{OtherStreams, Overhang};
 use super::sampler::{MIN_HOLD, Sampler, median};
 use crate::error::{Error, Result};
 use std::time::Duration;
@@ -13,6 +13,10 @@ const TRIALS: usize = 5;
 const OVERHANG_NOISE: f64 = 10e-6;
 /// With no closure, an overhang of this many seconds is another thread's work.
 const BUSY_OVERHANG: f64 = 50e-6;
+/// A free never spends more seconds than this on tidying up, and such work has ended after the delay.
+const MAX_TIDYING: f64 = 1e-3;
+const DELAY: Duration = Duration::from_millis(2);
+/// Long enough for a thread that a free has held up to launch.
 const MOMENT: Duration = Duration::from_micros(500);
 /// Processes take turns of about 2 ms on the device.
 const SHORT_WATCH: Duration = Duration::from_millis(6);
@@ -76,7 +80,7 @@ pub(crate) fn find_turn(sampler: &Sampler<'_>) -> Result<Option<f64>> {
 }
 
 /// Compares the *overhang*, the time that other streams go on after the timed one, with a batch and
-/// without. Noise only adds to an overhang, so the trials stop as soon as it is clear.
+/// without. The trials stop as soon as it is clear.
 pub(crate) fn check_streams<E: From<Error>>(
     sampler: &Sampler<'_>,
     mut queue_batch: impl FnMut() -> Result<(), E>,
@@ -93,33 +97,47 @@ pub(crate) fn check_streams<E: From<Error>>(
     if !others.wait_for_all(kernels)? {
         return Ok(Streams::Unchecked);
     }
-    let (mut held, mut unheld, mut all_without, mut busy) = (f64::MAX, f64::MAX, Vec::new(), 0);
-    let mut excess = None;
+    // Holding the device keeps another stream's kernels from finishing while the host queues. A copy
+    // cannot be held, so it shows best when the timed stream is not held either.
+    let mut ways = [kernels, None].map(|holder| (holder, Overhang::UNKNOWN, Overhang::UNKNOWN));
+    let (mut all_without, mut busy, mut left_work) = (Vec::new(), 0, None::<f64>);
     for _ in 0..TRIALS {
         // The last free has held up other threads, so they get a moment to queue their work again.
         let moment = kernels.map(|kernels| kernels.occupy(MOMENT)).transpose()?;
-        let without = others.overhang(|| Ok::<(), Error>(()))?;
+        let without = others.overhang(Duration::ZERO, || Ok::<(), Error>(()))?.seconds;
         drop(moment);
         // Under a sanitizer, every call of the driver is slow and varies more.
         let slowness = 2.0 * others.call_time;
+        let noise = OVERHANG_NOISE.max(slowness);
         busy += usize::from(without > BUSY_OVERHANG.max(4.0 * slowness));
         all_without.push(without);
-        // Holding the device keeps another stream's kernels from finishing while the host queues.
-        held = held.min(others.overhang(|| {
-            let _occupied = kernels.map(|kernels| kernels.occupy(MIN_HOLD)).transpose()?;
-            queue_batch()
-        })?);
-        // A copy cannot be held, so it shows best when the timed stream is not held either.
-        unheld = unheld.min(others.overhang(&mut queue_batch)?);
-        excess = Some(held.max(unheld) - median(all_without.iter().copied()))
-            .filter(|excess| *excess > OVERHANG_NOISE.max(slowness));
-        if busy == 0 && excess.is_none() {
+        let mut is_clear = busy == 0;
+        left_work = None;
+        for (holder, at_once, delayed) in &mut ways {
+            let mut queue = || {
+                let _occupied = holder.map(|kernels| kernels.occupy(MIN_HOLD)).transpose()?;
+                queue_batch()
+            };
+            at_once.keep_better(others.overhang(Duration::ZERO, &mut queue)?);
+            let excess = at_once.seconds - median(all_without.iter().copied());
+            is_clear &= excess <= noise && !at_once.was_late;
+            if excess > noise {
+                // A free can also be slow from tidying up after the batch. Only real work gets
+                // shorter for being looked at later.
+                delayed.keep_better(others.overhang(DELAY, &mut queue)?);
+                if excess > MAX_TIDYING || at_once.seconds - delayed.seconds > noise {
+                    left_work = Some(excess.max(left_work.unwrap_or_default()));
+                }
+            }
+        }
+        if is_clear {
             return Ok(Streams::Quiet);
         }
     }
-    Ok(match excess {
+    Ok(match left_work {
         _ if 2 * busy > TRIALS => Streams::MostlyBusy,
         Some(excess) => Streams::LeftWork(excess),
-        None => Streams::SometimesBusy,
+        None if busy > 0 => Streams::SometimesBusy,
+        None => Streams::Quiet,
     })
 }

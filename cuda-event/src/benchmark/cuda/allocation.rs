@@ -4,7 +4,6 @@ use crate::cuda::BorrowedStream;
 use crate::cuda::driver::Relaxed;
 use crate::error::Result;
 use crate::sys::CUdeviceptr;
-use std::time::{Duration, Instant};
 
 /// Freeing it waits for all the work in its context. Neither call harms another thread's capture.
 pub struct Allocation<'a> {
@@ -22,10 +21,9 @@ impl<'a> Allocation<'a> {
         Ok(Self { stream, address })
     }
 
-    /// Returns how long that took.
-    pub fn free(self) -> Result<Duration> {
-        let began = Instant::now();
-        std::mem::ManuallyDrop::new(self).free_now().map(|()| began.elapsed())
+    /// Unlike a drop, this tells of an error.
+    pub fn free(self) -> Result<()> {
+        std::mem::ManuallyDrop::new(self).free_now()
     }
 
     fn free_now(&self) -> Result<()> {

@@ -10,6 +10,6 @@ mod persisting;
 
 pub use cache_flusher::CacheFlusher;
 pub use kernels::Kernels;
-pub use other_streams::OtherStreams;
+pub use other_streams::{OtherStreams, Overhang};
 pub use own_graph::{BatchCapture, BatchGraph};
 pub use persisting::NothingPersists;

@@ -10,12 +10,31 @@ use crate::cuda::driver::{device_attribute, is};
 use crate::cuda::{BorrowedStream, StreamExt};
 use crate::error::{Error, Result};
 use crate::sys::{CUdevice_attribute, CUresult};
-use crate::wait::{Completion, Wait, WaitPolicy};
+use crate::wait::Completion;
 use std::time::{Duration, Instant};
 
 const SMALL: usize = 256;
 /// Far longer than a free that waits for nothing.
 const TEST_KERNEL: Duration = Duration::from_micros(200);
+const MAX_LATENESS: Duration = Duration::from_micros(100);
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Overhang {
+    /// Whether the host paused before it looked, so that work may have ended unseen.
+    pub was_late: bool,
+    pub seconds: f64,
+}
+
+impl Overhang {
+    pub const UNKNOWN: Self = Self { was_late: true, seconds: f64::MAX };
+
+    /// Prefers one that was on time. Other noise only adds, so it then prefers the shorter.
+    pub fn keep_better(&mut self, other: Self) {
+        if other < *self {
+            *self = other;
+        }
+    }
+}
 
 pub struct OtherStreams<'a> {
     timed_stream: BorrowedStream<'a>,
@@ -50,15 +69,31 @@ impl<'a> OtherStreams<'a> {
         marker.is_complete()
     }
 
-    /// Returns the seconds from the end of the timed stream's work to the end of all work.
+    /// Measures from `delay` after the timed stream's work to the end of all work.
     pub fn overhang<E: From<Error>>(
         &mut self,
+        delay: Duration,
         queue: impl FnOnce() -> Result<(), E>,
-    ) -> Result<f64, E> {
+    ) -> Result<Overhang, E> {
         let memory = self.allocate()?;
         queue()?;
-        Wait::new().policy(WaitPolicy::Spin).one(self.timed_stream.mark()?)?;
-        Ok(memory.free()?.as_secs_f64())
+        let mut pending = Instant::now();
+        let marker = self.timed_stream.mark()?;
+        loop {
+            let asked = Instant::now();
+            if marker.is_complete()? {
+                break;
+            }
+            pending = asked;
+        }
+        // A sleep would make the free slower.
+        while pending.elapsed() < delay {
+            std::hint::spin_loop();
+        }
+        let began = Instant::now();
+        memory.free()?;
+        let was_late = began - pending > delay + MAX_LATENESS;
+        Ok(Overhang { was_late, seconds: began.elapsed().as_secs_f64() })
     }
 
     fn allocate(&mut self) -> Result<Allocation<'a>> {
