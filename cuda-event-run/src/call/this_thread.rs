@@ -160,6 +160,10 @@ impl Call {
                         );
                     }
                 }
+                Effect::PollsStream(stream) => {
+                    streams::id_of(stream).inspect(|id| self.note.end_poll(Target::Stream(*id)));
+                }
+                Effect::PollsEvent(event) => self.note.end_poll(Target::Event(Handle::of(event))),
                 Effect::CreatesStream { made, flags } if has_succeeded => {
                     streams::created(*made, flags)
                 }

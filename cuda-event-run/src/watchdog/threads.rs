@@ -125,6 +125,11 @@ impl ThreadNote {
         }
     }
 
+    /// Notes that the thread has been told that the target's work has finished.
+    pub fn end_poll(&self, target: Target) {
+        lock(&self.seen).poll.take_if(|poll| poll.target == target);
+    }
+
     fn in_call(&self, first_look: u64, first_seen: Duration) -> Option<Waiter> {
         let steps = self.steps.load(Acquire);
         let (call, words) =
