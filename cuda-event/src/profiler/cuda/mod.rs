@@ -2,12 +2,14 @@
 //! mark a stream without harm to its captures.
 
 mod calibration;
+mod idle_question;
 mod probe;
 mod replay_log;
 mod replay_slots;
 mod ring;
 
 pub use calibration::Calibration;
+pub use idle_question::IdleQuestion;
 pub use probe::{Probe, Probes};
 pub use replay_log::ReplayLog;
 pub use replay_slots::Site;

@@ -1,10 +1,9 @@
-//! Marks a stream that belongs to another thread, which may begin a capture at any moment.
+//! Marks a track's stream, without the user's handle on it.
 //!
-//! A query of a capturing stream invalidates its capture, and no check beforehand can rule that out.
-//! A record is harmless there, and adds nothing to the graph. So we record an event, and only then
-//! check for a capture. If there is none, the record was an ordinary one or its capture is over, and
-//! either way the event can be asked about. It is no marker, since a captured event must never
-//! enter the pool.
+//! A record adds nothing to a capture. So we record an event, and then check again for a capture
+//! before anybody asks about the event. It is no marker, since a captured event must never enter
+//! the pool. As with any record, the driver can crash if another thread is in a call of a capture on
+//! that very stream. So a created stream is marked only in a call that the user has made.
 //!
 //! Any use of the legacy stream invalidates the captures of all blocking streams, and can crash the
 //! driver as one begins. So its event goes in a new blocking stream, which follows its work.

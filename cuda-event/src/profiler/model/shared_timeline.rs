@@ -4,7 +4,7 @@ use super::end_point::EndPoint;
 use crate::cuda::{AsStream, Context};
 use crate::error::{ErrorKind, Result};
 use crate::os::lock::unpoisoned;
-use crate::profiler::cuda::Probes;
+use crate::profiler::cuda::{IdleQuestion, Probes};
 use crate::sys::CU_STREAM_PER_THREAD;
 use crate::timeline::{BorrowedTimeline, Timeline};
 use crate::wait::{Wait, WaitPolicy};
@@ -16,7 +16,10 @@ use std::time::Duration;
 const TIME_TO_PASS: Duration = Duration::from_millis(10);
 
 /// It holds nothing once it has been revoked.
-pub struct SharedTimeline(Mutex<Option<(Share, Arc<Probes>)>>);
+pub struct SharedTimeline {
+    share: Mutex<Option<(Share, Arc<Probes>)>>,
+    question: IdleQuestion,
+}
 
 enum Share {
     Stream(Arc<dyn AsStream + Send + Sync>),
@@ -37,16 +40,26 @@ impl SharedTimeline {
             #[cfg(feature = "opencl")]
             BorrowedTimeline::OpenCl(queue) => Some(Share::Queue(queue.clone())),
         };
-        Ok(share.map(|share| Arc::new(Self(Mutex::new(Some((share, probes.clone())))))))
+        let new = |share| Self {
+            share: Mutex::new(Some((share, probes.clone()))),
+            question: IdleQuestion::default(),
+        };
+        Ok(share.map(new).map(Arc::new))
     }
 
     /// Returns whether the stream has finished all its work, or `None` if it cannot be asked.
     ///
     /// It can block, as `Probes::record` does.
     pub fn is_idle(&self) -> Option<bool> {
-        let share = unpoisoned(self.0.lock());
+        let share = unpoisoned(self.share.lock());
         let Some((Share::Stream(stream), probes)) = &*share else { return None };
-        let probe = probes.record(stream.as_stream()).ok()??;
+        let stream = stream.as_stream();
+        if stream.is_created() {
+            let is_alive = !stream.context().ok()?.was_reset();
+            return is_alive.then(|| self.question.ask(stream))?;
+        }
+        // The legacy stream's probe is in a stream of our own, so it harms no capture.
+        let probe = probes.record(stream).ok()??;
         match Wait::new().policy(WaitPolicy::Sleep).timeout(TIME_TO_PASS).one(&probe.event) {
             Ok(()) => Some(true),
             Err(error) => (error.kind() == ErrorKind::TimedOut).then_some(false),
@@ -56,7 +69,7 @@ impl SharedTimeline {
     /// Marks the work so far, and gives `take` the result, unless the timeline has been revoked.
     /// Whatever `take` drops is gone before `revoke` can return.
     pub fn mark<T>(&self, take: impl FnOnce(Result<Option<EndPoint>>) -> T) -> Option<T> {
-        let shared = unpoisoned(self.0.lock());
+        let shared = unpoisoned(self.share.lock());
         let (share, probes) = shared.as_ref()?;
         let behind = |stream: &dyn AsStream| {
             EndPoint::behind(BorrowedTimeline::Cuda(stream.as_stream()), probes)
@@ -71,7 +84,7 @@ impl SharedTimeline {
 
     /// Waits for any use that is under way, and lets go of the timeline.
     pub fn revoke(&self) {
-        let _dropped_unlocked = unpoisoned(self.0.lock()).take();
+        let _dropped_unlocked = unpoisoned(self.share.lock()).take();
     }
 }
 

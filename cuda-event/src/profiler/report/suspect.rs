@@ -37,7 +37,7 @@ pub(super) struct Suspect {
     /// Since when the device may have had work here without a break. `None` if it was last seen
     /// with none.
     busy_since: Option<Duration>,
-    /// Whether the stream has ever said whether it has work.
+    /// Whether the stream said whether it had work, when it was last asked.
     has_answered: bool,
     asked_at: Duration,
     answer: Option<Answer>,
@@ -59,7 +59,7 @@ impl Suspect {
     ) {
         if let Some(is_idle) = self.answer.take_if(|answer| answer.get().is_some()) {
             let is_idle = is_idle.get().copied().flatten();
-            self.has_answered |= is_idle.is_some();
+            self.has_answered = is_idle.is_some();
             self.busy_since = self.busy_since.or(Some(now)).filter(|_| is_idle == Some(false));
         }
         let is_due = now - self.asked_at >= limit / QUESTIONS_PER_LIMIT;

@@ -445,11 +445,12 @@ fn events_do_not_pile_up_without_bound_while_the_collector_is_blocked() -> Outco
 }
 
 #[test]
-fn a_watchdog_never_queries_a_stream_and_leaves_nothing_behind() -> Outcome {
+fn a_watchdog_never_queries_the_legacy_stream_and_leaves_nothing_behind() -> Outcome {
     let (sim, profiler) = (sim(), Profiler::new());
     let stream = Stream::new(&Context::primary(0)?)?;
-    let queries = sim.count("cuStreamQuery");
+    let mut queries = 0;
     for stream in [stream.as_stream(), stream.context().default_stream()] {
+        queries = sim.count("cuStreamQuery");
         let (track, (sender, stalls)) = (profiler.track("a", stream)?, mpsc::channel());
         let _open = track.scope("rests")?;
         let _watch = profiler.on_stall(QUIET, move |stall| _ = sender.send(stall.to_string()))?;
