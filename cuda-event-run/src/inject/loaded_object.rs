@@ -87,8 +87,8 @@ unsafe fn read<T>(address: usize) -> T {
 impl LoadedObject<'_> {
     fn value(&self, tag: u32) -> Option<usize> {
         let entries = self.dynamic.iter().map(|it| (it.d_tag.get(NativeEndian), it));
-        let mut entries = entries.take_while(|(found, _)| *found != elf::DT_NULL.into());
-        let (_, entry) = entries.find(|(found, _)| *found == tag.into())?;
+        let mut entries = entries.take_while(|(found, _)| *found != u64::from(elf::DT_NULL));
+        let (_, entry) = entries.find(|(found, _)| *found == u64::from(tag))?;
         Some(entry.d_val.get(NativeEndian) as usize)
     }
 
