@@ -60,9 +60,21 @@ impl<'a> Awaited<'a> {
         if matches!(self, Self::Marker(_)) {
             stream.refuse_capture("wait_event")?;
         }
+        let needs_notes = match self {
+            Self::Event(event) => event.tracked.is_some_and(TrackedEvent::has_notes_for_waits),
+            Self::Marker(marker) => !marker.waits_ahead().is_empty(),
+        };
+        if needs_notes {
+            return self.precede_and_note(stream);
+        }
+        self.raw().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)
+    }
+
+    #[cold]
+    fn precede_and_note(self, stream: BorrowedStream<'_>) -> Result<()> {
         let waits_ahead = self.waits_ahead()?;
         self.raw().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
-        if (waits_ahead.is_empty() && self.imported().is_none()) || stream.capturing()? {
+        if stream.capturing()? {
             return Ok(());
         }
         if let Some(event) = self.imported() {

@@ -147,6 +147,12 @@ impl TrackedEvent {
         Ok(self.shared().waits_ahead())
     }
 
+    /// Whether a stream that waits for it takes on waits ahead, or must keep it alive.
+    #[inline]
+    pub fn has_notes_for_waits(&self) -> bool {
+        self.has_waits_ahead.load(Ordering::Relaxed) || self.stream_waits.is_some()
+    }
+
     /// Keeps an imported event until the point that `mark` makes, or for ever if that fails.
     pub fn outlive(&self, mark: impl FnOnce() -> Result<Arc<dyn Source>>) -> Result<()> {
         let Some(stream_waits) = &self.stream_waits else { return Ok(()) };
