@@ -145,6 +145,8 @@ impl Call {
         // the pointers.
         unsafe {
             match effect {
+                // It has finished, or very nearly, and the device may be waiting for the next launch.
+                Effect::Queues(_, Request::BlockingCopy) => {}
                 Effect::Queues(stream, request) if has_succeeded => self.add_work(stream, request),
                 Effect::WaitsForStream(_) if has_succeeded => {
                     let covered = self.recorder.queue().zip(self.covered);
