@@ -9,11 +9,12 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-const PERIOD: Duration = Duration::from_millis(4);
+/// A round costs about 50 µs of CPU time, most of it for waking up.
+const PERIOD: Duration = Duration::from_millis(10);
 /// The thread parks after this many rounds with nothing to follow, since waking it costs a launch time.
-const IDLE_ROUNDS: u32 = 25;
+const IDLE_ROUNDS: u32 = 10;
 /// A queue keeps up if it finishes at least this many operations in a round, and has fewer left.
-const MANY_OPERATIONS: u64 = 128;
+const MANY_OPERATIONS: u64 = 256;
 
 /// The queues by their addresses. One that has emptied stays until the next round.
 static BUSY: LazyLock<Mutex<FxHashMap<usize, Busy>>> = LazyLock::new(Mutex::default);
@@ -95,7 +96,11 @@ fn round() -> bool {
     lock(&BUSY).retain(|_, Busy { queue, finished_before }| {
         let (finished, left) = queue.read(|first, operations| (first, operations.len() as u64));
         let newly = finished.saturating_sub(std::mem::replace(finished_before, finished));
-        queue.keeps_up.store(newly >= MANY_OPERATIONS && left < MANY_OPERATIONS, Unordered);
+        // A round with little work says nothing, so the next burst goes on as the last one did.
+        let is_behind = left >= MANY_OPERATIONS || left > 0 && newly == 0;
+        if is_behind || newly >= MANY_OPERATIONS {
+            queue.keeps_up.store(!is_behind, Unordered);
+        }
         has_moved |= newly > 0;
         left > 0 || newly > 0
     });
