@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+/// The file name of the library, which is beside the command.
+pub const LIBRARY: &str = "libcuda_event_run.so";
 pub const VARIABLE: &str = "CUDA_EVENT_RUN";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

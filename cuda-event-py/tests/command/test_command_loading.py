@@ -159,3 +159,16 @@ def test_a_librarys_constructor_can_wait_for_a_thread_that_uses_the_driver(tmp_p
     library = build("constructor", tmp_path / "library.so", *SHARED, *LINK_DRIVER)
     script = f"import ctypes, signal; signal.alarm(20); ctypes.CDLL({str(library)!r})"
     assert same_output(sys.executable, "-c", script) == "1\n"
+
+
+def test_a_driver_that_opencl_has_started_is_still_covered():
+    # NVIDIA's OpenCL makes the driver call the tool's function, with no call of cuInit.
+    script = """if True:
+        import ctypes, os
+        cuda = ctypes.CDLL("libcuda.so.1")
+        ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).InitializeInjection()
+        assert cuda.cuInit(0) == cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0) == 0
+        assert cuda.cuCtxSynchronize() == 0
+    """
+    (line,) = run("--verbose", sys.executable, "-c", script).stderr.splitlines()
+    assert "waits: 1," in line

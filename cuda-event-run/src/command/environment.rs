@@ -1,12 +1,11 @@
 //! The variables that bring our library into a program and all its children.
 
-use crate::settings::{self, Settings};
+use crate::settings::{self, LIBRARY, Settings};
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-const OUR_LIBRARY: &str = "libcuda_event_run.so";
 const PRELOAD: &str = "LD_PRELOAD";
 const LOADER_PATH: &str = "LD_LIBRARY_PATH";
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
@@ -15,7 +14,7 @@ const ASAN_OPTIONS: &str = "ASAN_OPTIONS";
 pub type Changes = Vec<(&'static str, OsString)>;
 
 pub fn changes(settings: Settings) -> Result<Changes> {
-    let library = std::env::current_exe()?.with_file_name(OUR_LIBRARY);
+    let library = std::env::current_exe()?.with_file_name(LIBRARY);
     ensure!(library.is_file(), "{} is missing; keep it beside the command", library.display());
     let has_any = |bytes: &[u8]| library.as_os_str().as_bytes().iter().any(|it| bytes.contains(it));
     ensure!(!has_any(b":;$"), "the loader would misread the : ; or $ in {}", library.display());
@@ -28,7 +27,7 @@ pub fn changes(settings: Settings) -> Result<Changes> {
     let name = match library.parent().filter(|_| has_any(b" ")) {
         Some(folder) => {
             changes.push((LOADER_PATH, appended(LOADER_PATH, folder.as_ref())));
-            OUR_LIBRARY.as_ref()
+            LIBRARY.as_ref()
         }
         None => library.as_os_str(),
     };
@@ -41,7 +40,7 @@ pub fn changes(settings: Settings) -> Result<Changes> {
 }
 
 fn is_ours(path: &[u8]) -> bool {
-    Path::new(OsStr::from_bytes(path)).ends_with(OUR_LIBRARY)
+    Path::new(OsStr::from_bytes(path)).ends_with(LIBRARY)
 }
 
 /// Puts our library last, in place of an outer command's.

@@ -11,8 +11,10 @@
 mod loaded_object;
 mod redirect;
 
+use crate::settings::LIBRARY;
 use crate::{output, process, sync};
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
 
 /// This covers a driver that the program links, even if the program has a hook of its own.
 #[used]
@@ -22,7 +24,9 @@ static ON_LOAD: extern "C" fn() = __gmon_start__;
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
     sync::shielded(|| {
+        // The program may change both of these later.
         output::remember_standard_error();
+        is_preloaded();
         if !process::has_started() {
             redirect::redirect_any_new_driver();
         }
@@ -39,6 +43,24 @@ extern "C" fn __tsan_default_suppressions() -> *const c_char {
 /// is too late to wrap it, but it does reach a process that has dropped `LD_PRELOAD`.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
-    sync::shielded(process::check_that_we_see_the_start);
+    // NVIDIA's OpenCL starts the driver past our wrapper, and the program may still use CUDA later.
+    sync::shielded(|| {
+        if !(is_preloaded() && redirect::covers_every_driver()) {
+            process::check_that_we_see_the_start();
+        }
+    });
     1
+}
+
+/// If the driver has loaded us instead, the program may already hold its real entry points.
+fn is_preloaded() -> bool {
+    static IS_PRELOADED: OnceLock<bool> = OnceLock::new();
+    *IS_PRELOADED.get_or_init(|| {
+        // SAFETY: the name is a C string, and so is any value. Nothing is allocated this early.
+        let list =
+            unsafe { libc::getenv(c"LD_PRELOAD".as_ptr()).as_ref().map(|it| CStr::from_ptr(it)) };
+        list.is_some_and(|list| {
+            list.to_bytes().windows(LIBRARY.len()).any(|it| it == LIBRARY.as_bytes())
+        })
+    })
 }

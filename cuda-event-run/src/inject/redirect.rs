@@ -34,6 +34,12 @@ pub fn redirect_any_new_driver() {
     }
 }
 
+pub fn covers_every_driver() -> bool {
+    let mut is_whole = true;
+    each_object(|object| is_whole &= !is_driver(object) || is_redirected(object));
+    is_whole
+}
+
 fn is_driver(object: &LoadedObject<'_>) -> bool {
     object.soname() == Some(b"libcuda.so.1")
 }
