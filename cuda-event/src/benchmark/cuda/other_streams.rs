@@ -6,7 +6,7 @@
 
 use super::allocation::Allocation;
 use super::kernels::Kernels;
-use crate::cuda::driver::{device_attribute, is};
+use crate::cuda::driver::{Relaxed, device_attribute, is};
 use crate::cuda::{BorrowedStream, StreamExt};
 use crate::error::{Error, Result};
 use crate::sys::{CUdevice_attribute, CUresult};
@@ -86,6 +86,7 @@ impl<'a> OtherStreams<'a> {
             }
             pending = asked;
         }
+        self.tidy_up()?;
         // A sleep would make the free slower.
         while pending.elapsed() < delay {
             std::hint::spin_loop();
@@ -94,6 +95,14 @@ impl<'a> OtherStreams<'a> {
         memory.free()?;
         let was_late = began - pending > delay + MAX_LATENESS;
         Ok(Overhang { was_late, seconds: began.elapsed().as_secs_f64() })
+    }
+
+    /// The driver and its tools put some work off until the next wait, which must not be the free.
+    fn tidy_up(&self) -> Result<()> {
+        let _entered = self.timed_stream.enter()?;
+        let _relaxed = Relaxed::enter()?;
+        // SAFETY: the stream is borrowed from its keeper.
+        unsafe { driver!(cuStreamSynchronize(self.timed_stream.as_raw())) }
     }
 
     fn allocate(&mut self) -> Result<Allocation<'a>> {
