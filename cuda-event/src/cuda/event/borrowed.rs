@@ -65,9 +65,11 @@ impl<'a> BorrowedEvent<'a> {
     /// See [`Event::is_complete`](crate::Event::is_complete).
     #[inline]
     pub fn is_complete(self) -> Result<bool, Error> {
-        let waits_ahead = self.waits_ahead()?;
-        let _uncaptured = self.lock_uncaptured("cuEventQuery")?;
-        if self.raw.is_complete()? { waits_ahead.check().map(|()| true) } else { Ok(false) }
+        let ask = || {
+            let _uncaptured = self.lock_uncaptured("cuEventQuery")?;
+            self.raw.is_complete()
+        };
+        if self.has_waits_ahead() { self.check_waits_after(ask) } else { ask() }
     }
 
     /// See [`Event::synchronize`](crate::Event::synchronize).
@@ -75,9 +77,10 @@ impl<'a> BorrowedEvent<'a> {
     pub fn synchronize(self) -> Result<(), Error> {
         // Holding the lock through the wait would block other threads' records.
         drop(self.lock_uncaptured("cuEventSynchronize")?);
-        let waits_ahead = self.waits_ahead()?;
-        self.raw.synchronize()?;
-        waits_ahead.check()
+        if self.has_waits_ahead() {
+            return self.check_waits_after(|| self.raw.synchronize().map(|()| true)).map(drop);
+        }
+        self.raw.synchronize()
     }
 
     /// See [`Event::elapsed_since`](crate::Event::elapsed_since).
@@ -102,6 +105,18 @@ impl<'a> BorrowedEvent<'a> {
         }
         let elapsed = self.raw.elapsed_ms_since(start.raw)?;
         waits_ahead.check().map(|()| elapsed)
+    }
+
+    #[inline]
+    fn has_waits_ahead(self) -> bool {
+        self.tracked.is_some_and(TrackedEvent::has_waits_ahead)
+    }
+
+    /// Fails if the record has finished, but behind a broken wait.
+    #[cold]
+    fn check_waits_after(self, has_finished: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        let waits_ahead = self.waits_ahead()?;
+        if has_finished()? { waits_ahead.check().map(|()| true) } else { Ok(false) }
     }
 
     /// Returns the waits ahead of the latest record that we saw.

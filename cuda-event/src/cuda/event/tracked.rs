@@ -137,10 +137,15 @@ impl TrackedEvent {
         self.shared().record(same_stream, waits_ahead, &self.has_waits_ahead, record)
     }
 
+    #[inline]
+    pub fn has_waits_ahead(&self) -> bool {
+        self.has_waits_ahead.load(Ordering::Relaxed)
+    }
+
     /// Returns the waits ahead of the latest record.
     #[inline]
     pub fn waits_ahead(&self) -> Result<WaitsAhead> {
-        if !self.has_waits_ahead.load(Ordering::Relaxed) {
+        if !self.has_waits_ahead() {
             return Ok(WaitsAhead::default());
         }
         fork::check("using an event")?;
@@ -150,7 +155,7 @@ impl TrackedEvent {
     /// Whether a stream that waits for it takes on waits ahead, or must keep it alive.
     #[inline]
     pub fn has_notes_for_waits(&self) -> bool {
-        self.has_waits_ahead.load(Ordering::Relaxed) || self.stream_waits.is_some()
+        self.has_waits_ahead() || self.stream_waits.is_some()
     }
 
     /// Keeps an imported event until the point that `mark` makes, or for ever if that fails.
@@ -172,7 +177,7 @@ impl TrackedEvent {
         self.shared.get().is_some_and(|shared| {
             Arc::strong_count(shared) > 1
                 || self.was_ever_captured.load(Ordering::Relaxed)
-                || self.has_waits_ahead.load(Ordering::Relaxed)
+                || self.has_waits_ahead()
         })
     }
 
