@@ -42,10 +42,18 @@ fn check(sh: &Shell, released: &str, dependencies: &str, scratch: &Path) -> Resu
         &cmd!(sh, "git show {released}:CHANGELOG.md").read()?,
         &sh.read_file("CHANGELOG.md")?,
     );
-    let failures = {
+    let (on_gpu, programs): (Vec<_>, Vec<_>) = programs.into_iter().partition(needs_real_pytorch);
+    let mut failures = {
         let _there = sh.push_dir(scratch);
         run::failures(sh, &programs, dependencies)?
     };
+    for program in &on_gpu {
+        if !sh.read_file(&program.page).is_ok_and(|today| today.contains(&program.code)) {
+            let output =
+                "It needs a GPU, whose tests run only the programs of today's page.".into();
+            failures.push(run::Failure { program, output });
+        }
+    }
     let mut missing = BTreeSet::new();
     for run::Failure { program, output } in &failures {
         if linked.contains(&program.link) {
@@ -61,8 +69,14 @@ fn check(sh: &Shell, released: &str, dependencies: &str, scratch: &Path) -> Resu
          from a new step under `### Upgrading` in CHANGELOG.md:\n{}",
         Vec::from_iter(missing).join("\n")
     );
-    eprintln!("{} of {} programs work unchanged.", programs.len() - failures.len(), programs.len());
+    let (ran, left, broken) = (programs.len(), on_gpu.len(), failures.len());
+    eprintln!("Ran {ran} programs, and left {left} to the GPU's tests. {broken} need their step.");
     Ok(())
+}
+
+/// The stand-in has neither modules nor an allocator that knows of captures.
+fn needs_real_pytorch(program: &manual::Program) -> bool {
+    ["import cuda_event.torch", "graph=True"].iter().any(|it| program.code.contains(it))
 }
 
 #[cfg(test)]
