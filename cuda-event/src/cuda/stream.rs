@@ -135,6 +135,9 @@ impl AsStream for StreamOwner {
 
 impl Drop for StreamOwner {
     fn drop(&mut self) {
+        if *self.destroys.get_mut() && !crate::os::fork::in_child() {
+            self.context.forget_stream(self.raw.0);
+        }
         if *self.destroys.get_mut() && !self.context.was_reset() {
             // SAFETY: we own the handle, and its context is still held.
             let _ = unsafe { driver!(cuStreamDestroy(self.raw.0)) };

@@ -151,7 +151,13 @@ impl BorrowedStream<'_> {
 
     #[cold]
     fn look_up_waits_ahead(self) -> Result<WaitsAhead> {
-        Place::of(self).map(Place::waits_ahead)
+        let place = Place::of(self)?;
+        let ahead = place.waits_ahead();
+        // Every blocking stream's later work follows what is now queued in the legacy stream.
+        if place.kind == Kind::Legacy {
+            place.put_behind(&ahead.0);
+        }
+        Ok(ahead)
     }
 
     /// Notes that the stream's later work stands behind `waits`.
@@ -170,14 +176,28 @@ impl BorrowedStream<'_> {
 
 /// The caller has ruled out a fork.
 impl Context {
-    /// Returns the waits that a stream's work may stand behind. It asks the driver nothing, so
-    /// another thread may be beginning a capture there. An unlisted stream is taken as blocking.
-    pub(crate) fn waits_ahead_of(&self, stream: CUstream) -> WaitsAhead {
-        let (context, handle) = (self.state().id, handle(stream));
-        let is_same = |place: &&Place| (place.context, place.handle) == (context, handle);
-        let listed = with_list(|list| list.iter().map(|(place, _)| place).rfind(is_same).copied());
-        let kind = if handle == CU_STREAM_LEGACY.addr() { Kind::Legacy } else { Kind::Blocking };
-        listed.unwrap_or(Place { context, stream: 0, kind, filter_bit: 0, handle }).waits_ahead()
+    /// Returns the waits that the legacy stream's work stands behind, without using that stream.
+    pub(crate) fn waits_ahead_of_legacy(&self) -> WaitsAhead {
+        let is_legacy =
+            |place: &Place| (place.context, place.kind) == (self.state().id, Kind::Legacy);
+        let listed = with_list(|list| list.iter().map(|(place, _)| *place).rfind(is_legacy));
+        listed.unwrap_or(Place { kind: Kind::Legacy, ..Place::whole(self) }).waits_ahead()
+    }
+
+    /// Nobody can clear a stream that is gone, so its waits would stay listed for ever.
+    pub(super) fn forget_stream(&self, stream: CUstream) {
+        if FILTER.load(Ordering::Relaxed) & filter_bit(stream) == 0 {
+            return;
+        }
+        let is_gone =
+            |place: &Place| (place.context, place.handle) == (self.state().id, handle(stream));
+        with_list(|list| {
+            list.retain(|(place, _)| !(is_gone(place) && place.kind == Kind::NonBlocking));
+            // The legacy stream still follows a blocking one's work. One place stands for them all.
+            for (place, _) in list.iter_mut().filter(|(place, _)| is_gone(place)) {
+                *place = Place { kind: Kind::Blocking, ..Place::whole(self) };
+            }
+        });
     }
 
     pub(crate) fn waits_ahead(&self) -> WaitsAhead {

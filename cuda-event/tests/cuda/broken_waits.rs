@@ -101,3 +101,28 @@ fn the_error_waits_for_the_work_and_kept_values_are_still_dropped() -> Outcome {
     eventually(|| Arc::strong_count(&kept) == 1);
     Ok(stream.clear_broken_waits()?)
 }
+
+#[test]
+fn a_break_passes_through_the_legacy_stream_to_other_blocking_ones() -> Outcome {
+    let gpu = gpu();
+    let (first, second) = (Stream::new(&gpu.ctx)?, Stream::new(&gpu.ctx)?);
+    let _gate = first.hold(SHORT)?;
+    assert_broken(finish_work(gpu.ctx.default_stream()));
+    let outcome = finish_work(&second);
+    first.clear_broken_waits()?;
+    assert_broken(outcome);
+    Ok(finish_work(&second)?)
+}
+
+#[test]
+fn the_legacy_stream_still_stands_behind_a_blocking_stream_that_was_dropped() -> Outcome {
+    let (gpu, mut gates) = (gpu(), Vec::new());
+    for _ in 0..3 {
+        gates.push(Stream::new(&gpu.ctx)?.hold(SHORT)?);
+    }
+    let legacy = gpu.ctx.default_stream();
+    let outcome = finish_work(legacy);
+    legacy.clear_broken_waits()?;
+    assert_broken(outcome);
+    Ok(finish_work(legacy)?)
+}

@@ -8,7 +8,7 @@
 //! Any use of the legacy stream invalidates the captures of all blocking streams, and can crash the
 //! driver as one begins. So its event goes in a new blocking stream, which follows its work.
 
-use crate::cuda::driver::Relaxed;
+use crate::cuda::driver::{Relaxed, refuse_query_if};
 use crate::cuda::verdict::WaitsAhead;
 use crate::cuda::{BorrowedStream, Context, Event, EventFlags, Stream};
 use crate::error::{Error, ErrorKind, Result};
@@ -47,17 +47,12 @@ impl Probes {
             let follower = Stream::new(&context)?;
             // SAFETY: both are ours.
             unsafe { driver!(cuEventRecord(event.as_raw(), follower.as_raw())) }?;
-            return Ok(Some(Probe { event, waits_ahead: context.waits_ahead_of(stream.as_raw()) }));
+            return Ok(Some(Probe { event, waits_ahead: context.waits_ahead_of_legacy() }));
         }
         if stream.capturing()? {
             return Ok(None);
         }
-        // No other thread can capture the per-thread stream, whose handle does not name it.
-        let waits_ahead = if stream.is_created() {
-            context.waits_ahead_of(stream.as_raw())
-        } else {
-            stream.waits_ahead()?
-        };
+        let waits_ahead = stream.waits_ahead()?;
         let event = self.unused_event(&context, EventFlags::DISABLE_TIMING)?;
         let is_usable = record_outside_capture(&event, stream);
         if !matches!(is_usable, Ok(true)) {
@@ -94,6 +89,7 @@ fn record_outside_capture(event: &Event, stream: BorrowedStream<'_>) -> Result<b
 /// A wait holds the probe itself, so that its event counts as in use.
 impl Source for Probe {
     fn query(&self) -> Result<bool> {
+        refuse_query_if(self.event.context().was_reset())?;
         if self.event.is_complete()? { self.waits_ahead.check().map(|()| true) } else { Ok(false) }
     }
 }
