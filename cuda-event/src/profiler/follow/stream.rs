@@ -21,7 +21,7 @@ enum Reading {
     Start(Option<Moment>),
     /// The scope's length.
     End(Duration),
-    /// The scope has lost its start or its end, so there is nothing to ask.
+    /// The scope has lost its start or its end, so it has no time.
     NoSpan,
     Failed(Error),
 }
@@ -54,7 +54,8 @@ impl StreamProgress {
         while let Some(mark) = self.queued.front() {
             let mut reading = self.read(mark, anchor);
             let needs_query = match reading {
-                Reading::NoSpan => false,
+                // A wait for the profiler must still cover an end whose start has failed.
+                Reading::NoSpan => matches!(mark.kind, MarkKind::End(_)),
                 Reading::Start(Some(_)) | Reading::End(_) => self.queued.len() == 1,
                 Reading::Start(None) | Reading::Failed(_) => true,
             };
@@ -63,6 +64,7 @@ impl StreamProgress {
                     Ok(false) => break,
                     Ok(true) => self.read(mark, anchor),
                     Err(fault) if fault.kind() == ErrorKind::DeviceFault => return Err(fault),
+                    Err(_) if matches!(reading, Reading::NoSpan) => Reading::NoSpan,
                     Err(error) => Reading::Failed(error),
                 };
             }

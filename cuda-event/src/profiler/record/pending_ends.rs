@@ -53,15 +53,16 @@ fn mark_streams<T: Timeline>(
         let mut unmarked = label.unmarked.streams();
         let lent = lent.iter().find(|track| track.index() == label.index);
         let is_reached = lent.is_some() || !shares.is_empty();
-        unmarked.retain(|stream| !is_reached || *stream != label.stream_number());
-        if !unmarked.is_empty() {
+        unmarked.retain(|stream| *stream != label.stream_number());
+        // A graph may have been launched on any track of a device that has captured scopes.
+        if !is_reached || !unmarked.is_empty() {
             return Err(out_of_reach(&label.key.name));
         }
         if let Some(track) = lent.filter(|_| shares.is_empty()) {
             points.push(between_captures(|| track.mark())?);
         } else if label.key.is_per_thread {
             mark_shared(&shares, |point| points.push(point))?;
-        } else if is_reached {
+        } else {
             elsewhere.push(shares);
         }
     }
@@ -128,7 +129,7 @@ fn between_captures<T>(mut mark: impl FnMut() -> Result<Option<T>>) -> Result<T>
 
 fn out_of_reach(track: &str) -> Error {
     let advice = format!(
-        "the track \"{}\" has scopes that were captured, or that ended without a mark, as they do \
+        "the track \"{}\" may have scopes that were captured, or that ended without a mark, as they do \
          while the profiler is off, and its stream is only borrowed, gone or another thread's; \
          wait for a marker on that stream instead, or keep a track on a stream that can be shared",
         Plain(track)

@@ -136,3 +136,27 @@ fn a_scope_that_began_while_off_fails_behind_a_broken_wait() -> Outcome {
     assert_fails(followed, ErrorKind::GateExpired, "clear_broken_waits");
     Ok(profiler.wait_for_stream_scopes(LONG)?)
 }
+
+#[test]
+fn a_scope_behind_a_broken_wait_is_covered_until_it_ends() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let stream = Stream::non_blocking(&gpu.ctx)?;
+    let (track, _expired) = (profiler.track("a", &stream)?, stream.hold(SHORT)?);
+    let scope = track.scope("late")?;
+    assert!(stream.mark()?.wait_timeout(LONG).is_err());
+    let _gate = stream.hold(LONG)?;
+    drop(scope);
+    for _ in 0..3 {
+        assert!(profiler.wait_for_stream_scopes(SHORT).is_err());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_borrowed_track_that_could_have_a_replay_is_refused() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let (a, _b) = (profiler.track("a", &gpu.a)?, profiler.track("b", borrowed(&gpu.b))?);
+    Graph::capture(&gpu.a, || a.scope("layer").map(drop))?.launch(&gpu.b)?;
+    assert_fails(profiler.wait_for_stream_scopes(LONG), ErrorKind::InvalidArgument, "borrowed");
+    Ok(gpu.b.mark()?.wait()?)
+}
