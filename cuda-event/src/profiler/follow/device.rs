@@ -67,6 +67,9 @@ impl DeviceProgress {
     }
 
     pub(super) fn advance(&mut self, enabled: bool, findings: &mut Findings) {
+        if self.device.clock.was_reset() {
+            return self.drop_scopes_on_streams(findings);
+        }
         let moves = findings.moves;
         let anchor = self.device.clock.anchor();
         let mut streams = self.streams.values_mut().flatten();
@@ -100,6 +103,10 @@ impl DeviceProgress {
             self.fault = Some(Fault { error, running, waiting: self.waiting(None) });
         }
         findings.dropped += self.replays.as_mut().map_or(0, Replays::abandon) as u64;
+        self.drop_scopes_on_streams(findings);
+    }
+
+    fn drop_scopes_on_streams(&mut self, findings: &mut Findings) {
         for stream in std::mem::take(&mut self.streams).into_values().flatten() {
             stream.progress.abandon(findings);
         }

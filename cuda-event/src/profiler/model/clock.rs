@@ -88,6 +88,12 @@ impl DeviceClock {
         Ok(clock)
     }
 
+    /// Whether the context has been reset, which has destroyed every stamp.
+    pub fn was_reset(&self) -> bool {
+        let context = self.timeline.as_timeline().stream().map(|stream| stream.context());
+        context.is_some_and(|context| context.is_ok_and(|context| context.was_reset()))
+    }
+
     pub fn anchor(&self) -> RwLockReadGuard<'_, Option<Anchor>> {
         unpoisoned(self.anchor.read())
     }

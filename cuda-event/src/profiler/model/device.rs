@@ -52,6 +52,9 @@ impl Device {
     }
 
     pub fn renew_clocks(&self) {
+        if self.clock.was_reset() {
+            return;
+        }
         self.clock.renew();
         self.replay_log.get().inspect(|opened| opened.clock.renew());
     }

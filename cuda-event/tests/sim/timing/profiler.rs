@@ -495,3 +495,20 @@ fn a_wait_keeps_its_limit_while_a_record_is_blocked() -> Outcome {
     drop(blocked);
     Ok(profiler.wait_for_stream_scopes(LONG)?)
 }
+
+#[test]
+fn scopes_that_a_reset_has_destroyed_are_dropped_without_a_question() -> Outcome {
+    isolated(&[], || {
+        let (sim, profiler) = (sim(), Profiler::new());
+        let stream = Stream::non_blocking(&Context::primary(0)?)?;
+        let track = profiler.track("a", &stream)?;
+        std::mem::forget(track.scope("open")?);
+        // SAFETY: the simulated driver answers for the handles that the profiler still has.
+        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        assert_eq!(profiler.snapshot()?.dropped(), 1);
+        let before = sim.count("events used after their context");
+        drop((track, profiler));
+        assert_eq!(sim.count("events used after their context"), before);
+        Ok(())
+    })
+}
