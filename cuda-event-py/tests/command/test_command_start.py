@@ -9,6 +9,10 @@ import subprocess
 import pytest
 from commands import COMMAND, cpu_shares, output, plainly, run
 
+FOLDER = COMMAND.parent.resolve()
+# The loader then finds the command's library through its path.
+HAS_SPACE = " " in str(FOLDER)
+
 
 def test_it_keeps_its_process_id_streams_arguments_and_status():
     script = 'echo $$ "$@"; cat; echo failed >&2; exit 42'
@@ -58,7 +62,8 @@ def test_a_bad_option_says_what_is_allowed(words, advice):
 def test_it_needs_no_driver_and_no_home_and_writes_no_file(tmp_path, monkeypatch):
     for variable in ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH"]:
         monkeypatch.setenv(variable, str(tmp_path))
-    assert output("printenv", "LD_LIBRARY_PATH") == f"{tmp_path}\n"
+    added = f":{FOLDER}" if HAS_SPACE else ""
+    assert output("printenv", "LD_LIBRARY_PATH") == f"{tmp_path}{added}\n"
     assert not list(tmp_path.iterdir())
 
 
@@ -66,7 +71,8 @@ def test_a_run_inside_a_run_adds_nothing(monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
     show = ["printenv", "LD_PRELOAD", "ASAN_OPTIONS"]
     assert output(COMMAND, "run", *show) == output(*show)
-    assert output(*show).startswith(f"libm.so.6:{COMMAND.parent.resolve()}/libcuda_event_run.so\n")
+    folder = "" if HAS_SPACE else f"{FOLDER}/"
+    assert output(*show).startswith(f"libm.so.6:{folder}libcuda_event_run.so\n")
 
 
 def test_it_loads_no_library_that_a_program_may_bring_a_newer_copy_of():
