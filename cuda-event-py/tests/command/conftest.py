@@ -1,23 +1,14 @@
 """The command as the wheel installed it, and C programs to run under it."""
 
 import functools
-import subprocess
-from pathlib import Path
 
 import pytest
 from building import LINK_DRIVER, build
-from commands import driver_file
 
 
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
-    here = Path(__file__).parent
-    built = tmp_path_factory.mktemp("a program") / "program"
-    ptx = f'-DPTX_FILE="{here.parent / "kernels.ptx"}"'
-    driver = [f"-L{driver_file().parent}", "-l:libcuda.so.1"]
-    flags = ["-Wall", "-Werror", "-pthread", ptx]
-    subprocess.run(["cc", *flags, here / "program.c", "-o", built, *driver], check=True)
-    return built
+    return build("program", tmp_path_factory.mktemp("a program") / "program", *LINK_DRIVER)
 
 
 @pytest.fixture(scope="session")
