@@ -87,5 +87,4 @@ if __name__ == "__main__":
         sys.stdout.reconfigure(line_buffering=True)
     print("\n[run]")
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as programs:
-        os.environ["XDG_CACHE_HOME"] = scratch
         main(sys.argv[1:] or PARTS, scratch, programs)
