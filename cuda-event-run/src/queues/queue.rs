@@ -87,10 +87,6 @@ impl State {
     fn index(&self, number: u64) -> Option<usize> {
         number.checked_sub(self.finished).map(|index| index as usize)
     }
-
-    fn numbered(&self) -> impl DoubleEndedIterator<Item = (u64, &Operation)> {
-        self.operations.iter().enumerate().map(|(index, it)| (self.finished + index as u64, it))
-    }
 }
 
 impl Queue {
@@ -192,7 +188,7 @@ impl Queue {
 
     /// Returns the number of the latest unfinished operation.
     pub fn last(&self) -> Option<u64> {
-        lock(&self.state).numbered().next_back().map(|(number, _)| number)
+        self.read(|first, all| (first..first + all.len() as u64).next_back())
     }
 
     /// Returns the latest unfinished operation that has a progress event.
@@ -205,8 +201,8 @@ impl Queue {
     fn marked_within(&self, first: u64, last: u64) -> Option<(u64, Handle)> {
         let state = lock(&self.state);
         let count = state.index(last)?.saturating_add(1).min(state.operations.len());
-        let numbers = (state.finished.max(first)..state.finished + count as u64).rev();
-        numbers.into_iter().find_map(|number| {
+        let mut numbers = (state.finished.max(first)..state.finished + count as u64).rev();
+        numbers.find_map(|number| {
             Some((number, state.operations[(number - state.finished) as usize].event?))
         })
     }
