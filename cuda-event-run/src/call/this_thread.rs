@@ -81,7 +81,7 @@ impl Call {
         effect: Effect,
         driver_call: &dyn Fn() -> CUresult,
     ) -> CUresult {
-        // That would slow a launch by a percent, so one that sleeps sees to it there.
+        // Deferring cancellation slows a launch by a percent, so a launch does that only to sleep.
         let is_launch =
             matches!(effect, Effect::Queues(_, Request::Kernel(_) | Request::KernelWith(..)));
         let _uncancellable = (!is_launch).then(Uncancellable::new);

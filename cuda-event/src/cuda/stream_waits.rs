@@ -27,7 +27,7 @@ struct Place {
     stream: u64,
     kind: Kind,
     filter_bit: u64,
-    /// Finds the stream when the driver cannot be asked for its id.
+    /// Finds the stream's entries when it is dropped.
     handle: usize,
 }
 

@@ -1,5 +1,5 @@
-//! The part of the profiler that only CUDA has: the log that graph replays write to, and a way to
-//! mark a stream without harm to its captures.
+//! The part of the profiler that only CUDA has: the log that graph replays write to, and the ways to
+//! mark and ask about a track's stream.
 
 mod calibration;
 mod idle_question;
