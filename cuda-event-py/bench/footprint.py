@@ -8,7 +8,8 @@ import time
 from copies import COMMAND, Copy, Program, within
 from lines import verdict
 
-OURS, WATCHDOG = "cuda-event-", "cuda-event-hang"
+# Linux keeps 15 bytes of a thread's name.
+OURS, WATCHDOG = "cuda-event-", "cuda-event-stall"[:15]
 WATCHDOG_WAKE_UPS = 10
 # A thread with a period fits into the second once more or less, and so may each of the driver's.
 SPARE_WAKE_UPS = 2

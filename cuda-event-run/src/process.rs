@@ -6,7 +6,7 @@ use crate::settings::Settings;
 use crate::sync::{IS_ACTIVE, shielded};
 use crate::waits::totals;
 use crate::{output, watchdog};
-use cuda_event::hang::Watch;
+use cuda_event::internal::Watch;
 use cuda_event::sys::CUresult;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Once, OnceLock};

@@ -46,14 +46,16 @@ pub mod benchmark_types;
 #[cfg(target_os = "linux")]
 mod counter;
 mod error;
-pub mod hang;
 mod identity;
+#[doc(hidden)]
+pub mod internal;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 mod os;
 pub mod prelude;
 mod profiler;
 pub mod profiler_types;
+mod stall;
 mod text;
 mod timeline;
 #[cfg(feature = "tokio")]

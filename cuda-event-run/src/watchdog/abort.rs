@@ -4,7 +4,7 @@
 //! enabled, and in such a context a fault gives the program another error, or none.
 
 use crate::output;
-use cuda_event::hang::Watch;
+use cuda_event::internal::Watch;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// `timeout` gives the same status.

@@ -1,4 +1,4 @@
-//! The thread that explains a hang. It reads only our notes, and makes no driver call.
+//! The thread that explains a stall. It reads only our notes, and makes no driver call.
 
 mod abort;
 mod causes;

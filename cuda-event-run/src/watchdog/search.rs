@@ -1,21 +1,21 @@
-//! Finds the threads that wait while the device makes no progress, and reports each hang once.
+//! Finds the threads that wait while the device makes no progress, and reports each stall once.
 //!
 //! Progress is the end of any operation that was queued before the wait began, in any stream,
 //! since streams can hold each other up in ways that we do not see. There are only so many of
-//! those, so a stream that stays busy cannot hide another's hang.
+//! those, so a stream that stays busy cannot hide another's stall.
 
 use super::causes::{queues_behind, unseen_steps};
 use super::threads::{self, Activity, Waiter};
 use super::wording;
 use crate::queues::{MAX_SHARING, Queue, follower};
-use cuda_event::hang::{Report, Watch};
+use cuda_event::internal::{Report, Watch};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-/// More hangs than this at once say nothing new, and would flood the log.
-const MAX_OPEN_HANGS: usize = 4;
+/// More stalls than this at once say nothing new, and would flood the log.
+const MAX_OPEN_STALLS: usize = 4;
 
 /// Names one wait by its thread, its first look, and whether it is polling.
 type Key = (u32, u64, bool);
@@ -38,14 +38,14 @@ struct Progress {
 pub struct Search {
     pub watch: Watch,
     progress: FxHashMap<Key, Progress>,
-    /// The hangs that have been reported, and have not ended.
+    /// The stalls that have been reported, and have not ended.
     open: Vec<Stuck>,
 }
 
 #[derive(Default)]
 pub struct Findings {
     pub reports: Vec<Report>,
-    /// Whether some hang is too long to be several operations that we see as one.
+    /// Whether some stall is too long to be several operations that we see as one.
     pub is_certain: bool,
 }
 
@@ -88,36 +88,36 @@ impl Search {
         let stuck = self.find_stuck(&waiters, now);
         let Self { watch, open, progress } = self;
         let mut findings = Findings::default();
-        open.retain(|hang| {
-            let goes_on = hang.is_unchanged(progress)
-                || stuck.iter().any(|it| it.may_share_a_cause_with(hang));
-            findings.reports.extend((!goes_on).then(|| wording::ended(watch, &hang.waiter, now)));
+        open.retain(|stall| {
+            let goes_on = stall.is_unchanged(progress)
+                || stuck.iter().any(|it| it.may_share_a_cause_with(stall));
+            findings.reports.extend((!goes_on).then(|| wording::ended(watch, &stall.waiter, now)));
             goes_on
         });
-        for hang in stuck.into_iter().filter(|it| it.waiter.is_active) {
-            let steps = hang.unseen_steps();
-            let is_certain = hang.still_for >= watch.limit().saturating_mul(steps);
+        for stall in stuck.into_iter().filter(|it| it.waiter.is_active) {
+            let steps = stall.unseen_steps();
+            let is_certain = stall.still_for >= watch.limit().saturating_mul(steps);
             findings.is_certain |= is_certain;
             // A few quick kernels that share an event are worth a report that says so. A longer
             // stretch without events may well be a backlog.
             if !is_certain && steps > MAX_SHARING {
                 continue;
             }
-            if open.len() < MAX_OPEN_HANGS
-                && !open.iter().any(|it| it.may_share_a_cause_with(&hang))
+            if open.len() < MAX_OPEN_STALLS
+                && !open.iter().any(|it| it.may_share_a_cause_with(&stall))
             {
                 let is_other = |it: &&Waiter| {
-                    it.thread != hang.waiter.thread && it.is_active && it.first_seen < now
+                    it.thread != stall.waiter.thread && it.is_active && it.first_seen < now
                 };
                 let others = waiters.iter().filter(is_other);
                 findings.reports.push(wording::stall(
                     watch,
-                    &hang.waiter,
-                    &hang.queues,
+                    &stall.waiter,
+                    &stall.queues,
                     others,
                     now,
                 ));
-                open.push(hang);
+                open.push(stall);
             }
         }
         findings

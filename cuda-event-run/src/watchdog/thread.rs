@@ -5,7 +5,7 @@ use super::search::Search;
 use crate::settings::Settings;
 use crate::waits::totals;
 use crate::{output, sync};
-use cuda_event::hang::Watch;
+use cuda_event::internal::Watch;
 use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
@@ -21,11 +21,11 @@ pub fn start(settings: Settings) -> bool {
     let (finish, requests) = sync_channel(1);
     // The environment is read here, since the program may be changing it later.
     let search = Search::new(Watch::new(settings.stall));
-    let is_started = sync::spawn("cuda-event-hang", move || run(search, settings, &requests));
+    let is_started = sync::spawn("cuda-event-stall", move || run(search, settings, &requests));
     is_started.is_some() && FINISH.set(finish).is_ok()
 }
 
-/// Lets the watchdog say that a hang has ended, and print the totals.
+/// Lets the watchdog say that a stall has ended, and print the totals.
 pub fn finish() {
     let (sender, finished) = sync_channel(0);
     if FINISH.get().is_some_and(|finish| finish.try_send(sender).is_ok()) {

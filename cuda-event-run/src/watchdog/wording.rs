@@ -5,7 +5,7 @@ use super::threads::{Activity, Target, Waiter};
 use crate::driver::Handle;
 use crate::queues::kernels::Kernel;
 use crate::queues::{Queue, Work, events};
-use cuda_event::hang::{Report, Watch};
+use cuda_event::internal::{Report, Watch};
 use std::sync::Arc;
 use std::time::Duration;
 

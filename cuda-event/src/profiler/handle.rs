@@ -228,10 +228,10 @@ impl Profiler {
         Subscription::for_spans(pipeline, super::export::metrics::hook())
     }
 
-    /// Calls `report` once for each hang or fault, until the result is dropped. `watch` is a time
+    /// Calls `report` once for each stall or fault, until the result is dropped. `watch` is a time
     /// limit, or a [`StallWatch`](crate::profiler_types::StallWatch).
     ///
-    /// A hang is a track with unfinished scopes, on which none has started or ended within the
+    /// A stall is a track with unfinished scopes, on which none has started or ended within the
     /// limit. The report names the innermost scope, and says whether the device or the host is stuck.
     /// A last call, with [`Ended`](crate::profiler_types::StallCause::Ended), says if it comes right.
     /// It works inside a graph's replay, and while other threads are blocked in the driver.
@@ -253,7 +253,7 @@ impl Profiler {
             return Err(Error::new(ErrorKind::InvalidArgument, "Profiler::on_stall", advice));
         }
         let search = StallSearch::new(watch);
-        Subscription::start(pipeline, "cuda-event-hang", move |pipeline, cancelled| {
+        Subscription::start(pipeline, "cuda-event-stall", move |pipeline, cancelled| {
             watchdog::watch(pipeline, cancelled, search, report);
         })
     }

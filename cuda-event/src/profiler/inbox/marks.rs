@@ -12,7 +12,7 @@ const MAX_UNFINISHED: usize = 65_536;
 const BURST: usize = 768;
 const MAX_SPARE_CAPACITY: usize = 2048;
 
-/// One end of a scope. The start is sent at once, since the host may hang before it ends the scope.
+/// One end of a scope. The start is sent at once, since the host may stall before it ends the scope.
 pub struct Mark {
     pub label: Arc<Label>,
     pub stamp: Stamp,

@@ -1,9 +1,9 @@
 //! The report of a stall or a fault.
 
 use crate::error::Error;
-use crate::hang::Report;
 use crate::profiler::follow::Finished;
 use crate::profiler::model::{Label, Running};
+use crate::stall::Report;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,33 +1,33 @@
-//! Finds what has stalled or faulted, and reports each hang once.
+//! Finds what has stalled or faulted, and reports each stall once.
 //!
-//! One hang soon stops other tracks too, which wait for it on the device or on the host. So the lane
-//! that is most to blame is reported, and the others are part of that hang for as long as it lasts.
+//! One stall soon stops other tracks too, which wait for it on the device or on the host. So the lane
+//! that is most to blame is reported, and the others are part of that stall for as long as it lasts.
 //! A track that has finished a span since has shown that it does not depend on it.
 
 use super::stall::{Stall, StallWatch};
 use super::stream_asker::StreamAsker;
 use super::suspect::{Blame, Suspect};
 use super::wording;
-use crate::hang::Watch;
 use crate::os::lock::unpoisoned;
 use crate::profiler::collect::Pipeline;
 use crate::profiler::follow::{DeviceProgress, Lane, Progress};
 use crate::profiler::model::Label;
+use crate::stall::Watch;
 use crate::timeline::DeviceId;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// More hangs than this at once say nothing new, and would flood the log.
-const MAX_OPEN_HANGS: usize = 4;
+/// More stalls than this at once say nothing new, and would flood the log.
+const MAX_OPEN_STALLS: usize = 4;
 /// A report waits for a lane that is more to blame, if that has reached this share of the limit.
 const NEARLY_DUE: f64 = 0.9;
 
 /// Changes whenever a lane moves. For a stream, a span that a replay finishes on its track counts.
 type Position = (u64, u64);
 
-/// A hang that has been reported, and has not ended.
-struct Hang {
+/// A stall that has been reported, and has not ended.
+struct OpenStall {
     /// `None` for a silence.
     position: Option<Position>,
     blame: Blame,
@@ -42,7 +42,7 @@ pub(crate) struct StallSearch {
     wanted: StallWatch,
     asker: StreamAsker,
     suspects: HashMap<Position, Suspect>,
-    open: Vec<Hang>,
+    open: Vec<OpenStall>,
     faulted: HashSet<DeviceId>,
     /// The count of moves at the last look, and since when nothing has had a scope.
     silence: (u64, Duration),
@@ -76,7 +76,7 @@ impl StallSearch {
         let now = self.watch.tick();
         let lanes = lanes_of(progress);
         let mut stalls = self.new_faults(progress);
-        stalls.extend(self.ended_hangs(progress, &lanes, pipeline.is_enabled(), now));
+        stalls.extend(self.ended_stalls(progress, &lanes, pipeline.is_enabled(), now));
 
         let mut known = std::mem::take(&mut self.suspects);
         for Located { position, lane, .. } in &lanes {
@@ -88,7 +88,7 @@ impl StallSearch {
             });
             self.suspects.insert(*position, suspect);
         }
-        stalls.extend(self.new_hang(progress, &lanes, now));
+        stalls.extend(self.new_stall(progress, &lanes, now));
 
         let is_silent = lanes.is_empty() && pipeline.is_enabled() && self.faulted.is_empty();
         if !is_silent || self.silence.0 != progress.findings.moves {
@@ -104,23 +104,23 @@ impl StallSearch {
         let new = faults.filter(|(device, _)| self.faulted.insert(*device));
         let stalls: Vec<_> = new.map(|(_, it)| wording::fault(&self.watch, progress, it)).collect();
         if !stalls.is_empty() {
-            // A hang that ends in a fault has not come right.
+            // A stall that ends in a fault has not come right.
             self.open.clear();
         }
         stalls
     }
 
-    fn ended_hangs(
+    fn ended_stalls(
         &mut self,
         progress: &Progress,
         lanes: &[Located<'_>],
         is_enabled: bool,
         now: Duration,
     ) -> Vec<Stall> {
-        let has_moved = |hang: &Hang| progress.findings.moves > hang.moves_at_report;
-        let goes_on = |hang: &Hang| match hang.position {
+        let has_moved = |stall: &OpenStall| progress.findings.moves > stall.moves_at_report;
+        let goes_on = |stall: &OpenStall| match stall.position {
             Some(position) => lanes.iter().any(|it| it.position == position),
-            None => !has_moved(hang),
+            None => !has_moved(stall),
         };
         let (open, gone): (Vec<_>, Vec<_>) = self.open.drain(..).partition(goes_on);
         self.open = open;
@@ -129,11 +129,11 @@ impl StallSearch {
             self.suspects.clear();
         }
         // Switching the profiler off forgets the replays, although they have not moved.
-        let ended = gone.into_iter().filter(|hang| is_enabled || has_moved(hang));
+        let ended = gone.into_iter().filter(|stall| is_enabled || has_moved(stall));
         ended.map(|it| wording::ended(&self.watch, it.label, &it.place, now - it.since)).collect()
     }
 
-    fn new_hang(
+    fn new_stall(
         &mut self,
         progress: &Progress,
         lanes: &[Located<'_>],
@@ -144,7 +144,7 @@ impl StallSearch {
             let suspect = &self.suspects[&located.position];
             let (blame, age) = suspect.blame(located.lane, now);
             let is_wanted = self.wanted.host || blame != Blame::Host;
-            let is_new = is_wanted && !self.is_part_of_a_hang(progress, located, blame);
+            let is_new = is_wanted && !self.is_part_of_a_stall(progress, located, blame);
             (is_new && age.as_secs_f64() >= nearly_due).then_some((blame, age, suspect, located))
         });
         let (blame, age, suspect, &Located { position, device, lane }) =
@@ -153,7 +153,7 @@ impl StallSearch {
             return None;
         }
         let stall = wording::stuck(&self.watch, progress, (device, lane), blame.cause(age), age);
-        self.open.push(Hang {
+        self.open.push(OpenStall {
             position: Some(position),
             blame,
             since: now - age,
@@ -164,15 +164,15 @@ impl StallSearch {
         Some(stall)
     }
 
-    fn is_part_of_a_hang(&self, progress: &Progress, located: &Located<'_>, blame: Blame) -> bool {
+    fn is_part_of_a_stall(&self, progress: &Progress, located: &Located<'_>, blame: Blame) -> bool {
         let history = progress.findings.tracks.of(located.lane.label);
         let last_span = history.map_or(0, |history| history.last_move);
-        self.open.len() == MAX_OPEN_HANGS
-            || self.open.iter().any(|hang| {
+        self.open.len() == MAX_OPEN_STALLS
+            || self.open.iter().any(|stall| {
                 // A stuck host does not keep the device from finishing what it has.
-                let may_be_the_cause = hang.blame != Blame::Host || blame <= Blame::HostOrDevice;
-                let is_same = hang.position == Some(located.position) && hang.blame == blame;
-                is_same || may_be_the_cause && last_span <= hang.moves_at_report
+                let may_be_the_cause = stall.blame != Blame::Host || blame <= Blame::HostOrDevice;
+                let is_same = stall.position == Some(located.position) && stall.blame == blame;
+                is_same || may_be_the_cause && last_span <= stall.moves_at_report
             })
     }
 
@@ -181,7 +181,7 @@ impl StallSearch {
         let is_due =
             self.wanted.silence && now - since >= self.wanted.limit && self.open.is_empty();
         let stall = is_due.then(|| wording::silence(&self.watch, progress, now - since))?;
-        self.open.push(Hang {
+        self.open.push(OpenStall {
             position: None,
             blame: Blame::Host,
             since,

@@ -1,9 +1,9 @@
 //! Fills in a `Stall`, and words its report.
 
 use super::stall::{Stall, StallCause};
-use crate::hang::Watch;
 use crate::profiler::follow::{DeviceProgress, Fault, Lane, Progress};
 use crate::profiler::model::{Label, Running};
+use crate::stall::Watch;
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 //! The [`Profiler`](crate::Profiler) and the `cuda-event run` command are built on it.
 //!
 //! ```
-//! use cuda_event::hang::Watch;
+//! use cuda_event::internal::Watch;
 //! use std::time::Duration;
 //!
 //! let mut watch = Watch::new(Duration::from_millis(20));

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 const LOOKS_PER_LIMIT: u32 = 32;
 const MIN_PERIOD: Duration = Duration::from_millis(1);
-/// This keeps the report of a fault, or of a hang's end, prompt under a long limit.
+/// This keeps the report of a fault, or of a stall's end, prompt under a long limit.
 const MAX_PERIOD: Duration = Duration::from_millis(100);
 /// Where torchrun, Open MPI, MPICH and Slurm put a process's rank.
 const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// Measures how long a watchdog has been watching, and starts its reports.
 ///
-/// A debugger or a batch scheduler can stop the whole process for hours, and that is no hang. So
+/// A debugger or a batch scheduler can stop the whole process for hours, and that is no stall. So
 /// time is counted from one look to the next, and a long gap between two counts for little.
 #[derive(Clone, Debug)]
 pub struct Watch {
@@ -23,14 +23,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Starts the clock, for hangs that last for `limit`. It reads the rank from the environment.
+    /// Starts the clock, for stalls that last for `limit`. It reads the rank from the environment.
     pub fn new(limit: Duration) -> Self {
         let rank = |variable| std::env::var(variable).ok()?.trim().parse().ok();
         let rank = RANK_VARIABLES.into_iter().find_map(rank);
         Self { limit, rank, last_tick: Instant::now(), watched: Duration::ZERO }
     }
 
-    /// Returns how long something must be stuck to be a hang.
+    /// Returns how long something must be stuck to be a stall.
     pub fn limit(&self) -> Duration {
         self.limit
     }
