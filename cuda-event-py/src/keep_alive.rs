@@ -7,7 +7,7 @@
 use crate::context::refuse_after_fork;
 use crate::error::Result;
 use crate::python_call::Function;
-use cuda_event::sys::{self, CUstreamCaptureMode};
+use cuda_event::internal::{keep_alive_until, relax_this_thread};
 use cuda_event::{Completion, Marker};
 use pyo3::prelude::*;
 use std::cell::Cell;
@@ -73,7 +73,7 @@ pub fn keep_alive(marker: &Marker, object: &Bound<'_, PyAny>) -> Result<()> {
     let kept = Kept(Some(reference_for_another_thread(object)));
     match marker.is_complete() {
         Ok(true) => drop(kept),
-        _ => marker.keep_alive_for_python(kept)?,
+        _ => keep_alive_until(marker, kept)?,
     }
     Ok(started?)
 }
@@ -100,7 +100,7 @@ fn wait_for_backlog(py: Python<'_>) {
 #[pyfunction]
 pub fn next_released(py: Python<'_>) -> Py<PyAny> {
     IS_RELEASE_THREAD.set(true);
-    relax_capture_mode();
+    relax_this_thread();
     loop {
         // Giving up the GIL between objects could cost a whole switch interval for each.
         if let Some(object) = DUE.lock().unwrap().pop_front() {
@@ -111,12 +111,4 @@ pub fn next_released(py: Python<'_>) -> Py<PyAny> {
             drop(SOME_ARE_DUE.wait_while(DUE.lock().unwrap(), |due| due.is_empty()));
         });
     }
-}
-
-/// A finalizer may free memory, which would invalidate another thread's global capture. The
-/// release thread is ours, so its mode is never restored.
-fn relax_capture_mode() {
-    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: the pointer is to a local.
-    let _ = unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
 }

@@ -1,4 +1,8 @@
 //! What this project's other crates need from this one. It is not part of the API, and may change
 //! in any release, since those crates are built from the same source tree.
 
+pub use crate::cuda::driver::relax_this_thread;
+pub use crate::cuda::keep_alive_until;
+pub use crate::os::lock::unpoisoned;
+pub use crate::os::threads::shielded;
 pub use crate::stall::{Report, Watch};

@@ -26,6 +26,6 @@ pub use driver::{check_driver, check_runtime};
 pub use event::{BorrowedEvent, Event, EventFlags, IpcHandle};
 pub use gate::Gate;
 pub use marker::{Marker, TimedMarker};
-pub use protect::Protected;
+pub use protect::{Protected, keep_alive_until};
 pub use stream::{AsStream, BorrowedStream, PerThreadStream, Stream};
 pub use stream_ext::StreamExt;

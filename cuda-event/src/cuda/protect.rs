@@ -113,7 +113,7 @@ impl<V: Send + 'static> Drop for InUse<'_, V> {
 
 pub(super) fn keep_alive(stream: BorrowedStream<'_>, value: impl Send + 'static) -> Result<()> {
     match Marker::record(stream, false, None) {
-        Ok(marker) => drop_after(marker.passing(), value),
+        Ok(marker) => keep_alive_until(&marker, value),
         Err(error) => Err(give_up(Box::new(value), error)),
     }
 }
@@ -133,10 +133,10 @@ fn drop_relaxed<V>(value: V) {
     drop(value);
 }
 
-impl Marker {
-    /// For the Python package only. There, a failed `mark` cannot drop the caller's reference.
-    #[doc(hidden)]
-    pub fn keep_alive_for_python(&self, value: impl Send + 'static) -> Result<(), Error> {
-        drop_after(self.passing(), value)
-    }
+/// Drops `value` on the callback thread, once the device has passed `marker` or has faulted.
+///
+/// Users get only `StreamExt::keep_alive`, since with this form a failed `mark` would drop the value
+/// while the work still uses it. In Python the caller's own reference outlives that failure.
+pub fn keep_alive_until(marker: &Marker, value: impl Send + 'static) -> Result<()> {
+    drop_after(marker.passing(), value)
 }

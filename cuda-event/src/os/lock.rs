@@ -2,6 +2,7 @@
 
 use std::sync::{LockResult, PoisonError};
 
+/// Returns the guard, whether or not a panic has poisoned its lock.
 pub fn unpoisoned<Guard>(result: LockResult<Guard>) -> Guard {
     result.unwrap_or_else(PoisonError::into_inner)
 }

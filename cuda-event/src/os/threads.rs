@@ -74,12 +74,12 @@ impl LazyThread {
     }
 }
 
-/// Runs other people's code. The panic hook has reported any panic by the time it is caught.
-pub fn shielded(code: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(code)) {
-        // A payload's own drop can panic too.
-        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
-    }
+/// Runs `code`, and returns `None` if it panics. The panic hook has reported the panic by then.
+#[inline]
+pub fn shielded<T>(code: impl FnOnce() -> T) -> Option<T> {
+    // A payload's own drop can panic too.
+    let discard = |payload| std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    catch_unwind(AssertUnwindSafe(code)).map_err(discard).ok()
 }
 
 /// The threads of ours that run other people's code, which may call us again.

@@ -21,7 +21,7 @@ fn run() {
     loop {
         poller.sleep_until_due();
         match DriverAccess::begin() {
-            Some(_access) => shielded(|| poller.run_round()),
+            Some(_access) => _ = shielded(|| poller.run_round()),
             // The thread stays, since a task may register just as the exit begins.
             None => {
                 std::thread::sleep(USUAL_EXIT);
