@@ -16,8 +16,9 @@ attempt() {
 }
 
 install_wheel() {
-    python3 -m pip install --quiet --no-index --target "$scratch/site" "$here"/python/*.whl
+    python3 -m pip install --quiet --no-index --target "$scratch/site" "$here"/wheel/*.whl
     export PYTHONPATH="$scratch/site${PYTHONPATH:+:$PYTHONPATH}"
+    export CUDA_EVENT_COMMAND="$scratch/site/bin/cuda-event"
     export PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 }
 
@@ -39,7 +40,9 @@ test)
     done
     if [[ $# -eq 0 || " $* " == *" python "* ]]; then
         install_wheel
-        attempt python3 -m pytest -q -p no:cacheprovider "$here/python/tests"
+        for suite in cuda-event-py cuda-event-run; do
+            attempt python3 -m pytest -q -p no:cacheprovider "$here/$suite/tests"
+        done
     fi
     if [[ $# -eq 0 ]]; then
         for example in "$here"/examples/*; do attempt "$example"; done
@@ -74,9 +77,9 @@ bench)
         fi
     done
     if [[ $# -eq 0 ]]; then in_python=("${python_sections[@]}"); fi
-    if [[ $# -eq 0 || ${#in_rust[@]} -gt 0 ]]; then "$here/bench" "${in_rust[@]}"; fi
+    if [[ $# -eq 0 || ${#in_rust[@]} -gt 0 ]]; then "$here/bench/bench" "${in_rust[@]}"; fi
     if [[ ${#in_python[@]} -gt 0 ]]; then install_wheel; fi
-    for section in "${in_python[@]}"; do python3 "$here/python/bench/$section.py"; done
+    for section in "${in_python[@]}"; do python3 "$here/bench/python/$section.py"; done
     ;;
 *)
     echo "usage: $0 test [FILTER...] | sanitize [FILTER...] | demo | bench [SECTION...]" >&2

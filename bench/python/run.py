@@ -35,7 +35,7 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
     }
     if "cudarc" in parts:
         with missed_on_failure("cudarc"):
-            programs["cudarc"] = start("cudarc", [str(HERE.parent.parent / "bench"), "--unchanged"])
+            programs["cudarc"] = start("cudarc", [str(HERE.parent / "bench"), "--unchanged"])
     static_runtime = f"{folder}/static_runtime"
     if set(parts) & set(IN_C):
         with missed_on_failure("the C program"):

@@ -20,7 +20,7 @@ pub use verdicts::run as verdicts;
 const LENGTHS: [u64; 4] = [0, 2, 10, 100];
 
 pub fn run(gpu: &Gpu) -> Result {
-    let ptx = include_str!("../../../../cuda-event/examples/support/kernels.ptx");
+    let ptx = include_str!("../../cuda-event/examples/support/kernels.ptx");
     let mut python = Command::new("python3");
     python
         .args(["-c", include_str!("reference.py"), ptx])

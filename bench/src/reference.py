@@ -29,7 +29,9 @@ def measure(microseconds: int) -> list[float]:
         check(driver.cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, stream, arguments, None))
 
     do_bench = 1000 * triton.testing.do_bench(launch, return_mode="median")
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profile:
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True
+    ) as profile:
         for _ in range(300):
             launch()
         torch.cuda.synchronize()

@@ -1,4 +1,4 @@
-//! A cudarc program that makes no call to cuda-event, as cuda-event-py/bench/run.py drives it.
+//! A cudarc program that makes no call to cuda-event, as python/run.py drives it.
 
 use crate::Result;
 use crate::measure::cpu_time;

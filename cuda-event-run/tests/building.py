@@ -11,7 +11,7 @@ SHARED = ["-shared", "-fPIC"]
 
 
 def compiler_words(name, built, *flags):
-    ptx = f'-DPTX_FILE="{HERE.parent / "kernels.ptx"}"'
+    ptx = f'-DPTX_FILE="{HERE / "programs/kernels.ptx"}"'
     source = HERE / "programs" / f"{name}.c"
     return ["cc", "-Wall", "-Werror", "-pthread", ptx, source, "-o", built, *flags, "-ldl"]
 

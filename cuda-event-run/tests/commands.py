@@ -1,19 +1,19 @@
 """Runs the `cuda-event` command."""
 
 import ctypes
+import os
 import subprocess
 from pathlib import Path
 
-import cuda_event
-import driver
-
-COMMAND = Path(cuda_event.__file__).parent.parent / "bin/cuda-event"
-IS_SIMULATED = hasattr(driver.library, "simCount")
+BUILT_BY_CARGO = Path(__file__).parents[2] / "target/debug/cuda-event"
+COMMAND = Path(os.environ.get("CUDA_EVENT_COMMAND", BUILT_BY_CARGO)).absolute()
+DRIVER = ctypes.CDLL("libcuda.so.1")
+IS_SIMULATED = hasattr(DRIVER, "simCount")
 
 
 def driver_file():
     found = (ctypes.c_char_p * 4)()
-    ctypes.CDLL(None).dladdr(driver.library.cuInit, found)
+    ctypes.CDLL(None).dladdr(DRIVER.cuInit, found)
     return Path(found[0].decode())
 
 

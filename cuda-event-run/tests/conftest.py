@@ -1,9 +1,13 @@
-"""The command as the wheel installed it, and C programs to run under it."""
+"""C programs to run under the command."""
 
 import functools
+import signal
 
 import pytest
 from building import LINK_DRIVER, build
+
+# A shell starts background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,11 @@
 """A wait covers what the driver's would, across streams, graphs and contexts."""
 
 import pytest
-from commands import output, run
+from commands import DRIVER, output, run
 from outcomes import is_cheap, plain_output, same_output, simulated_only
 
-import driver
-
 needs_green_contexts = pytest.mark.skipif(
-    not hasattr(driver.library, "cuGreenCtxStreamCreate"), reason="the driver is too old"
+    not hasattr(DRIVER, "cuGreenCtxStreamCreate"), reason="the driver is too old"
 )
 
 

@@ -108,7 +108,10 @@ def test_a_child_starts_where_the_driver_is_in_another_place(built, tmp_path, mo
 
 
 def test_a_child_starts_where_the_command_is_not_installed(built, tmp_path):
-    folder = shutil.copytree(COMMAND.parent, tmp_path / "bin")
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    for file in [COMMAND, COMMAND.with_name("libcuda_event_run.so")]:
+        shutil.copy(file, folder)
     done = plainly(folder / COMMAND.name, "run", *after(f'rm -r "{folder}"', built("job")))
     assert (done.returncode, done.stdout.splitlines()[1:]) == (0, [str(driver_file())])
 

@@ -1,8 +1,5 @@
 """Waits are cheap under the command, and mean what they did."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from commands import COMMAND, IS_SIMULATED, cpu_shares, output, plainly, run
 
@@ -62,18 +59,6 @@ def test_it_runs_inside_itself(program):
     done = run(*inner)
     assert cpu_shares(done.stdout)[0] < 0.5
     assert done.stderr.count("\n") == 1 and "waits: 1," in done.stderr
-
-
-def test_it_runs_a_program_that_uses_this_package():
-    script = """if True:
-        import cuda_event, driver
-        driver.start()
-        stream = driver.Stream()
-        with cuda_event.Timer(stream) as timer:
-            stream.spin(0.05)
-        print(cuda_event.mark(stream).wait(10), timer.wait_elapsed() >= 0.05)
-    """
-    assert output(sys.executable, "-c", script, cwd=Path(__file__).parent.parent) == "True True\n"
 
 
 def test_verbose_adds_one_line(program):

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 const MAX_MIB: u64 = 50;
-const CONTENTS: [&str; 6] = ["tests", "examples", "lib", "python", "demo", "bench"];
+const CONTENTS: [&str; 8] =
+    ["tests", "examples", "lib", "wheel", "demo", "bench", PACKAGE, "cuda-event-run"];
 
 pub fn run_here(sh: &Shell, command: &str, arguments: &[String]) -> Result<()> {
     // This is quick, and the bundle is not.
@@ -63,10 +64,9 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
             .into_values()
             .map(|path| ("tests/from-c-static".into(), path)),
     );
-    for (name, path) in executables(peers(sh, "build --release --bins --examples --test owners")?)?
-    {
+    for (name, path) in executables(peers(sh, "build --release --bins --test owners")?)? {
         let place = match name.as_str() {
-            "bench" => name,
+            "bench" => "bench/bench".into(),
             "owners" => format!("tests/{name}"),
             _ => format!("examples/{name}"),
         };
@@ -95,14 +95,14 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Returns the places and sources of the wheel, its tests, its benchmark and its manual.
+/// Returns the places and sources of the wheel, and of all that Python runs with it.
 fn python_files(sh: &Shell) -> Result<Vec<(String, PathBuf)>> {
     let wheel = python::wheel(sh, "release")?;
     let name = wheel.file_name().unwrap_or_default().to_string_lossy();
-    let mut files = vec![(format!("python/{name}"), wheel.clone())];
-    let sources = cmd!(sh, "git -C {PACKAGE} ls-files tests bench examples README.md").read()?;
-    files.extend(
-        sources.lines().map(|file| (format!("python/{file}"), Path::new(PACKAGE).join(file))),
-    );
+    let mut files = vec![(format!("wheel/{name}"), wheel.clone())];
+    let of_package = ["tests", "examples", "README.md"].map(|part| format!("{PACKAGE}/{part}"));
+    let sources =
+        cmd!(sh, "git ls-files bench/python cuda-event-run/tests {of_package...}").read()?;
+    files.extend(sources.lines().map(|file| (file.into(), file.into())));
     Ok(files)
 }

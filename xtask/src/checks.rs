@@ -1,5 +1,6 @@
 //! `cargo xtask test`
 
+pub mod command;
 mod linked;
 mod lint;
 mod loaded;
@@ -8,7 +9,9 @@ mod targets;
 mod upgrade;
 mod valgrind;
 
-use crate::cargo::{LOADED, cargo, executables_with, simulated_driver, with_libraries};
+use crate::cargo::{
+    LOADED, cargo, executables, executables_with, simulated_driver, with_libraries,
+};
 use crate::peers::peers;
 use crate::{features, install, opencl, packages};
 use anyhow::{Result, ensure};
@@ -36,6 +39,8 @@ pub enum Stage {
     Peers,
     /// The CUDA suite under valgrind
     Valgrind,
+    /// The `cuda-event` command, with C programs under it
+    Command,
     /// The Python package: its types, its stubs and its tests
     Python,
     /// `cuda_event.torch`, on PyTorch's CPU build. It needs micromamba
@@ -73,6 +78,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Linked => linked::run(sh, &sim),
             Stage::Peers => with_peers(sh, &sim),
             Stage::Valgrind => valgrind::run(sh, &sim),
+            Stage::Command => command::run(sh, &sim),
             Stage::Python => python::run(sh, &sim),
             Stage::Pytorch => python::with_pytorch(sh, &sim),
             Stage::FreeThreaded => python::free_threaded(sh, &sim),
@@ -98,8 +104,9 @@ fn with_peers(sh: &Shell, sim: &Path) -> Result<()> {
     peers(sh, "clippy -q --all-targets -- -D warnings")?.run()?;
     with_libraries(peers(sh, "test -q --test owners -- --test-threads=1")?, &[sim])?.run()?;
     with_libraries(peers(sh, "test -q --doc")?, &[sim])?.run()?;
-    for example in ["cudarc", "cuda_core"] {
-        with_libraries(peers(sh, &format!("run -q --example {example}"))?, &[sim])?.run()?;
+    let examples = executables(peers(sh, "build -q --bin cudarc --bin cuda_core")?)?;
+    for example in examples.values() {
+        with_libraries(cmd!(sh, "{example}"), &[sim])?.run()?;
     }
     Ok(())
 }

@@ -101,6 +101,7 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
                 .try_for_each(|it| glibc::check(sh, &site.join("bin").join(it), Unwinder::Own))?;
             // The other stages test builds that are not optimised, and have another linker.
             checks::python::test(sh, &site, sim)?;
+            checks::command::test(sh, &site.join("bin/cuda-event"), sim)?;
         }
         for file in ["py.typed", "_native.pyi"] {
             ensure!(

@@ -1,4 +1,4 @@
-//! Builds ci/peers, whose crates each look for a toolkit in their own way.
+//! Builds the workspace in ci/peers, whose crates each look for a toolkit in their own way.
 
 use crate::cargo::cargo;
 use crate::install::{self, MAIN_TOOLKIT};
@@ -11,7 +11,8 @@ use xshell::{Cmd, Shell, cmd};
 
 pub fn peers<'a>(sh: &'a Shell, arguments: &str) -> Result<Cmd<'a>> {
     let (verb, rest) = arguments.split_once(' ').unwrap_or((arguments, ""));
-    let command = cargo(sh, &format!("{verb} --manifest-path ci/peers/Cargo.toml {rest}"));
+    let command =
+        cargo(sh, &format!("{verb} --manifest-path ci/peers/Cargo.toml --workspace {rest}"));
     Ok(with_whole_toolkit(sh, command)?.env("CARGO_TARGET_DIR", target_dir().join("peers")))
 }
 

@@ -8,7 +8,7 @@ mod other_crates {}
 ///
 /// ```
 /// let page = include_str!("../../../docs/getting-started.md");
-/// assert!(page.contains(include_str!("../examples/getting_started.rs")));
+/// assert!(page.contains(include_str!("../../../examples/other-crates/src/bin/getting_started.rs")));
 /// ```
 #[cfg(doctest)]
 mod getting_started {}

@@ -10,8 +10,8 @@ use xshell::{Cmd, Shell, cmd};
 /// rustfmt and clippy, on all that builds with Rust alone.
 pub fn quick(sh: &Shell) -> Result<()> {
     cargo(sh, "fmt --all --check").run()?;
-    cargo(sh, "fmt --manifest-path ci/peers/Cargo.toml --check").run()?;
-    cargo(sh, "fmt --manifest-path ci/candle/Cargo.toml --check").run()?;
+    cargo(sh, "fmt --manifest-path ci/peers/Cargo.toml --all --check").run()?;
+    cargo(sh, "fmt --manifest-path examples/candle/Cargo.toml --check").run()?;
     let packages = "--workspace --exclude bindings --exclude cuda-event-py";
     let features = features::pure_rust(sh)?;
     Ok(clippy(sh, &format!("{packages} --all-targets --no-default-features {features}")).run()?)
@@ -68,9 +68,11 @@ fn each_feature_alone(sh: &Shell) -> Result<()> {
 fn scripts(sh: &Shell) -> Result<()> {
     let tools = install::linters(sh)?;
     let (python, shell) = (&files(sh, "*.py")?, files(sh, "*.sh")?);
-    // The package has a stage of its own, which can resolve its imports.
-    let others = &python.iter().filter(|file| !file.starts_with(PACKAGE)).collect::<Vec<_>>();
-    cmd!(sh, "{tools}/ruff check --no-cache {others...}").run()?;
+    cmd!(sh, "{tools}/ruff format --no-cache --check {python...}").run()?;
+    cmd!(sh, "{tools}/ruff check --no-cache {python...}").run()?;
+    // The `python` stage checks the types of these, since it can resolve their imports.
+    let needs_package = |file: &str| file.starts_with(PACKAGE) || file.starts_with("bench/python");
+    let others = python.iter().filter(|file| !needs_package(file) && !file.contains("/tests/"));
     cmd!(sh, "{tools}/ty check --ignore unresolved-import {others...}").run()?;
     Ok(cmd!(sh, "{tools}/shellcheck .ci/run {shell...}").run()?)
 }

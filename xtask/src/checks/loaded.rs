@@ -17,7 +17,6 @@ pub fn suites(sh: &Shell, sim: &Path, features: &str) -> Result<()> {
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p xtask").run()?;
-    cargo(sh, "test -q -p cuda-event-run").run()?;
     install::program(sh, "pkg-config")?;
     with_libraries(cargo(sh, "test -q -p cuda-event-sys --no-default-features"), &[sim])?.run()?;
     let features = features::without_toolkit(sh)?;

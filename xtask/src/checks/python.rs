@@ -9,11 +9,10 @@ use xshell::{Shell, cmd};
 
 const UVLOOP: &str = "uvloop==0.24.0";
 const TOOLS: [&str; 3] = ["pytest==9.2.0", UVLOOP, "mypy==2.5.0"];
-const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
+pub const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, &format!("clippy -q -p {PACKAGE} -- -D warnings")).run()?;
-    let linters = install::linters(sh)?;
     let tools = tools(sh)?;
     let site = python::install_for_tests(sh)?;
     test(sh, &site, sim)?;
@@ -24,14 +23,12 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
         std::env::join_paths([&site, &tools, &python::maturin_folder(sh)?])?,
     );
     let _cache = sh.push_env("MYPY_CACHE_DIR", target_dir().join("python/mypy"));
-    cmd!(sh, "{linters}/ruff format --no-cache --check").run()?;
-    cmd!(sh, "{linters}/ruff check --no-cache").run()?;
     cmd!(sh, "python3 -m mypy").run()?;
     let stubtest = "mypy.stubtest cuda_event._native --allowlist tests/not-in-stubs.txt";
     Ok(cmd!(sh, "python3 -m").args(stubtest.split(' ')).run()?)
 }
 
-fn tools(sh: &Shell) -> Result<PathBuf> {
+pub fn tools(sh: &Shell) -> Result<PathBuf> {
     install::wheels_and_dependencies(sh, "python-tools", &TOOLS)
 }
 
@@ -68,6 +65,6 @@ pub fn free_threaded(sh: &Shell, sim: &Path) -> Result<()> {
     // Python turns the GIL back on if a module that needs it is imported.
     let has_no_gil = "import sys, cuda_event; sys.exit(sys._is_gil_enabled())";
     cmd!(sh, "{interpreter} -c {has_no_gil}").run()?;
-    let others = ["gpu", "pytorch", "command"].map(|folder| format!("--ignore=tests/{folder}"));
+    let others = ["gpu", "pytorch"].map(|folder| format!("--ignore=tests/{folder}"));
     Ok(with_libraries(cmd!(sh, "{interpreter} {PYTEST...} tests {others...}"), &[sim])?.run()?)
 }
