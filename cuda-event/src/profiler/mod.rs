@@ -4,8 +4,8 @@
 //!
 //! | Stage | Runs on | Hands on |
 //! | --- | --- | --- |
-//! | `record` | the launching thread | a `Mark` for each end of a scope |
-//! | `inbox` | both sides | a batch of marks |
+//! | `record` | the launching thread | a `Boundary` for each end of a scope |
+//! | `inbox` | both sides | a batch of boundaries |
 //! | `follow` | the collector, or whoever asks | `Findings`, with the new spans |
 //! | `collect` | the collector | the `Store` |
 //! | `report` | the caller, or a subscription's thread | a `Profile` or a `Stall` |

@@ -1,15 +1,15 @@
 //! What a profiler's handles and threads share: the inbox, the devices' progress, and the store.
 //!
-//! A *round* of collection moves marks from the inbox to `progress`, which asks the driver about
-//! them and makes spans, and then moves those to `store`. Any thread may run one. Where two locks
-//! are held, the order is `store`, then `progress`, then any other.
+//! A *round* of collection moves boundaries from the inbox to `progress`, which asks the driver
+//! about them and makes spans, and then moves those to `store`. Any thread may run one. Where two
+//! locks are held, the order is `store`, then `progress`, then any other.
 
 use super::store::Store;
 use crate::error::Result;
 use crate::os::fork::HomeProcess;
 use crate::os::lock::unpoisoned;
 use crate::profiler::follow::Progress;
-use crate::profiler::inbox::{Activity, HostInbox, MarkInbox, UnrecordedEnds};
+use crate::profiler::inbox::{Activity, BoundaryInbox, HostInbox, UnrecordedEnds};
 use crate::profiler::model::{Device, TrackTable};
 use crate::timeline::BorrowedTimeline;
 use std::mem::take;
@@ -24,7 +24,7 @@ pub struct Pipeline {
     enabled: AtomicBool,
     pub activity: Activity,
     pub tracks: Mutex<TrackTable>,
-    pub marks: MarkInbox,
+    pub boundaries: BoundaryInbox,
     pub unrecorded_ends: UnrecordedEnds,
     pub host_scopes: HostInbox,
     /// This is never locked across a driver call that can block, so a stall can always be reported.
@@ -47,7 +47,7 @@ impl Pipeline {
             enabled: AtomicBool::new(true),
             activity: Activity::default(),
             tracks: Mutex::default(),
-            marks: MarkInbox::default(),
+            boundaries: BoundaryInbox::default(),
             unrecorded_ends: UnrecordedEnds::default(),
             host_scopes: HostInbox::new(capacity),
             progress: Mutex::new(Progress::new(epoch)),
@@ -85,10 +85,10 @@ impl Pipeline {
 
     /// Visits the devices whose clocks are worth renewing.
     pub fn for_devices_in_use(&self, visit: impl FnMut(&Arc<Device>)) {
-        let has_new_marks = self.marks.has_new_marks();
+        let has_new_boundaries = self.boundaries.has_new();
         let progress = self.progress();
         let in_use = progress.devices.iter().filter(|it| {
-            has_new_marks || it.is_in_use() || self.is_enabled() && it.has_unread_entries()
+            has_new_boundaries || it.is_in_use() || self.is_enabled() && it.has_unread_entries()
         });
         in_use.map(|it| &it.device).for_each(visit);
     }
@@ -108,7 +108,7 @@ impl Pipeline {
     pub fn advance(&self) -> MutexGuard<'_, Progress> {
         let mut progress = self.progress();
         let faults = progress.faults();
-        progress.advance(&self.marks, self.is_enabled(), Instant::now);
+        progress.advance(&self.boundaries, self.is_enabled(), Instant::now);
         if progress.faults() > faults {
             // The watchdogs may be idle, and must report the fault.
             self.activity.wake();
@@ -120,7 +120,7 @@ impl Pipeline {
         let mut store = unpoisoned(self.store.lock());
         let mut progress = self.advance();
         let spans = take(&mut progress.findings.spans);
-        let dropped = take(&mut progress.findings.dropped) + self.marks.take_dropped();
+        let dropped = take(&mut progress.findings.dropped) + self.boundaries.take_dropped();
         drop(progress);
         store.add(spans, dropped);
         let mut host_spans = 0;
@@ -132,7 +132,7 @@ impl Pipeline {
     }
 
     pub fn has_work(&self) -> bool {
-        if self.marks.has_work() || !self.host_scopes.is_empty() {
+        if self.boundaries.has_work() || !self.host_scopes.is_empty() {
             return true;
         }
         let progress = self.progress();

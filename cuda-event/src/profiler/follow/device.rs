@@ -6,7 +6,7 @@ use super::replays::Replays;
 use super::stream::StreamProgress;
 use crate::error::{Error, ErrorKind};
 use crate::os::lock::unpoisoned;
-use crate::profiler::inbox::{Mark, MarkKind};
+use crate::profiler::inbox::{Boundary, BoundaryKind};
 use crate::profiler::model::{Device, Label, Running};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -45,24 +45,24 @@ impl DeviceProgress {
         Self { device, streams: BTreeMap::new(), replays: None, fault: None, last_news: None }
     }
 
-    pub(super) fn add(&mut self, mark: Mark, findings: &mut Findings) {
-        let Some(track) = &mark.label.track else { return };
-        let thread = track.key.is_per_thread.then(|| mark.label.thread.id());
+    pub(super) fn add(&mut self, boundary: Boundary, findings: &mut Findings) {
+        let Some(track) = &boundary.label.track else { return };
+        let thread = track.key.is_per_thread.then(|| boundary.label.thread.id());
         let streams = self.streams.entry(track.index).or_default();
         let index =
             streams.iter().position(|stream| stream.thread == thread).unwrap_or_else(|| {
                 streams.push(TrackStream { thread, progress: StreamProgress::default() });
                 streams.len() - 1
             });
-        streams[index].progress.add(mark, findings);
+        streams[index].progress.add(boundary, findings);
     }
 
     fn each_stream(&self) -> impl Iterator<Item = &StreamProgress> {
         self.streams.values().flatten().map(|stream| &stream.progress)
     }
 
-    /// Returns the marks that the device has not reached.
-    pub fn queued(&self) -> impl Iterator<Item = &Mark> {
+    /// Returns the boundaries that the device has not reached.
+    pub fn queued(&self) -> impl Iterator<Item = &Boundary> {
         self.each_stream().flat_map(|stream| &stream.queued)
     }
 
@@ -168,8 +168,9 @@ impl DeviceProgress {
                 }
             }
         }
-        let starts = self.queued().filter(|mark| matches!(mark.kind, MarkKind::Start));
-        let labels = starts.map(|mark| &mark.label).filter(|label| is_wanted(label.track_index()));
+        let starts = self.queued().filter(|boundary| matches!(boundary.kind, BoundaryKind::Start));
+        let labels =
+            starts.map(|boundary| &boundary.label).filter(|label| is_wanted(label.track_index()));
         waiting.extend(labels.cloned());
         waiting
     }

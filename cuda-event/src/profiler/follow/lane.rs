@@ -24,7 +24,7 @@ enum Kind<'a> {
 impl<'a> Lane<'a> {
     pub(super) fn of_stream(stream: &'a StreamProgress) -> Option<Self> {
         let innermost = stream.open.0.values().next_back().map(|scope| &scope.label);
-        let label = innermost.or(stream.queued.front().map(|mark| &mark.label))?;
+        let label = innermost.or(stream.queued.front().map(|boundary| &boundary.label))?;
         Some(Self { label, last_move: stream.last_move, kind: Kind::Stream(stream) })
     }
 
@@ -47,7 +47,7 @@ impl<'a> Lane<'a> {
 
     /// Whether the device has yet to reach something that the host has queued. If not, the host has
     /// yet to end the open scopes, and only the stream itself can say whether it has work.
-    pub fn has_queued_marks(self) -> bool {
+    pub fn has_queued_boundaries(self) -> bool {
         match self.kind {
             Kind::Stream(stream) => !stream.queued.is_empty(),
             Kind::Replay(_) => true,

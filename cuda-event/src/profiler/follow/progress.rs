@@ -2,7 +2,7 @@
 
 use super::device::DeviceProgress;
 use super::findings::Findings;
-use crate::profiler::inbox::{Mark, MarkInbox, MarkKind};
+use crate::profiler::inbox::{Boundary, BoundaryInbox, BoundaryKind};
 use crate::profiler::model::{Device, Running};
 use crate::timeline::{DeviceId, Stamp};
 use std::cmp::Reverse;
@@ -15,13 +15,13 @@ pub struct Progress {
     /// What is unfinished here was unfinished at this moment, or has been queued since.
     pub asked: Instant,
     /// An empty list, which is kept for its capacity.
-    spare_marks: Vec<Mark>,
+    spare_boundaries: Vec<Boundary>,
 }
 
 impl Progress {
     pub fn new(epoch: Instant) -> Self {
         let findings = Findings::new(epoch);
-        Self { devices: Vec::new(), findings, asked: epoch, spare_marks: Vec::new() }
+        Self { devices: Vec::new(), findings, asked: epoch, spare_boundaries: Vec::new() }
     }
 
     pub fn find_device(&self, id: DeviceId) -> Option<Arc<Device>> {
@@ -36,15 +36,15 @@ impl Progress {
         })
     }
 
-    /// Takes the new marks, and asks how far each device has got. No driver call here can block.
-    pub fn advance(&mut self, inbox: &MarkInbox, enabled: bool, now: impl FnOnce() -> Instant) {
+    /// Empties the inbox, and asks how far each device has got. No driver call here can block.
+    pub fn advance(&mut self, inbox: &BoundaryInbox, enabled: bool, now: impl FnOnce() -> Instant) {
         // The time is taken first, or a scope that ends in between would seem to have run on.
         self.asked = now();
-        inbox.drain(&mut self.spare_marks, |mark| {
-            let id = mark.label.track.as_ref().map(|track| track.key.device);
+        inbox.drain(&mut self.spare_boundaries, |boundary| {
+            let id = boundary.label.track.as_ref().map(|track| track.key.device);
             let device = self.devices.iter_mut().find(|it| Some(it.device.id) == id);
             let device = device.expect("a track's device is added before its first scope");
-            device.add(mark, &mut self.findings);
+            device.add(boundary, &mut self.findings);
         });
         self.devices.iter_mut().for_each(|device| device.advance(enabled, &mut self.findings));
         inbox.count_finished(self.findings.take_ended_scopes());
@@ -64,14 +64,16 @@ impl Progress {
 
     /// Returns the ends that the host has recorded, and the device has not reached.
     pub fn unfinished_ends(&self) -> impl Iterator<Item = &Stamp> {
-        let marks = self.devices.iter().flat_map(DeviceProgress::queued);
-        marks.filter(|mark| matches!(mark.kind, MarkKind::End(_))).map(|mark| &mark.stamp)
+        let boundaries = self.devices.iter().flat_map(DeviceProgress::queued);
+        boundaries
+            .filter(|boundary| matches!(boundary.kind, BoundaryKind::End(_)))
+            .map(|boundary| &boundary.stamp)
     }
 }
 
 #[test]
 fn a_round_is_dated_before_it_takes_the_marks() {
-    let inbox = MarkInbox::default();
+    let inbox = BoundaryInbox::default();
     let mut progress = Progress::new(Instant::now());
     let (sender, dated) = std::sync::mpsc::channel();
     std::thread::scope(|threads| {

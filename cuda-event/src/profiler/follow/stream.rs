@@ -1,21 +1,21 @@
 //! Follows one stream or queue through the starts and ends of its scopes.
 //!
-//! Its marks finish in order, so only the oldest is asked about. Asking is done by reading the
-//! mark's time, which succeeds only once the device has passed it. A query would be plainer, but it
-//! takes a lock in the driver that slows launching threads. So we query only a mark that gives no
-//! time, and the last mark, since only a query is sure to report a fault.
+//! The device reaches them in order, so only the oldest is asked about. Asking is done by reading
+//! its time, which succeeds only once the device has passed it. A query would be plainer, but it
+//! takes a lock in the driver that slows launching threads. So we query only a boundary that gives
+//! no time, and the last one, since only a query is sure to report a fault.
 
 use super::findings::Findings;
 use super::open_scopes::OpenScopes;
 use crate::error::{Error, ErrorKind, Result};
-use crate::profiler::inbox::{Mark, MarkKind};
+use crate::profiler::inbox::{Boundary, BoundaryKind};
 use crate::profiler::model::{Anchor, Moment, STATED_ERROR};
 use crate::timeline::Stamp;
 use crate::wait::Completion;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// What the driver says of a mark's stamp.
+/// What the driver says of a boundary's stamp.
 enum Reading {
     /// Where the start is on the host's clock, if the driver could say.
     Start(Option<Moment>),
@@ -28,8 +28,8 @@ enum Reading {
 
 #[derive(Default)]
 pub(super) struct StreamProgress {
-    /// The marks that the device has not reached, oldest first.
-    pub queued: VecDeque<Mark>,
+    /// The boundaries that the device has not reached, oldest first.
+    pub queued: VecDeque<Boundary>,
     pub open: OpenScopes<Stamp>,
     /// See `Findings::next_move`.
     pub last_move: u64,
@@ -40,29 +40,29 @@ impl StreamProgress {
         self.queued.is_empty() && self.open.0.is_empty()
     }
 
-    pub fn add(&mut self, mark: Mark, findings: &mut Findings) {
+    pub fn add(&mut self, boundary: Boundary, findings: &mut Findings) {
         if self.is_idle() {
             self.last_move = findings.next_move();
         }
-        self.queued.push_back(mark);
+        self.queued.push_back(boundary);
     }
 
-    /// Takes the marks that the device has reached.
+    /// Takes the boundaries that the device has reached.
     ///
     /// It fails only for a device fault, and leaves what is unfinished in place for the report.
     pub fn advance(&mut self, anchor: Option<&Anchor>, findings: &mut Findings) -> Result<()> {
-        while let Some(mark) = self.queued.front() {
-            let mut reading = self.read(mark, anchor);
+        while let Some(boundary) = self.queued.front() {
+            let mut reading = self.read(boundary, anchor);
             let needs_query = match reading {
                 // A wait for the profiler must still cover an end whose start has failed.
-                Reading::NoSpan => matches!(mark.kind, MarkKind::End(_)),
+                Reading::NoSpan => matches!(boundary.kind, BoundaryKind::End(_)),
                 Reading::Start(Some(_)) | Reading::End(_) => self.queued.len() == 1,
                 Reading::Start(None) | Reading::Failed(_) => true,
             };
             if needs_query {
-                reading = match mark.stamp.is_complete() {
+                reading = match boundary.stamp.is_complete() {
                     Ok(false) => break,
-                    Ok(true) => self.read(mark, anchor),
+                    Ok(true) => self.read(boundary, anchor),
                     Err(fault) if fault.kind() == ErrorKind::DeviceFault => return Err(fault),
                     Err(_) if matches!(reading, Reading::NoSpan) => Reading::NoSpan,
                     Err(error) => Reading::Failed(error),
@@ -73,21 +73,23 @@ impl StreamProgress {
         Ok(())
     }
 
-    fn read(&self, mark: &Mark, anchor: Option<&Anchor>) -> Reading {
-        match (&mark.kind, self.open.0.get(&mark.label.id)) {
-            (MarkKind::Start, _) => Reading::Start(anchor.and_then(|it| it.place(&mark.stamp))),
-            (MarkKind::End(_), Some(scope)) => {
-                let length = mark.stamp.time_since(&scope.start, "Profiler::collect");
+    fn read(&self, boundary: &Boundary, anchor: Option<&Anchor>) -> Reading {
+        match (&boundary.kind, self.open.0.get(&boundary.label.id)) {
+            (BoundaryKind::Start, _) => {
+                Reading::Start(anchor.and_then(|it| it.place(&boundary.stamp)))
+            }
+            (BoundaryKind::End(_), Some(scope)) => {
+                let length = boundary.stamp.time_since(&scope.start, "Profiler::collect");
                 length.map_or_else(Reading::Failed, Reading::End)
             }
-            (MarkKind::End(_), None) | (MarkKind::Abandoned, _) => Reading::NoSpan,
+            (BoundaryKind::End(_), None) | (BoundaryKind::Abandoned, _) => Reading::NoSpan,
         }
     }
 
     fn take_oldest(&mut self, reading: Reading, anchor: Option<&Anchor>, findings: &mut Findings) {
-        let Some(Mark { label, stamp, kind }) = self.queued.pop_front() else { return };
+        let Some(Boundary { label, stamp, kind }) = self.queued.pop_front() else { return };
         self.last_move = findings.next_move();
-        findings.ended_scopes += usize::from(!matches!(kind, MarkKind::Start));
+        findings.ended_scopes += usize::from(!matches!(kind, BoundaryKind::Start));
         if let Reading::Start(placed) = reading {
             // Even with no anchor, the scope started between its queuing and now.
             let started = Moment::between(label.began, Instant::now()).or_surer(placed);
@@ -96,7 +98,7 @@ impl StreamProgress {
         }
         let mut scope = self.open.0.remove(&label.id);
         match (reading, kind, &mut scope) {
-            (Reading::End(length), MarkKind::End(ending), Some(scope)) => {
+            (Reading::End(length), BoundaryKind::End(ending), Some(scope)) => {
                 // The anchor may be better now than when the scope started.
                 if scope.started.error > STATED_ERROR {
                     let placed = anchor.and_then(|anchor| anchor.place(&scope.start));
@@ -116,10 +118,14 @@ impl StreamProgress {
 
     /// Counts every unfinished scope as dropped, after a fault.
     pub fn abandon(self, findings: &mut Findings) {
-        let starts = self.queued.iter().filter(|mark| matches!(mark.kind, MarkKind::Start)).count();
+        let starts = self
+            .queued
+            .iter()
+            .filter(|boundary| matches!(boundary.kind, BoundaryKind::Start))
+            .count();
         findings.ended_scopes += self.queued.len() - starts;
         findings.dropped += (starts + self.open.0.len()) as u64;
-        findings.finished_stamps.extend(self.queued.into_iter().map(|mark| mark.stamp));
+        findings.finished_stamps.extend(self.queued.into_iter().map(|boundary| boundary.stamp));
         findings.finished_stamps.extend(self.open.0.into_values().map(|scope| scope.start));
     }
 }

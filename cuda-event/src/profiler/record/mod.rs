@@ -1,4 +1,4 @@
-//! The first stage, on the launching thread: scopes record marks.
+//! The first stage, on the launching thread: scopes record boundaries.
 
 mod host_scope;
 mod host_side;

@@ -1,7 +1,7 @@
 //! The guard for a stretch of a track's work.
 //!
-//! On a running timeline, each end of a scope records a stamp and sends it to the inbox as a mark.
-//! In a capture, each end adds a kernel to the graph instead, which writes to the replay log.
+//! On a running timeline, a scope's start and end each record a stamp, and send it to the inbox.
+//! In a capture, each adds a kernel to the graph instead, which writes to the replay log.
 
 use super::host_side::HostSide;
 use super::scope_end::ScopeEnd;
@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::cuda::{ReplayLog, Site};
-use crate::profiler::inbox::{Mark, MarkKind};
+use crate::profiler::inbox::{Boundary, BoundaryKind};
 use crate::profiler::model::{
     CapturedScope, DROPPED_ARROWS, EndPoint, Sequence, StreamNumber, next_id,
 };
@@ -104,9 +104,9 @@ impl<'a> Scope<'a> {
         let label = recording.host.label.clone();
         match recording.start {
             Start::Stamped(stamp) => {
-                this.track.send(Mark { label, stamp, kind: MarkKind::Abandoned });
+                this.track.send(Boundary { label, stamp, kind: BoundaryKind::Abandoned });
             }
-            Start::Captured { .. } => this.track.pipeline().marks.count_dropped(),
+            Start::Captured { .. } => this.track.pipeline().boundaries.count_dropped(),
             Start::Refused => {}
         }
     }
@@ -148,11 +148,15 @@ impl<'a> Scope<'a> {
                 match self.check_thread().and_then(|()| self.timeline.stamp(None)) {
                     Ok(stamp) => {
                         let point = needs_end.then(|| EndPoint::Recorded(stamp.clone()));
-                        self.track.send(Mark { label, stamp, kind: MarkKind::End(ending) });
+                        self.track.send(Boundary { label, stamp, kind: BoundaryKind::End(ending) });
                         point
                     }
                     Err(error) => {
-                        self.track.send(Mark { label, stamp: start, kind: MarkKind::Abandoned });
+                        self.track.send(Boundary {
+                            label,
+                            stamp: start,
+                            kind: BoundaryKind::Abandoned,
+                        });
                         return Err(error);
                     }
                 }
@@ -168,7 +172,7 @@ impl<'a> Scope<'a> {
                     counted_runs,
                 };
                 end_in_capture(self.track, stream, scope).inspect_err(|error| {
-                    self.track.pipeline().marks.count_dropped();
+                    self.track.pipeline().boundaries.count_dropped();
                     self.track.notice(error);
                 })?;
                 needs_end.then(|| record_edge(stream)).transpose()?
@@ -202,16 +206,16 @@ impl<'a> Recording<'a> {
         name: Cow<'static, str>,
     ) -> Result<Box<Self>> {
         let mut host = HostSide::start(name, Some(track.label.clone()));
-        let marks = &track.pipeline().marks;
-        if marks.is_full() && !is_capturing(timeline)? {
-            marks.count_dropped();
+        let boundaries = &track.pipeline().boundaries;
+        if boundaries.is_full() && !is_capturing(timeline)? {
+            boundaries.count_dropped();
             return Ok(Box::new(Self { host, start: Start::Refused, causes: Box::default() }));
         }
         // Stamping checks for a capture anyway, so asking first would cost each scope a call.
         let start = match (timeline.stamp(None), timeline.stream()) {
             (Ok(stamp), _) => {
                 let label = host.label.clone();
-                track.send(Mark { label, stamp: stamp.clone(), kind: MarkKind::Start });
+                track.send(Boundary { label, stamp: stamp.clone(), kind: BoundaryKind::Start });
                 Start::Stamped(stamp)
             }
             (Err(error), Some(stream)) if error.kind() == ErrorKind::Capturing => {

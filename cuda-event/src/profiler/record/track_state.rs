@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::collect::{Collector, Pipeline};
-use crate::profiler::inbox::Mark;
+use crate::profiler::inbox::Boundary;
 use crate::profiler::model::{Device, EndPoint, SharedTimeline, TrackKey, TrackLabel};
 use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
 use crate::text::clip_name;
@@ -74,8 +74,8 @@ impl TrackState {
         &self.collector.pipeline
     }
 
-    pub fn send(&self, mark: Mark) {
-        if self.pipeline().marks.push(self.label.index, mark) {
+    pub fn send(&self, boundary: Boundary) {
+        if self.pipeline().boundaries.push(self.label.index, boundary) {
             self.pipeline().activity.wake();
         }
         self.collector.wake_if_idle();

@@ -63,7 +63,7 @@ impl Suspect {
             self.busy_since = self.busy_since.or(Some(now)).filter(|_| is_idle == Some(false));
         }
         let is_due = now - self.asked_at >= limit / QUESTIONS_PER_LIMIT;
-        if lane.has_queued_marks() || self.answer.is_some() && is_due {
+        if lane.has_queued_boundaries() || self.answer.is_some() && is_due {
             self.busy_since.get_or_insert(now);
         } else if is_due {
             self.asked_at = now;
@@ -83,7 +83,7 @@ impl Suspect {
 
     /// Whether it is too soon to blame the device, since the stream has not had time to answer.
     pub fn is_in_doubt(&self, lane: Lane<'_>, now: Duration) -> bool {
-        !lane.has_queued_marks()
+        !lane.has_queued_boundaries()
             && !self.has_answered
             && self.busy_since.is_some()
             && (self.answer.is_none() || now - self.asked_at < MIN_TIME_TO_ANSWER)

@@ -8,52 +8,52 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// Each unfinished scope holds two of the driver's events, so their number is bounded.
 const MAX_UNFINISHED: usize = 65_536;
-/// A shard with this many marks is worth collecting early, before the pool of events runs dry.
+/// A shard with this many boundaries is worth collecting early, before the pool of events runs dry.
 const BURST: usize = 768;
 const MAX_SPARE_CAPACITY: usize = 2048;
 
 /// One end of a scope. The start is sent at once, since the host may stall before it ends the scope.
-pub struct Mark {
+pub struct Boundary {
     pub label: Arc<Label>,
     pub stamp: Stamp,
-    pub kind: MarkKind,
+    pub kind: BoundaryKind,
 }
 
-pub enum MarkKind {
+pub enum BoundaryKind {
     Start,
     End(Ending),
-    /// The end could not be recorded, so the mark has the start's stamp again.
+    /// The end could not be recorded, so the boundary has the start's stamp again.
     Abandoned,
 }
 
 #[derive(Default)]
-pub struct MarkInbox {
-    /// A track always uses the same shard, so that its marks stay in order.
-    shards: Shards<Vec<Mark>>,
+pub struct BoundaryInbox {
+    /// A track always uses the same shard, so that its boundaries stay in order.
+    shards: Shards<Vec<Boundary>>,
     /// How many scopes have been started, and not yet given to `count_finished`.
     unfinished: AtomicUsize,
     /// How many scopes a launching thread could not record.
     dropped: AtomicU64,
 }
 
-impl MarkInbox {
+impl BoundaryInbox {
     pub fn is_full(&self) -> bool {
         self.unfinished.load(Relaxed) >= MAX_UNFINISHED
     }
 
-    /// Returns true if the mark makes a burst, for which the collector should be woken early.
-    pub fn push(&self, track: usize, mark: Mark) -> bool {
-        if matches!(mark.kind, MarkKind::Start) {
+    /// Returns true if the boundary makes a burst, for which the collector should be woken early.
+    pub fn push(&self, track: usize, boundary: Boundary) -> bool {
+        if matches!(boundary.kind, BoundaryKind::Start) {
             self.unfinished.fetch_add(1, Relaxed);
         }
-        let mut marks = self.shards.lock(track);
-        marks.push(mark);
-        marks.len() == BURST
+        let mut boundaries = self.shards.lock(track);
+        boundaries.push(boundary);
+        boundaries.len() == BURST
     }
 
-    /// Takes every mark. Each shard gets `spare` in exchange, and its own list becomes the next
+    /// Takes every boundary. Each shard gets `spare` in exchange, and its own list becomes the next
     /// spare, so that launching threads seldom have to grow one.
-    pub fn drain(&self, spare: &mut Vec<Mark>, mut take: impl FnMut(Mark)) {
+    pub fn drain(&self, spare: &mut Vec<Boundary>, mut take: impl FnMut(Boundary)) {
         for mut shard in self.shards.each().filter(|shard| !shard.is_empty()) {
             std::mem::swap(&mut *shard, spare);
             drop(shard);
@@ -76,16 +76,16 @@ impl MarkInbox {
 
     /// Whether any scope is unfinished, here or further along the pipeline.
     pub fn has_work(&self) -> bool {
-        self.unfinished.load(Relaxed) > 0 || self.has_new_marks()
+        self.unfinished.load(Relaxed) > 0 || self.has_new()
     }
 
-    pub fn has_new_marks(&self) -> bool {
+    pub fn has_new(&self) -> bool {
         self.shards.each().any(|shard| !shard.is_empty())
     }
 }
 
 #[cfg(test)]
-impl MarkInbox {
+impl BoundaryInbox {
     pub fn lock_for_test(&self) -> impl Sized {
         self.shards.lock(0)
     }
