@@ -130,7 +130,7 @@ fn no_files_import_each_other() {
 fn a_loop_is_found_at_any_depth_however_it_is_written() {
     let loops = [
         ("profiler::model::track", "use super::{label::Label as Other};"),
-        ("profiler::inbox::shards", "use crate::profiler::collect::*;"),
+        ("profiler::inbox::activity", "use crate::profiler::collect::*;"),
         ("opencl::drivers::oclgrind::turns", "fn late() { crate::opencl::queue::Queue::new(); }"),
         ("cuda::context::pool", "use super::Context;"),
         ("os::lock", "use crate::Error;"),

@@ -9,6 +9,7 @@ pub mod clock;
 pub mod crowding;
 pub mod fork;
 pub mod lock;
+pub mod shards;
 mod stay_loaded;
 pub mod threads;
 pub mod timer_slack;

@@ -1,6 +1,6 @@
 //! The starts and ends of scopes on timelines, until a round of collection takes them.
 
-use super::shards::Shards;
+use crate::os::shards::Shards;
 use crate::profiler::model::{Ending, Label};
 use crate::timeline::Stamp;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Host scopes, from their start until they are collected.
 
-use super::shards::Shards;
+use crate::os::shards::Shards;
 use crate::profiler::model::{Span, Totals};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

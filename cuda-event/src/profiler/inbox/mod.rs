@@ -3,7 +3,6 @@
 mod activity;
 mod boundaries;
 mod host_scopes;
-mod shards;
 mod unrecorded_ends;
 
 pub use activity::Activity;

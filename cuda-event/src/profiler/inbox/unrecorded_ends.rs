@@ -4,9 +4,9 @@
 //! latest end covers its earlier ones, so only that is kept, however many scopes there are. A track
 //! also leaves an end here as it goes, if it has scopes that no mark follows.
 
-use super::shards::Shards;
 use crate::error::Result;
 use crate::os::lock::unpoisoned;
+use crate::os::shards::Shards;
 use crate::profiler::model::{EndPoint, StreamNumber};
 use crate::timeline::{BorrowedTimeline, Stamp};
 use crate::wait::Completion;
