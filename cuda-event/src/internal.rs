@@ -4,5 +4,6 @@
 pub use crate::cuda::driver::relax_this_thread;
 pub use crate::cuda::keep_alive_until;
 pub use crate::os::lock::unpoisoned;
+pub use crate::os::shards::Shards;
 pub use crate::os::threads::shielded;
 pub use crate::stall::{Report, Watch};

@@ -5,14 +5,13 @@
 
 use super::queue::Place;
 use crate::driver::{self, Handle};
-use crate::sync::lock;
+use cuda_event::internal::Shards;
 use cuda_event::sys::CUevent_flags;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, MutexGuard};
 
-/// Several locks in place of one, so that threads that drive different GPUs seldom meet.
-static NOTES: LazyLock<[Mutex<FxHashMap<Handle, Note>>; 16]> = LazyLock::new(Default::default);
+static NOTES: LazyLock<Shards<FxHashMap<Handle, Note>>> = LazyLock::new(Default::default);
 
 #[derive(Clone)]
 pub struct Note {
@@ -24,7 +23,7 @@ pub struct Note {
 
 fn shard(event: Handle) -> MutexGuard<'static, FxHashMap<Handle, Note>> {
     // The map itself uses the lowest and highest bits.
-    lock(&NOTES[(FxBuildHasher.hash_one(event) >> 32) as usize % NOTES.len()])
+    NOTES.lock((FxBuildHasher.hash_one(event) >> 32) as usize)
 }
 
 pub fn note_of(event: Handle) -> Option<Note> {
@@ -56,5 +55,5 @@ pub fn forget(event: Handle) {
 }
 
 pub fn forget_all_in(context: Handle) {
-    NOTES.iter().for_each(|notes| lock(notes).retain(|_, note| note.context != Some(context)));
+    NOTES.each().for_each(|mut notes| notes.retain(|_, note| note.context != Some(context)));
 }
