@@ -22,7 +22,8 @@ pub(crate) struct Findings {
     /// How many scopes on timelines have ended, and still count as unfinished.
     pub(super) ended_scopes: usize,
     pub tracks: TrackHistories,
-    /// How often anything has moved, on any device.
+    /// Counts up whenever a stream or a replay gets further, on any device. A watchdog compares
+    /// these numbers to tell what has moved since its last look.
     pub moves: u64,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! One stall soon stops other tracks too, which wait for it on the device or on the host. So the lane
 //! that is most to blame is reported, and the others are part of that stall for as long as it lasts.
-//! A track that has finished a span since has shown that it does not depend on it.
+//! A track that finishes a span after the report does not depend on that stall, and can have its own.
 
 use super::stall::{Stall, StallWatch};
 use super::stream_asker::StreamAsker;
@@ -20,11 +20,18 @@ use std::time::Duration;
 
 /// More stalls than this at once say nothing new, and would flood the log.
 const MAX_OPEN_STALLS: usize = 4;
-/// A report waits for a lane that is more to blame, if that has reached this share of the limit.
+/// Lanes that stop together reach the limit at slightly different times. So every lane that has been
+/// still for this share of the limit is compared, and the report waits for the one most to blame.
 const NEARLY_DUE: f64 = 0.9;
 
-/// Changes whenever a lane moves. For a stream, a span that a replay finishes on its track counts.
-type Position = (u64, u64);
+/// How far a lane has got. A lane with the same position at two looks has not moved between them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Position {
+    last_move: u64,
+    /// The move at which a stream's track last finished a span, or zero for a replay. A stream that
+    /// runs one graph after another passes no boundary of its own, and only this shows it moving.
+    last_span: u64,
+}
 
 /// A stall that has been reported, and has not ended.
 struct OpenStall {
@@ -44,8 +51,9 @@ pub(crate) struct StallSearch {
     suspects: HashMap<Position, Suspect>,
     open: Vec<OpenStall>,
     faulted: HashSet<DeviceId>,
-    /// The count of moves at the last look, and since when nothing has had a scope.
-    silence: (u64, Duration),
+    moves_at_last_look: u64,
+    /// Since when no track has had a scope.
+    silent_since: Duration,
 }
 
 struct Located<'a> {
@@ -63,7 +71,8 @@ impl StallSearch {
             suspects: HashMap::new(),
             open: Vec::new(),
             faulted: HashSet::new(),
-            silence: (0, Duration::ZERO),
+            moves_at_last_look: 0,
+            silent_since: Duration::ZERO,
         }
     }
 
@@ -91,8 +100,9 @@ impl StallSearch {
         stalls.extend(self.new_stall(progress, &lanes, now));
 
         let is_silent = lanes.is_empty() && pipeline.is_enabled() && self.faulted.is_empty();
-        if !is_silent || self.silence.0 != progress.findings.moves {
-            self.silence = (progress.findings.moves, now);
+        if !is_silent || self.moves_at_last_look != progress.findings.moves {
+            self.moves_at_last_look = progress.findings.moves;
+            self.silent_since = now;
         }
         stalls.extend(self.new_silence(progress, now));
         stalls
@@ -177,7 +187,7 @@ impl StallSearch {
     }
 
     fn new_silence(&mut self, progress: &Progress, now: Duration) -> Option<Stall> {
-        let since = self.silence.1;
+        let since = self.silent_since;
         let is_due =
             self.wanted.silence && now - since >= self.wanted.limit && self.open.is_empty();
         let stall = is_due.then(|| wording::silence(&self.watch, progress, now - since))?;
@@ -193,7 +203,8 @@ impl StallSearch {
     }
 }
 
-/// Leaves out a stream while a replay is under way on its track, since that knows more.
+/// Leaves out a stream while a replay is under way on its track, since the replay's lane can name the
+/// scope inside the graph.
 fn lanes_of(progress: &Progress) -> Vec<Located<'_>> {
     let all = progress.devices.iter().flat_map(|device| device.lanes().map(move |it| (device, it)));
     let mut replaying = HashSet::new();
@@ -203,10 +214,15 @@ fn lanes_of(progress: &Progress) -> Vec<Located<'_>> {
         let track = lane.label.track_index();
         if lane.is_replay() {
             replaying.insert(track);
-            lanes.push(Located { position: (lane.last_move, 0), device, lane });
+            lanes.push(Located {
+                position: Position { last_move: lane.last_move, last_span: 0 },
+                device,
+                lane,
+            });
         } else if !replaying.contains(&track) {
             let last_span = progress.findings.tracks.of(lane.label).map_or(0, |it| it.last_move);
-            lanes.push(Located { position: (lane.last_move, last_span), device, lane });
+            let position = Position { last_move: lane.last_move, last_span };
+            lanes.push(Located { position, device, lane });
         }
     }
     lanes
