@@ -1,6 +1,6 @@
-//! The library that `cuda-event run` puts between a program and the CUDA driver.
+//! The `cuda-event` command, and the library that it puts between a program and the CUDA driver.
 //!
-//! Its wrappers note each operation that the program queues, and record an event of ours after it.
+//! The wrappers note each operation that the program queues, and record an event of ours after it.
 //! So the `queues` say how far the device has got. A wait sleeps until those events have finished,
 //! and the watchdog reports a thread that waits while none does.
 //!
@@ -8,6 +8,7 @@
 
 mod cancellation;
 mod output;
+mod own_file;
 mod settings;
 mod sync;
 
@@ -26,3 +27,5 @@ mod call;
 mod entry_points;
 
 mod inject;
+
+mod command;

@@ -1,12 +1,7 @@
 //! What the command tells the library. It goes through the environment, which children inherit.
 
-// The command and the library each compile this file, and each uses its own half.
-#![allow(dead_code)]
-
 use std::time::Duration;
 
-/// The file name of the library, which is beside the command.
-pub const LIBRARY: &str = "libcuda_event_run.so";
 pub const VARIABLE: &str = "CUDA_EVENT_RUN";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -74,6 +74,12 @@ def test_a_program_that_is_bound_before_it_starts_is_covered(tmp_path, flag):
     assert_covered(output(build("job", tmp_path / "job", flag, *LINK_DRIVER)))
 
 
+def test_a_program_that_is_built_for_gprof_is_covered(tmp_path):
+    # It defines `__gmon_start__`, as the command's library does.
+    job = build("job", tmp_path / "job", "-pg", *LINK_DRIVER)
+    assert_covered(output(job, cwd=tmp_path))
+
+
 @pytest.mark.parametrize("order", ["outside", "before", "after"])
 @pytest.mark.parametrize("reach", [LINK_DRIVER, ['-DDRIVER_FILE="libcuda.so.1"']], ids=["ld", "dl"])
 def test_a_preloaded_quota_library_sees_each_call_once(tmp_path, order, reach):
@@ -110,9 +116,7 @@ def test_a_child_starts_where_the_driver_is_in_another_place(built, tmp_path, mo
 def test_a_child_starts_where_the_command_is_not_installed(built, tmp_path):
     folder = tmp_path / "bin"
     folder.mkdir()
-    for file in [COMMAND, COMMAND.with_name("libcuda_event_run.so")]:
-        shutil.copy(file, folder)
-    done = plainly(folder / COMMAND.name, "run", *after(f'rm -r "{folder}"', built("job")))
+    done = plainly(shutil.copy(COMMAND, folder), "run", *after(f'rm -r "{folder}"', built("job")))
     assert (done.returncode, done.stdout.splitlines()[1:]) == (0, [str(driver_file())])
 
 

@@ -72,7 +72,7 @@ def test_a_run_inside_a_run_adds_nothing(monkeypatch):
     show = ["printenv", "LD_PRELOAD", "ASAN_OPTIONS"]
     assert output(COMMAND, "run", *show) == output(*show)
     folder = "" if HAS_SPACE else f"{FOLDER}/"
-    assert output(*show).startswith(f"libm.so.6:{folder}libcuda_event_run.so\n")
+    assert output(*show).startswith(f"libm.so.6:{folder}cuda-event\n")
 
 
 def test_it_loads_no_library_that_a_program_may_bring_a_newer_copy_of():
@@ -82,7 +82,7 @@ def test_it_loads_no_library_that_a_program_may_bring_a_newer_copy_of():
     show = ["cat", "/proc/self/maps"]
     added = libraries(output(*show)) - libraries(plainly(*show).stdout)
     of_glibc = re.compile(r"lib(m|dl|rt|util|pthread)[.-]")
-    assert {name for name in added if not of_glibc.match(name)} == {"libcuda_event_run.so"}
+    assert {name for name in added if not of_glibc.match(name)} == set()
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
@@ -95,12 +95,23 @@ def test_it_says_that_a_privileged_program_is_not_guarded(tmp_path):
     assert "--abort does not guard it" in done.stderr and "privileges" in done.stderr
 
 
-def test_it_works_from_a_path_with_spaces_and_through_a_link(tmp_path, program):
-    folder = tmp_path / "my tools"
-    folder.mkdir()
-    (tmp_path / "link").symlink_to(shutil.copy(COMMAND, folder))
-    words = [tmp_path / "link", "run", program, "steps", "stream", 100]
-    alone = plainly(*words)
-    assert alone.returncode == 0 and "libcuda_event_run.so is missing" in alone.stderr
-    shutil.copy(COMMAND.with_name("libcuda_event_run.so"), folder)
-    assert cpu_shares(plainly(*words).stdout)[0] < 0.5
+@pytest.mark.parametrize("place", ["my tools/cuda-event", "tools/renamed", "my tools/renamed"])
+def test_the_file_works_alone_anywhere_and_through_a_link(tmp_path, program, place):
+    copy = tmp_path / place
+    copy.parent.mkdir()
+    (tmp_path / "link").symlink_to(shutil.copy(COMMAND, copy))
+    done = plainly(tmp_path / "link", "run", "--verbose", program, "steps", "stream", 100)
+    assert cpu_shares(done.stdout)[0] < 0.5
+    assert done.stderr.count("\n") == 1 and "waits: 1," in done.stderr
+
+
+@pytest.mark.parametrize("name", ["cuda-event (1)", "cuda:event"])
+def test_it_says_that_the_loader_cannot_read_its_name(tmp_path, name):
+    done = plainly(shutil.copy(COMMAND, tmp_path / name), "run", "true")
+    assert done.returncode == 0 and done.stderr.count("\n") == 1 and name in done.stderr
+
+
+def test_it_exports_only_its_hooks():
+    listing = plainly("nm", "--dynamic", "--defined-only", COMMAND).stdout
+    names = {line.split()[-1] for line in listing.splitlines()}
+    assert names == {"__gmon_start__", "__tsan_default_suppressions", "InitializeInjection"}

@@ -7,15 +7,11 @@ use std::env::consts::ARCH;
 use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
-/// The command, and the library that it needs beside it.
-pub const FILES: [&str; 2] = ["cuda-event", "libcuda_event_run.so"];
-
-/// Returns the paths of [`FILES`]. The release profile builds them for an old glibc.
-pub fn build(sh: &Shell, profile: &str) -> Result<[PathBuf; 2]> {
+/// Returns the command's path. The release profile builds it for an old glibc.
+pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let build = if profile == "release" { glibc::cargo_build(sh)? } else { cargo(sh, "build") };
     let build = build.args(["-q", "--locked", "--package=cuda-event-run", "--profile", profile]);
-    let command = &executables(build)?["cuda-event"];
-    Ok(FILES.map(|name| command.with_file_name(name)))
+    Ok(executables(build)?["cuda-event"].clone())
 }
 
 /// Writes an archive for machines with no Python, and returns its path.
@@ -25,7 +21,7 @@ pub fn archive(sh: &Shell, version: &str) -> Result<PathBuf> {
     let scratch = scratch.path();
     let folder = sh.create_dir(scratch.join(&name))?;
     let documents = ["docs/run.md", "LICENSE-APACHE", "LICENSE-MIT"].map(PathBuf::from);
-    for file in build(sh, "release")?.into_iter().chain(documents) {
+    for file in documents.into_iter().chain([build(sh, "release")?]) {
         sh.copy_file(file, &folder)?;
     }
     let output = target_dir().join("dist/command");

@@ -57,10 +57,13 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     let archive = command::archive(sh, &version.to_string())?;
     let unpacked = sh.create_dir(outside.join("from archive"))?;
     cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {unpacked}").run()?;
-    command::FILES
-        .iter()
-        .try_for_each(|file| glibc::check(sh, &unpacked.join(file), Unwinder::Own))?;
-    run_command(sh, &unpacked, sim)
+    glibc::check(sh, &unpacked.join("cuda-event"), Unwinder::Own)?;
+    run_command(sh, &unpacked, sim)?;
+
+    let installed = outside.join("from cargo");
+    let install = cargo(sh, "install -q --locked --debug cuda-event-run --git");
+    install.arg(url).arg("--root").arg(&installed).run()?;
+    run_command(sh, &installed.join("bin"), sim)
 }
 
 /// Runs a program that waits once, under the `cuda-event` command that is in `folder`.
@@ -96,9 +99,7 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
         run_command(sh, &site.join("bin"), sim)?;
         if source.extension().is_some_and(|it| it == "whl") {
             glibc::check(sh, &site.join("cuda_event/_native.abi3.so"), Unwinder::System)?;
-            command::FILES
-                .iter()
-                .try_for_each(|it| glibc::check(sh, &site.join("bin").join(it), Unwinder::Own))?;
+            glibc::check(sh, &site.join("bin/cuda-event"), Unwinder::Own)?;
             // The other stages test builds that are not optimised, and have another linker.
             checks::python::test(sh, &site, sim)?;
             checks::command::test(sh, &site.join("bin/cuda-event"), sim)?;

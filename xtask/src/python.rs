@@ -11,15 +11,16 @@ pub const PACKAGE: &str = "cuda-event-py";
 /// Builds a wheel with one of Cargo's profiles, and returns its path.
 pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let build = maturin(sh)?.args(["build", "--quiet", "--locked", "--profile", profile]);
-    let wheel = if profile == "release" {
-        pack(sh, glibc::for_maturin(sh, build)?, "dist/wheel")
-    } else {
-        pack(sh, build, "python/wheel")
-    }?;
-    let files = command::build(sh, profile)?;
-    let add = cmd!(sh, "python3 -B {PACKAGE}/build_backend.py {wheel} {files...}");
-    add.env("PYTHONPATH", maturin_folder(sh)?).run()?;
-    Ok(wheel)
+    let (build, output) = match profile {
+        "release" => (glibc::for_maturin(sh, build)?, "dist/wheel"),
+        _ => (build, "python/wheel"),
+    };
+    // maturin packs the folder of this name, as it does for build_backend.py.
+    let data = root().join(PACKAGE).join("cuda_event._native.data");
+    sh.copy_file(command::build(sh, profile)?, sh.create_dir(data.join("scripts"))?)?;
+    let wheel = pack(sh, build, output);
+    sh.remove_path(data)?;
+    wheel
 }
 
 /// Installs an unoptimised wheel, and returns the folder to put on Python's path.

@@ -11,8 +11,7 @@
 mod loaded_object;
 mod redirect;
 
-use crate::settings::LIBRARY;
-use crate::{output, process, sync};
+use crate::{output, own_file, process, sync};
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
@@ -23,6 +22,9 @@ static ON_LOAD: extern "C" fn() = __gmon_start__;
 
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
+    if own_file::is_the_command() {
+        return;
+    }
     sync::shielded(|| {
         // The program may change both of these later.
         output::remember_standard_error();
@@ -36,7 +38,7 @@ extern "C" fn __gmon_start__() {
 /// ThreadSanitizer cannot see our locks, and would fail the program for races that are not there.
 #[unsafe(no_mangle)]
 extern "C" fn __tsan_default_suppressions() -> *const c_char {
-    c"called_from_lib:libcuda_event_run.so".as_ptr()
+    c"called_from_lib:/cuda-event$".as_ptr()
 }
 
 /// The driver calls this as it starts, because the command has set `CUDA_INJECTION64_PATH`. That
@@ -59,8 +61,9 @@ fn is_preloaded() -> bool {
         // SAFETY: the name is a C string, and so is any value. Nothing is allocated this early.
         let list =
             unsafe { libc::getenv(c"LD_PRELOAD".as_ptr()).as_ref().map(|it| CStr::from_ptr(it)) };
+        let name = own_file::loaded_path().file_name();
         list.is_some_and(|list| {
-            list.to_bytes().windows(LIBRARY.len()).any(|it| it == LIBRARY.as_bytes())
+            own_file::preloads(list.to_bytes()).any(|it| it.file_name() == name)
         })
     })
 }

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p cuda-event-run --lib").run()?;
-    test(sh, &command::build(sh, "dev")?[0], sim)
+    test(sh, &command::build(sh, "dev")?, sim)
 }
 
 /// Runs programs under this build of the command.

@@ -1,18 +1,9 @@
-//! The `cuda-event` command.
-//!
-//! It has a C `main`, because Rust's own would change `SIGPIPE` and reopen closed standard streams,
-//! and the program must inherit both as they were.
+//! Reads the command line, and does what it says.
 
-#![no_main]
-
-mod environment;
-mod privileges;
-#[path = "../settings.rs"]
-mod settings;
-
+use super::{environment, privileges};
+use crate::settings::{Settings, parse_limit};
 use clap::Parser;
-use settings::{Settings, parse_limit};
-use std::ffi::{CString, OsString, c_char, c_int};
+use std::ffi::{CString, OsStr, OsString, c_char, c_int};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
@@ -45,9 +36,9 @@ struct Options {
     program: Vec<OsString>,
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn main() -> c_int {
-    let Command::Run(Options { stall, abort, verbose, program }) = Command::parse();
+/// Returns the exit status.
+pub fn main<'a>(words: impl Iterator<Item = &'a OsStr>) -> c_int {
+    let Command::Run(Options { stall, abort, verbose, program }) = Command::parse_from(words);
     let settings = Settings { stall: stall.unwrap_or(Settings::default().stall), abort, verbose };
     let changes = if privileges::are_raised_by(&program[0]) {
         Err(anyhow::anyhow!(

@@ -1,0 +1,6 @@
+//! The `cuda-event` command.
+
+mod entry;
+mod environment;
+mod privileges;
+mod subcommands;
