@@ -143,12 +143,11 @@ impl Marker {
     }
 
     fn ask_driver(&self) -> Result<bool> {
-        let has_passed = self.has_passed()?;
-        if has_passed {
-            self.waits_ahead().check()?;
+        let is_complete = self.waits_ahead().confirm(self.has_passed()?)?;
+        if is_complete {
             self.0.complete.store(true, Ordering::Release);
         }
-        Ok(has_passed)
+        Ok(is_complete)
     }
 }
 

@@ -80,4 +80,10 @@ impl WaitsAhead {
     pub fn check(&self) -> Result<()> {
         self.0.iter().find_map(|wait| wait.error()).map_or(Ok(()), |error| Err(error.clone()))
     }
+
+    /// Turns the driver's answer into ours: work that has finished behind a broken wait has failed.
+    #[inline]
+    pub fn confirm(&self, has_finished: bool) -> Result<bool> {
+        if has_finished { self.check().map(|()| true) } else { Ok(false) }
+    }
 }

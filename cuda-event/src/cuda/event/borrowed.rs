@@ -115,8 +115,7 @@ impl<'a> BorrowedEvent<'a> {
     /// Fails if the record has finished, but behind a broken wait.
     #[cold]
     fn check_waits_after(self, has_finished: impl FnOnce() -> Result<bool>) -> Result<bool> {
-        let waits_ahead = self.waits_ahead()?;
-        if has_finished()? { waits_ahead.check().map(|()| true) } else { Ok(false) }
+        self.waits_ahead()?.confirm(has_finished()?)
     }
 
     /// Returns the waits ahead of the latest record that we saw.

@@ -215,10 +215,7 @@ impl EventWait {
         state.refuse_captured("cuEventQuery")?;
         // A wait can outlast a reset.
         refuse_query_if(self.event.context.was_reset())?;
-        if !self.event.raw().is_complete()? {
-            return Ok(false);
-        }
-        self.waits_ahead.check().and(state.waits_ahead.check()).map(|()| true)
+        state.waits_ahead.confirm(self.waits_ahead.confirm(self.event.raw().is_complete()?)?)
     }
 }
 

@@ -90,7 +90,7 @@ fn record_outside_capture(event: &Event, stream: BorrowedStream<'_>) -> Result<b
 impl Source for Probe {
     fn query(&self) -> Result<bool> {
         refuse_query_if(self.event.context().was_reset())?;
-        if self.event.is_complete()? { self.waits_ahead.check().map(|()| true) } else { Ok(false) }
+        self.waits_ahead.confirm(self.event.is_complete()?)
     }
 }
 
