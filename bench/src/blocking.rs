@@ -35,13 +35,13 @@ const WORK: [Work; 7] = [
 ];
 
 /// Marks a point in a stream, and returns the way to wait for it.
-type Waiter<'a> = &'a dyn Fn(&Stream) -> Box<dyn FnOnce()>;
+type Marking<'a> = &'a dyn Fn(&Stream) -> Box<dyn FnOnce()>;
 
 fn block(
     observer: &Observer,
     stream: &Stream,
     work: Work,
-    waiter: Waiter<'_>,
+    marking: Marking<'_>,
     waits: usize,
     seed: u64,
 ) -> Vec<f64> {
@@ -51,7 +51,7 @@ fn block(
         if turn < waits {
             let kernel =
                 observer.launch(stream, Duration::from_micros((work.micros)(&mut random, turn)));
-            queued.push_back((kernel, waiter(stream)));
+            queued.push_back((kernel, marking(stream)));
         }
         if work.starts_late {
             std::thread::sleep(Duration::from_micros(random.u64(1000..4000)));
@@ -70,17 +70,17 @@ fn race<const N: usize>(
     gpu: &Gpu,
     observer: &Observer,
     work: Work,
-    waiters: [Waiter<'_>; N],
+    markings: [Marking<'_>; N],
 ) -> [Tally; N] {
-    let mut lanes =
-        waiters.map(|waiter| (Stream::non_blocking(&gpu.ctx).unwrap(), waiter, Tally::default()));
-    for (stream, waiter, _) in &lanes {
-        block(observer, stream, work, waiter, WARM_UP, 0);
+    let mut lanes = markings
+        .map(|marking| (Stream::non_blocking(&gpu.ctx).unwrap(), marking, Tally::default()));
+    for (stream, marking, _) in &lanes {
+        block(observer, stream, work, marking, WARM_UP, 0);
     }
     for seed in 1..=ROUNDS as u64 {
-        for (stream, waiter, tally) in &mut lanes {
+        for (stream, marking, tally) in &mut lanes {
             observer
-                .tally(tally, || block(observer, stream, work, waiter, work.waits / ROUNDS, seed));
+                .tally(tally, || block(observer, stream, work, marking, work.waits / ROUNDS, seed));
         }
     }
     lanes.map(|(.., tally)| tally)
@@ -88,11 +88,11 @@ fn race<const N: usize>(
 
 pub fn run(gpu: &'static Gpu) -> Result {
     let observer = Observer::start(gpu)?;
-    let ours: Waiter<'_> = &|stream| {
+    let ours: Marking<'_> = &|stream| {
         let marker = stream.mark().unwrap();
         Box::new(move || marker.wait().unwrap())
     };
-    let blocking: Waiter<'_> = &|stream| {
+    let blocking: Marking<'_> = &|stream| {
         let flags = EventFlags::BLOCKING_SYNC | EventFlags::DISABLE_TIMING;
         // Leaked, so that destroying it does not count as lateness.
         let event = Box::leak(Box::new(Event::with_flags(&gpu.ctx, flags).unwrap()));

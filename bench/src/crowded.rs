@@ -3,7 +3,7 @@
 use crate::idle::{looping, step};
 use crate::libraries::runtime;
 use crate::measure::{Tally, median, note, process_cpu, verdict};
-use crate::ways::{Waiter, Way};
+use crate::ways::{WaitingStream, Way};
 use crate::{Gpu, Result};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -49,7 +49,7 @@ fn among_many(gpu: &'static Gpu) -> Result {
     let runtime = runtime(gpu, 4)?;
     let cores = std::thread::available_parallelism()?.get();
     let _crowd = (0..2 * cores).map(|_| Busy::start(120.0)).collect::<Result<Vec<_>>>()?;
-    let loops = WAYS.map(|way| looping(gpu, &runtime, Waiter::new(gpu, way).unwrap()));
+    let loops = WAYS.map(|way| looping(gpu, &runtime, WaitingStream::new(gpu, way).unwrap()));
     let mut tallies = WAYS.map(|_| Tally::default());
     for _ in 0..5 {
         for (start, tally) in loops.iter().zip(&mut tallies) {
@@ -85,7 +85,7 @@ fn beside_one(gpu: &'static Gpu) -> Result {
         assert_eq!(libc::sched_setaffinity(0, size_of_val(&core), &core), 0);
     }
     let runtime = runtime(gpu, 1)?;
-    let loops = WAYS.map(|way| looping(gpu, &runtime, Waiter::new(gpu, way).unwrap()));
+    let loops = WAYS.map(|way| looping(gpu, &runtime, WaitingStream::new(gpu, way).unwrap()));
     let mut shares = WAYS.map(|_| Vec::new());
     for _ in 0..3 {
         let alone = Busy::start(seconds)?.count()?;

@@ -4,7 +4,7 @@
 
 use crate::libraries::runtime;
 use crate::measure::{note, process_cpu, verdict};
-use crate::ways::{Waiter, Way};
+use crate::ways::{WaitingStream, Way};
 use crate::{Gpu, Result};
 use cudarc::cublas::sys::{cublasOperation_t, cublasSetWorkspace_v2};
 use cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
@@ -111,7 +111,7 @@ impl Model {
     }
 
     /// `steps` are indices into `BATCHES`. Returns the time of all but the first, which is cold.
-    async fn decode(&self, waiter: &Waiter, steps: &[usize]) -> Duration {
+    async fn decode(&self, waiter: &WaitingStream, steps: &[usize]) -> Duration {
         // SAFETY: the word is alive and aligned.
         let (token, mut began) = (unsafe { AtomicU32::from_ptr(self.token.pointer) }, None);
         for &step in steps {
@@ -130,7 +130,7 @@ pub fn run(gpu: &'static Gpu) -> Result {
     let runtime = runtime(gpu, 4)?;
     for (layers, turns, least_shares) in [(96, 8, [0.995, 0.997]), (24, 16, [0.99, 0.997])] {
         let model = Arc::new(Model::new(gpu, layers)?);
-        let waiters = WAYS.map(|way| Waiter::on(model.stream.clone(), way).unwrap());
+        let waiters = WAYS.map(|way| WaitingStream::on(model.stream.clone(), way).unwrap());
         let (mut random, mut batch) = (Rng::with_seed(2), 3usize);
         let (mut tokens, mut seconds, mut cpu, mut wall) = (0, [0.0; 4], [0.0; 4], [0.0; 4]);
         for turn in 0..turns {

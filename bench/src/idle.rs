@@ -3,7 +3,7 @@
 
 use crate::libraries::{Lane, NAMES, runtime, unattached_runtime};
 use crate::measure::{Tally, micros, note, process_cpu, verdict};
-use crate::ways::{Waiter, Way};
+use crate::ways::{WaitingStream, Way};
 use crate::{Gpu, Result};
 use fastrand::Rng;
 use std::sync::Arc;
@@ -154,7 +154,11 @@ async fn idle_times<F: Future>(steps: Vec<Step>, run: impl Fn(Step) -> F) -> Vec
     idle.split_off(1)
 }
 
-pub fn looping<'a>(gpu: &'static Gpu, runtime: &'a Runtime, waiter: Arc<Waiter>) -> Loop<'a> {
+pub fn looping<'a>(
+    gpu: &'static Gpu,
+    runtime: &'a Runtime,
+    waiter: Arc<WaitingStream>,
+) -> Loop<'a> {
     Box::new(move |steps| {
         let (way, waiter) = (waiter.way, waiter.clone());
         way.spawn(runtime, async move {
@@ -214,7 +218,7 @@ fn contender<'a>(
     way: Way,
     waiters: usize,
 ) -> Contender<'a> {
-    let loops = (0..waiters).map(|_| looping(gpu, runtime, Waiter::new(gpu, way).unwrap()));
+    let loops = (0..waiters).map(|_| looping(gpu, runtime, WaitingStream::new(gpu, way).unwrap()));
     Contender { loops: loops.collect(), is_baseline: matches!(way, Way::Spin | Way::BlockingSync) }
 }
 

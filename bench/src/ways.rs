@@ -47,13 +47,13 @@ impl Way {
 }
 
 /// One way to wait, on another crate's stream as most users' are.
-pub struct Waiter {
+pub struct WaitingStream {
     pub way: Way,
     pub stream: Arc<CudaStream>,
     event: Event,
 }
 
-impl Waiter {
+impl WaitingStream {
     pub fn new(gpu: &Gpu, way: Way) -> Result<Arc<Self>> {
         Self::on(gpu.cudarc.new_stream()?, way)
     }

@@ -10,7 +10,7 @@ use super::event::Event;
 use super::info::Status;
 use super::queue::Queue;
 use crate::error::{Error, Result};
-use crate::wait::{Completion, Sealed, Source, awaitable, call_back};
+use crate::wait::{Completion, Sealed, Source, awaitable, on_complete};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -64,7 +64,7 @@ impl Event {
         &self,
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<(), Error> {
-        call_back(self.watch(&[Status::Submitted, Status::Running]), None, callback)
+        on_complete(self.watch(&[Status::Submitted, Status::Running]), None, callback)
     }
 
     /// Like [`on_complete`](Completion::on_complete), once the command is running or further.
@@ -73,7 +73,7 @@ impl Event {
         &self,
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<(), Error> {
-        call_back(self.watch(&[Status::Running]), None, callback)
+        on_complete(self.watch(&[Status::Running]), None, callback)
     }
 
     fn watch(&self, also_done: &'static [Status]) -> Arc<dyn Source> {

@@ -1,7 +1,7 @@
 //! Waits that block the calling thread.
 
 use super::limit::Limit;
-use super::pacing::{Pacer, Sealed, Source, StreamHistory, WaitPolicy, Waiter, both, rest_after};
+use super::pacing::{Pacer, Sealed, Source, StreamHistory, WaitPolicy, WaitedBy, both, rest_after};
 use super::parked;
 use super::reactor::reactor_thread;
 use crate::error::{ErrorKind, Result};
@@ -95,7 +95,7 @@ impl<C: Clock> Blocking<C> {
 
     fn watch<'a>(&self, index: usize, source: &'a Arc<dyn Source>) -> Watched<'a> {
         let policy = source.policy(self.policy);
-        let pacer = Pacer::new(&**source, policy, Waiter::Caller, &self.clock);
+        let pacer = Pacer::new(&**source, policy, WaitedBy::Caller, &self.clock);
         Watched { index, source, pacer }
     }
 

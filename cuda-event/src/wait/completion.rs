@@ -3,7 +3,7 @@
 use super::blocking::Blocking;
 use super::limit::Limit;
 use super::pacing::Sealed;
-use super::reactor::call_back;
+use super::reactor::on_complete;
 use crate::error::{Error, Result};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -64,7 +64,7 @@ pub trait Completion: Sealed {
     where
         Self: Sized,
     {
-        call_back(self.source(), None, callback)
+        on_complete(self.source(), None, callback)
     }
 }
 

@@ -45,12 +45,12 @@ pub struct WaitFuture<T> {
 
 /// The wait for the leading source, or in a wait for any, for all of them.
 struct Waiting {
-    poller: Poller,
+    polled_by: PolledBy,
     counted: PendingFuture,
 }
 
 /// A wait can go from the task to the reactor at any poll, and never comes back.
-enum Poller {
+enum PolledBy {
     /// `None` until the task first polls.
     Task(Option<Box<SelfPaced>>),
     Reactor(Race<'static>),
@@ -140,10 +140,10 @@ impl<T> WaitFuture<T> {
         fork::check("await")?;
         let mut clock = SystemClock::default();
         let waiting = self.waiting.get_or_insert_with(|| Waiting {
-            poller: Poller::Task(None),
+            polled_by: PolledBy::Task(None),
             counted: PendingFuture::new(sources[0].clone()),
         });
-        if let Poller::Task(paced) = &mut waiting.poller {
+        if let PolledBy::Task(paced) = &mut waiting.polled_by {
             let may_pace_itself = count == 1 && waiting.counted.may_pace_itself(self.policy);
             let mut timer_is_set = false;
             if let Some(set_timer) = timer.as_mut().filter(|_| may_pace_itself) {
@@ -156,11 +156,11 @@ impl<T> WaitFuture<T> {
             }
             if !timer_is_set {
                 let reactor = reactor_thread::started()?;
-                waiting.poller =
-                    Poller::Reactor(Race::start(reactor, sources, self.policy, &clock));
+                waiting.polled_by =
+                    PolledBy::Reactor(Race::start(reactor, sources, self.policy, &clock));
             }
         }
-        if let Poller::Reactor(race) = &mut waiting.poller {
+        if let PolledBy::Reactor(race) = &mut waiting.polled_by {
             if let Poll::Ready(ended) = race.poll(sources, waker, &mut clock) {
                 return Poll::Ready(ended);
             }
@@ -179,11 +179,15 @@ impl<T> Future for WaitFuture<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         #[cfg(all(feature = "tokio", target_os = "linux"))]
-        if self.waiting.as_ref().is_none_or(|waiting| matches!(waiting.poller, Poller::Task(_))) {
+        if self
+            .waiting
+            .as_ref()
+            .is_none_or(|waiting| matches!(waiting.polled_by, PolledBy::Task(_)))
+        {
             if let Some(mut timer) = TokioTimer::renew(self.tokio_timer.take()) {
                 let outcome = self.poll_with_timer(cx.waker(), |due| timer.set(due, cx.waker()));
                 let is_in_use =
-                    matches!(self.waiting, Some(Waiting { poller: Poller::Task(_), .. }));
+                    matches!(self.waiting, Some(Waiting { polled_by: PolledBy::Task(_), .. }));
                 self.tokio_timer = is_in_use.then_some(timer);
                 return outcome;
             }

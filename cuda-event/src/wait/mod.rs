@@ -24,7 +24,7 @@ pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
 pub use pacing::WaitPolicy;
 pub(crate) use pacing::{Key, Position, Sealed, Source, StepHistory, StreamHistory};
 #[cfg(feature = "opencl")]
-pub(crate) use reactor::call_back;
+pub(crate) use reactor::on_complete;
 pub(crate) use reactor::{
     before_callbacks, drop_after, drop_later, drop_off_reactor, start_callbacks,
 };

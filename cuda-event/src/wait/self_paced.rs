@@ -5,7 +5,7 @@
 //! does. That pays only while few tasks wait. Many are better served by one thread that polls for
 //! all, and that asks only about each stream's oldest marker.
 
-use super::pacing::{Pacer, Source, WaitPolicy, Waiter};
+use super::pacing::{Pacer, Source, WaitPolicy, WaitedBy};
 use crate::error::Result;
 use crate::os::clock::Clock;
 use crate::os::threads::{DriverAccess, USUAL_EXIT, is_exiting};
@@ -59,7 +59,7 @@ pub(super) struct SelfPaced {
 
 impl SelfPaced {
     pub fn new(source: &dyn Source, clock: &impl Clock) -> Self {
-        let pacer = Pacer::new(source, WaitPolicy::Adaptive, Waiter::Caller, clock);
+        let pacer = Pacer::new(source, WaitPolicy::Adaptive, WaitedBy::Caller, clock);
         let now = clock.now();
         Self { pacer, due: now, is_asleep: false, resumes_in_exit: is_exiting().then_some(now) }
     }
@@ -138,7 +138,7 @@ mod tests {
         drop(second);
         assert!(first.may_pace_itself(None));
         let single = |_| PendingFuture::new(Arc::new(FakeWork::single(&clock, clock.now())));
-        let _crowd: Vec<_> = (0..MAX_SELF_PACED).map(single).collect();
+        let _others: Vec<_> = (0..MAX_SELF_PACED).map(single).collect();
         assert!(!first.may_pace_itself(None));
     }
 }

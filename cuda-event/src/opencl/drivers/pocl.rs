@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::opencl::info::{CommandType, Status};
 use crate::opencl::raw::{Command, RawContext, RawEvent, RawQueue};
 use crate::os::lock::unpoisoned;
-use crate::wait::{Source, call_back};
+use crate::wait::{Source, on_complete};
 use opencl_sys::CL_COMPLETE;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -180,7 +180,7 @@ fn release(events: Vec<RawEvent>) {
     // If the callback cannot be added, we cannot learn when it is safe, and a leak beats an abort.
     let failed = ManuallyDrop::new(failed);
     let settling = Settling { events: others, ended_at: OnceLock::new() };
-    let _ = call_back(Arc::new(settling), None, move |_| drop(ManuallyDrop::into_inner(failed)));
+    let _ = on_complete(Arc::new(settling), None, move |_| drop(ManuallyDrop::into_inner(failed)));
 }
 
 /// Completes once some events have ended, and PoCL has had time to tell their dependents.

@@ -11,7 +11,7 @@ mod source;
 mod steps;
 
 pub use history::{Position, StreamHistory};
-pub use pacer::{Pacer, TASK_SLICE, Waiter, rest_after, sleep_for_age, spacing};
+pub use pacer::{Pacer, TASK_SLICE, WaitedBy, rest_after, sleep_for_age, spacing};
 pub use policy::WaitPolicy;
 pub use source::{Sealed, Source, both, first_finished};
 pub use steps::{Key, StepHistory};

@@ -53,7 +53,7 @@ pub const TASK_SLICE: Duration = micros(20);
 
 /// Who waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Waiter {
+pub enum WaitedBy {
     /// A thread or a task, which is likely to launch the next step.
     Caller,
     Callback,
@@ -63,7 +63,7 @@ pub enum Waiter {
 #[derive(Clone, Copy, Debug)]
 pub struct Pacer {
     policy: WaitPolicy,
-    waiter: Waiter,
+    waited_by: WaitedBy,
     step: Step,
     outlook: Outlook,
     /// Whether the GPU has other work to do while the waiter wakes up.
@@ -80,7 +80,7 @@ impl Pacer {
     pub fn new(
         source: &dyn Source,
         policy: WaitPolicy,
-        waiter: Waiter,
+        waited_by: WaitedBy,
         clock: &impl Clock,
     ) -> Self {
         let (step, has_follower) = match source.position() {
@@ -92,13 +92,20 @@ impl Pacer {
             }
             None => (Step { key: None, ticket: None, queued: clock.now() }, false),
         };
-        Self::of_step(step, has_follower, history(source, policy, waiter), policy, waiter, clock)
+        Self::of_step(
+            step,
+            has_follower,
+            history(source, policy, waited_by),
+            policy,
+            waited_by,
+            clock,
+        )
     }
 
     /// Starts pacing work that has no source, and has just been seen pending.
     pub fn without_source(history: &StepHistory, key: Key, clock: &impl Clock) -> Self {
         let step = Step { key: Some(key), ticket: None, queued: clock.now() };
-        Self::of_step(step, false, Some(history), WaitPolicy::Adaptive, Waiter::Caller, clock)
+        Self::of_step(step, false, Some(history), WaitPolicy::Adaptive, WaitedBy::Caller, clock)
     }
 
     fn of_step(
@@ -106,7 +113,7 @@ impl Pacer {
         has_follower: bool,
         history: Option<&StepHistory>,
         policy: WaitPolicy,
-        waiter: Waiter,
+        waited_by: WaitedBy,
         clock: &impl Clock,
     ) -> Self {
         let now = clock.now();
@@ -115,7 +122,7 @@ impl Pacer {
         let gpu_stays_busy = has_follower && outlook.queues_ahead;
         Self {
             policy,
-            waiter,
+            waited_by,
             step,
             outlook,
             gpu_stays_busy,
@@ -132,7 +139,7 @@ impl Pacer {
 
     /// Polls, and learns from the step when it ends. Only the source can say that it has.
     pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<bool> {
-        self.poll_with(|| source.query(), history(source, self.policy, self.waiter), clock)
+        self.poll_with(|| source.query(), history(source, self.policy, self.waited_by), clock)
     }
 
     /// [`poll`](Self::poll), for work that has no source.
@@ -219,7 +226,7 @@ impl Pacer {
     }
 
     fn sleeps_deeply(&self, length: Duration) -> bool {
-        self.gpu_stays_busy || self.waiter == Waiter::Callback || length >= LONG_STEP
+        self.gpu_stays_busy || self.waited_by == WaitedBy::Callback || length >= LONG_STEP
     }
 
     /// The next stretch of time in which a task should poll for itself, instead of being woken.
@@ -253,13 +260,13 @@ impl Pacer {
 }
 
 /// `Sleep` sees an end too vaguely to teach anything, and has no use for a forecast.
-fn history(source: &dyn Source, policy: WaitPolicy, waiter: Waiter) -> Option<&StepHistory> {
-    match (source.position(), waiter) {
+fn history(source: &dyn Source, policy: WaitPolicy, waited_by: WaitedBy) -> Option<&StepHistory> {
+    match (source.position(), waited_by) {
         _ if policy == WaitPolicy::Sleep => None,
-        (Some((stream, _)), Waiter::Caller) => Some(&stream.awaited),
-        (Some((stream, _)), Waiter::Callback) => Some(&stream.called_back),
-        (None, Waiter::Caller) => source.own_history(),
-        (None, Waiter::Callback) => None,
+        (Some((stream, _)), WaitedBy::Caller) => Some(&stream.awaited),
+        (Some((stream, _)), WaitedBy::Callback) => Some(&stream.called_back),
+        (None, WaitedBy::Caller) => source.own_history(),
+        (None, WaitedBy::Callback) => None,
     }
 }
 
@@ -273,7 +280,7 @@ pub fn sleep_for_age(age: Duration) -> Duration {
     (age / 8).clamp(micros(100), capped_sleep(age / 1000))
 }
 
-/// The rest after `polls` that took `time` and found nothing, so that no crowd fills a core.
+/// The rest after `polls` that took `time` and found nothing, so that they never fill a core.
 pub fn rest_after(time: Duration, polls: usize) -> Duration {
     (time * 7 / 2).max(micros(3) * polls as u32).min(20 * MAX_SLEEP)
 }

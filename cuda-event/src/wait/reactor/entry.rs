@@ -5,13 +5,13 @@
 //! so it parks for at most one query, and afterwards the reactor holds nothing of the context.
 //! A task always cancels, even after an ending. A callback's source goes to the callback thread.
 
-use super::callbacks::CallbackThread;
+use super::callback_thread::CallbackThread;
 use super::mailbox::{Mailbox, Message, PollWindow};
 use super::sync::Mutex;
 use crate::error::Result;
 use crate::os::clock::Clock;
 use crate::os::lock::unpoisoned;
-use crate::wait::pacing::{Pacer, Source, WaitPolicy, Waiter};
+use crate::wait::pacing::{Pacer, Source, WaitPolicy, WaitedBy};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +33,7 @@ pub enum Recipient {
 
 pub struct Entry {
     pub policy: WaitPolicy,
-    pub waiter: Waiter,
+    pub waited_by: WaitedBy,
     /// The address of the stream's history, which stays in use while the source is here.
     pub stream: Option<usize>,
     pub tickets: Range<u64>,
@@ -81,9 +81,9 @@ impl Entry {
         let position = source.position();
         Self {
             policy: source.policy(policy),
-            waiter: match recipient {
-                Recipient::Task { .. } => Waiter::Caller,
-                Recipient::Callback { .. } => Waiter::Callback,
+            waited_by: match recipient {
+                Recipient::Task { .. } => WaitedBy::Caller,
+                Recipient::Callback { .. } => WaitedBy::Callback,
             },
             stream: position.map(|(history, _)| std::ptr::from_ref(history).addr()),
             tickets: position.map_or(0..1, |(_, position)| position.tickets.clone()),
@@ -141,7 +141,7 @@ impl Entry {
             return Plan::default();
         }
         let now = clock.now();
-        let new = || Box::new(Pacer::new(&*waiting.source, self.policy, self.waiter, clock));
+        let new = || Box::new(Pacer::new(&*waiting.source, self.policy, self.waited_by, clock));
         let pacer = waiting.pacer.get_or_insert_with(new);
         let (mailbox, index) = match (attention, &waiting.recipient) {
             (Attention::Spaced(least), _) => {

@@ -2,7 +2,7 @@
 //!
 //! It works in rounds. A round does a bounded amount of work, and makes no call that can block.
 
-use super::crowd::Crowd;
+use super::rotation::Rotation;
 use super::sync::{Condvar, Mutex};
 use super::table::{Slot, Table, Turn};
 use crate::os::clock::Clock;
@@ -22,8 +22,8 @@ mod tests;
 pub struct Reactor {
     table: Mutex<Table>,
     changed: Condvar,
-    /// A copy of the crowd's `finished_backlog`, which other threads can read.
-    crowd_backlog: AtomicUsize,
+    /// A copy of the rotation's `finished_backlog`, which other threads can read.
+    rotation_backlog: AtomicUsize,
 }
 
 /// A task's claim on its entry, which it must give to [`Reactor::cancel`].
@@ -41,8 +41,9 @@ impl Reactor {
             let slot = table.insert(entry.clone(), now);
             (slot, table.finished_backlog(slot))
         });
-        let in_crowd = if entry.stream.is_none() { self.crowd_backlog.load(Relaxed) } else { 0 };
-        Registration { slot, entry, finished_ahead: in_queue + in_crowd }
+        let in_rotation =
+            if entry.stream.is_none() { self.rotation_backlog.load(Relaxed) } else { 0 };
+        Registration { slot, entry, finished_ahead: in_queue + in_rotation }
     }
 
     pub fn cancel(&self, registration: Registration, now: Instant) {
@@ -69,17 +70,17 @@ impl Reactor {
 pub struct Poller<'a, C> {
     reactor: &'a Reactor,
     clock: C,
-    crowd: Crowd,
+    rotation: Rotation,
 }
 
 impl<'a, C: Clock> Poller<'a, C> {
     pub fn new(reactor: &'a Reactor, clock: C) -> Self {
-        Self { reactor, crowd: Crowd::new(clock.now()), clock }
+        Self { reactor, rotation: Rotation::new(clock.now()), clock }
     }
 
     fn next_due(&self, table: &Table) -> Option<Instant> {
         let joining = (!table.demoted.is_empty()).then(|| self.clock.now());
-        [table.next_due(), self.crowd.next_due(), joining].into_iter().flatten().min()
+        [table.next_due(), self.rotation.next_due(), joining].into_iter().flatten().min()
     }
 
     pub fn sleep_until_due(&self) {
@@ -101,21 +102,21 @@ impl<'a, C: Clock> Poller<'a, C> {
         }
     }
 
-    /// Gives a turn to the queues that are due, and then to the crowd if it has rested.
+    /// Gives a turn to the queues that are due, and then to the rotation if it has rested.
     pub fn run_round(&mut self) {
         let now = self.clock.now();
         let mut table = unpoisoned(self.reactor.table.lock());
         let mut turns = table.begin_round(now);
         let demoted = std::mem::take(&mut table.demoted);
         drop(table);
-        self.crowd.join(demoted, now);
+        self.rotation.join(demoted, now);
         if !turns.is_empty() {
             turns.iter_mut().for_each(|turn| self.take_turn(turn));
             unpoisoned(self.reactor.table.lock()).end_round(&turns, self.clock.now());
         }
-        if self.crowd.next_due().is_some_and(|due| due <= now) {
-            self.crowd.poll_some(&self.clock);
-            self.reactor.crowd_backlog.store(self.crowd.finished_backlog(), Relaxed);
+        if self.rotation.next_due().is_some_and(|due| due <= now) {
+            self.rotation.poll_some(&self.clock);
+            self.reactor.rotation_backlog.store(self.rotation.finished_backlog(), Relaxed);
         }
     }
 
@@ -141,6 +142,6 @@ impl<'a, C: Clock> Poller<'a, C> {
     /// Stops polling for everyone who waits now, because the process is exiting.
     pub fn abandon_all(&mut self) {
         let scheduled = unpoisoned(self.reactor.table.lock()).take_all();
-        scheduled.chain(self.crowd.take_all()).for_each(|entry| entry.abandon());
+        scheduled.chain(self.rotation.take_all()).for_each(|entry| entry.abandon());
     }
 }

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::os::clock::Clock;
 use crate::os::{fork, threads};
 use crate::wait::pacing::{
-    Pacer, Source, TASK_SLICE, WaitPolicy, Waiter, first_finished, sleep_for_age,
+    Pacer, Source, TASK_SLICE, WaitPolicy, WaitedBy, first_finished, sleep_for_age,
 };
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -34,7 +34,7 @@ impl<'a> Race<'a> {
         match sources {
             // Nothing is prompter than the task polling for itself all the time.
             [source] if source.policy(policy) == WaitPolicy::Spin => {
-                let pacer = Pacer::new(&**source, WaitPolicy::Spin, Waiter::Caller, clock);
+                let pacer = Pacer::new(&**source, WaitPolicy::Spin, WaitedBy::Caller, clock);
                 race.window = Some(Box::new(PollWindow { index: 0, until: None, pacer }));
             }
             _ => race.registrations.extend(sources.iter().enumerate().map(|(index, source)| {

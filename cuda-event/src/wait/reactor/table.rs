@@ -5,7 +5,7 @@
 
 use super::entry::{Attention, Entry};
 use super::queue::{BATCH, Order, Queue};
-use crate::wait::pacing::{WaitPolicy, Waiter, spacing};
+use crate::wait::pacing::{WaitPolicy, WaitedBy, spacing};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ const ROUND: usize = 16;
 /// With more streams than this being awaited, none is spun for or handed over.
 const MAX_ATTENDED_STREAMS: usize = 8;
 /// A source with no stream, called a *single*, has a queue to itself. Past this many singles, the
-/// oldest joins the crowd.
+/// oldest joins the rotation.
 const MAX_SINGLES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ enum QueueKey {
     /// A source that ends in no known order, by its serial number. These sort first.
     Single(u64),
     /// A stream has a queue for each sort of waiter, so a patient one never delays an urgent one.
-    Stream { address: usize, policy: u8, waiter: Waiter },
+    Stream { address: usize, policy: u8, waited_by: WaitedBy },
 }
 
 impl QueueKey {
@@ -59,7 +59,7 @@ pub struct Table {
     /// How many queues are singles, and how many are streams with the adaptive policy.
     singles: usize,
     wanting_attention: usize,
-    /// The singles that the reactor's thread has yet to move to the crowd.
+    /// The singles that the reactor's thread has yet to move to the rotation.
     pub demoted: Vec<Arc<Entry>>,
     /// Whether the reactor's thread must be woken to see a change.
     pub asleep: bool,
@@ -71,7 +71,7 @@ impl Table {
         let key = entry.stream.map_or(QueueKey::Single(self.serial), |address| QueueKey::Stream {
             address,
             policy: entry.policy as u8,
-            waiter: entry.waiter,
+            waited_by: entry.waited_by,
         });
         let order = Order { ticket: entry.tickets.start, serial: self.serial };
         let queue = self.queues.entry(key).or_insert_with(|| {

@@ -4,7 +4,7 @@ use super::{Poller, Reactor};
 use crate::os::clock::Clock;
 use crate::wait::pacing::fakes::{FakeClock, FakeWork, micros};
 use crate::wait::pacing::{Source, StreamHistory, WaitPolicy};
-use crate::wait::reactor::callbacks::CallbackThread;
+use crate::wait::reactor::callback_thread::CallbackThread;
 use crate::wait::reactor::entry::{Entry, Recipient};
 use crate::wait::reactor::mailbox::{Mailbox, Message};
 use crate::wait::reactor::race::Race;
@@ -183,7 +183,7 @@ fn a_patient_waiter_ahead_does_not_delay_an_urgent_one() {
 }
 
 #[test]
-fn a_crowd_delays_no_marker_and_takes_a_fixed_share_of_a_core() {
+fn many_singles_delay_no_marker_and_take_a_fixed_share_of_a_core() {
     for size in [1000, 20_000] {
         let mut world = World::new();
         let end = world.clock.now() + Duration::from_millis(300);
@@ -199,7 +199,7 @@ fn a_crowd_delays_no_marker_and_takes_a_fixed_share_of_a_core() {
 }
 
 #[test]
-fn a_new_single_is_prompt_beside_a_crowd() {
+fn a_new_single_is_prompt_beside_many() {
     let mut world = World::new();
     let single = |length| FakeWork::single(&world.clock, world.clock.now() + length);
     (0..20_000).for_each(|_| drop(world.pend(single(NEVER), None)));

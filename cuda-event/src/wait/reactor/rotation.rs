@@ -1,7 +1,7 @@
 //! Sources with no known order, when there are too many to pace one by one.
 //!
-//! They are asked in a ring, a few in each round, with a rest after each round. So a crowd of any
-//! size takes a fixed share of the reactor's time, and a larger one is only seen later.
+//! They are asked in turn, a few in each round, with a rest after each round. So any number of them
+//! takes a fixed share of the reactor's time, and with more of them an end is only seen later.
 
 use super::entry::{Attention, Entry};
 use crate::os::clock::Clock;
@@ -16,7 +16,7 @@ const MAX_ROUND: Duration = Duration::from_micros(30);
 const GROUP: usize = 4;
 
 /// It belongs to the reactor's thread, so it needs no lock. Cancelled entries leave at their turn.
-pub struct Crowd {
+pub struct Rotation {
     ring: VecDeque<Arc<Entry>>,
     rests_until: Instant,
     /// When an entry last joined or left.
@@ -24,7 +24,7 @@ pub struct Crowd {
     all_had_ended: bool,
 }
 
-impl Crowd {
+impl Rotation {
     pub fn new(now: Instant) -> Self {
         Self { ring: VecDeque::new(), rests_until: now, changed: now, all_had_ended: false }
     }

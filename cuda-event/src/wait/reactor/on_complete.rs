@@ -1,6 +1,6 @@
 //! Runs a callback, or drops a value, once work has ended.
 
-use super::callbacks::CallbackThread;
+use super::callback_thread::CallbackThread;
 use super::entry::{Entry, Recipient};
 use super::reactor_thread;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,7 +18,7 @@ const MAX_STEPS: usize = 20;
 /// How many failed queries a kept value's wait puts up with, before the value is leaked.
 const MAX_RETRIES: u32 = 16;
 
-/// Does all of [`call_back`] that can fail, so that a caller can find out before it takes a value.
+/// Does all of [`on_complete`] that can fail, so that a caller can find out before it takes a value.
 pub fn start_callbacks(call: &'static str) -> Result<()> {
     reactor_thread::started()?;
     CallbackThread::started()?;
@@ -30,7 +30,7 @@ pub fn start_callbacks(call: &'static str) -> Result<()> {
 }
 
 /// Runs `callback` on the callback thread, once the source has finished or failed.
-pub fn call_back(
+pub fn on_complete(
     source: Arc<dyn Source>,
     policy: Option<WaitPolicy>,
     callback: impl FnOnce(Result<()>) + Send + 'static,
@@ -60,7 +60,7 @@ pub fn drop_after(source: Arc<dyn Source>, value: impl Send + 'static) -> Result
         }
     };
     let source = Arc::new(Retrying { source, failures: AtomicU32::new(0) });
-    call_back(source, Some(WaitPolicy::Sleep), release)
+    on_complete(source, Some(WaitPolicy::Sleep), release)
 }
 
 /// Takes a failed query for "not yet". Nobody would see the error, and the next query may work.
