@@ -11,6 +11,16 @@ pub trait Clock {
     fn spin(&mut self) {}
     fn crowding(&self) -> &Crowding;
 
+    /// Sleeps until `due`, or spins once if that has come.
+    fn pause_until(&mut self, due: Instant) {
+        let left = due - self.now();
+        if left.is_zero() {
+            return self.spin();
+        }
+        self.sleep(left);
+        self.note_wake_up(due);
+    }
+
     /// Notes that the thread has just woken from a sleep that should have ended at `due`.
     fn note_wake_up(&self, due: Instant) {
         self.crowding().note_wake_up(due, self.now());

@@ -1,7 +1,9 @@
 //! Waits that block the calling thread.
 
 use super::limit::Limit;
-use super::pacing::{Pacer, Sealed, Source, StreamHistory, WaitPolicy, WaitedBy, both, rest_after};
+use super::pacing::{
+    Pacer, Sealed, Source, StreamHistory, WaitPolicy, WaitedBy, both, poll_in_rounds, rest_after,
+};
 use super::parked;
 use super::reactor::reactor_thread;
 use crate::error::{ErrorKind, Result};
@@ -10,7 +12,7 @@ use crate::os::threads::{self, Role};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[cfg(all(test, not(loom)))]
 mod pacing_tests;
@@ -28,13 +30,6 @@ pub(super) struct Blocking<C> {
     waiting_threads: &'static AtomicUsize,
 }
 
-struct Watched<'a> {
-    /// The source's place in the caller's list.
-    index: usize,
-    source: &'a Arc<dyn Source>,
-    pacer: Pacer,
-}
-
 impl Blocking<SystemClock> {
     pub fn new(policy: Option<WaitPolicy>, limit: Limit) -> Self {
         static WAITING: AtomicUsize = AtomicUsize::new(0);
@@ -44,21 +39,18 @@ impl Blocking<SystemClock> {
 
 impl<C: Clock> Blocking<C> {
     pub fn one(&mut self, work: &dyn Sealed) -> Result<()> {
-        // Finished work needs no share, which would cost an allocation.
+        // Finished work needs no source, which would cost an allocation.
         if work.query_once()? {
             return Ok(());
         }
-        self.wait_for_pending(&work.source())
+        self.pending(&work.source())
     }
 
     /// Waits out the rest even after an error, so that the caller knows that nothing still runs.
     pub fn all(&mut self, sources: &[Arc<dyn Source>]) -> Result<()> {
         let mut so_far = Ok(());
         for source in sources {
-            let finished = source.query();
-            match finished
-                .and_then(|done| if done { Ok(()) } else { self.wait_for_pending(source) })
-            {
+            match source.query().and_then(|done| if done { Ok(()) } else { self.pending(source) }) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
                 outcome => so_far = both(so_far, outcome),
             }
@@ -84,63 +76,48 @@ impl<C: Clock> Blocking<C> {
             })
         };
         let oldest = sources.iter().enumerate().filter(|(_, source)| may_be_oldest(&***source));
-        let mut watched: Vec<_> = oldest.map(|(index, source)| self.watch(index, source)).collect();
-        self.first_to_end(&mut watched)
+        let (indices, oldest): (Vec<_>, Vec<_>) = oldest.map(|(at, it)| (at, it.clone())).unzip();
+        let mut pacers: Vec<_> = oldest.iter().map(|source| self.pacer(&**source)).collect();
+        self.first_to_end(&oldest, &mut pacers).map(|winner| indices[winner])
     }
 
-    fn wait_for_pending(&mut self, source: &Arc<dyn Source>) -> Result<()> {
-        let watched = self.watch(0, source);
-        self.first_to_end(&mut [watched]).map(drop)
+    /// Waits for a source that has just been seen pending.
+    fn pending(&mut self, source: &Arc<dyn Source>) -> Result<()> {
+        self.first_to_end(std::slice::from_ref(source), &mut [self.pacer(&**source)]).map(drop)
     }
 
-    fn watch<'a>(&self, index: usize, source: &'a Arc<dyn Source>) -> Watched<'a> {
-        let policy = source.policy(self.policy);
-        let pacer = Pacer::new(&**source, policy, WaitedBy::Caller, &self.clock);
-        Watched { index, source, pacer }
+    fn pacer(&self, source: &dyn Source) -> Pacer {
+        Pacer::new(source, source.policy(self.policy), WaitedBy::Caller, &self.clock)
     }
 
-    fn first_to_end(&mut self, watched: &mut [Watched<'_>]) -> Result<usize> {
-        let _counted = Counted::new(self.waiting_threads);
-        let mut polled = self.clock.now();
-        loop {
-            self.limit.check(polled)?;
-            if let Some(outcome) = self.park_if_many_wait(watched) {
-                return outcome;
+    fn first_to_end(&mut self, sources: &[Arc<dyn Source>], pacers: &mut [Pacer]) -> Result<usize> {
+        let Self { clock, policy, limit, waiting_threads } = self;
+        let _counted = Counted::new(waiting_threads);
+        let mut polled = clock.now();
+        limit.check(polled)?;
+        let should_park = || {
+            waiting_threads.load(Relaxed) > MAX_POLLING_THREADS
+                && sources.iter().all(|source| source.policy(*policy) != WaitPolicy::Spin)
+                // The reactor cannot wait for itself.
+                && threads::role() != Some(Role::Reactor)
+                && reactor_thread::started().is_ok()
+        };
+        let pause = |clock: &mut C, mut due| {
+            limit.check(polled)?;
+            if should_park() {
+                return Ok(false);
             }
-            let now = self.clock.now();
-            let mut sleep =
-                watched.iter().map(|one| one.pacer.next_sleep(now)).min().unwrap_or_default();
-            if sleep.is_zero() {
-                self.clock.spin();
-            } else {
-                if watched.len() > 1 && now - polled > LONG_ROUND {
-                    sleep = sleep.max(rest_after(now - polled, 0));
-                }
-                sleep = self.limit.shorten(sleep, now);
-                self.clock.sleep(sleep);
-                self.clock.note_wake_up(now + sleep);
+            let now = clock.now();
+            if sources.len() > 1 && due > now && now - polled > LONG_ROUND {
+                due = Instant::max(due, now + rest_after(now - polled, 0));
             }
-            polled = self.clock.now();
-            for one in &mut *watched {
-                if one.pacer.poll(&**one.source, &self.clock)? {
-                    return Ok(one.index);
-                }
-            }
-        }
-    }
-
-    /// Returns `None` if this thread is to go on polling.
-    fn park_if_many_wait(&mut self, watched: &[Watched<'_>]) -> Option<Result<usize>> {
-        let many_wait = self.waiting_threads.load(Relaxed) > MAX_POLLING_THREADS;
-        let spins = || watched.iter().any(|one| one.pacer.policy() == WaitPolicy::Spin);
-        // The reactor cannot wait for itself.
-        if !many_wait || spins() || threads::role() == Some(Role::Reactor) {
-            return None;
-        }
-        let reactor = reactor_thread::started().ok()?;
-        let sources: Vec<_> = watched.iter().map(|one| one.source.clone()).collect();
-        let winner = parked::wait_for_first(reactor, &sources, self.policy, &mut self.limit);
-        Some(winner.map(|winner| watched[winner].index))
+            clock.pause_until(limit.wake_by(due));
+            polled = clock.now();
+            Ok(true)
+        };
+        let poll = |at: usize, pacer: &mut Pacer, clock: &C| pacer.poll(&*sources[at], clock);
+        let winner = poll_in_rounds(pacers, clock, poll, pause)?;
+        winner.map_or_else(|| parked::wait_for_first(sources, *policy, limit), Ok)
     }
 }
 

@@ -149,7 +149,7 @@ impl<T> WaitFuture<T> {
             if let Some(set_timer) = timer.as_mut().filter(|_| may_pace_itself) {
                 let paced =
                     paced.get_or_insert_with(|| Box::new(SelfPaced::new(&*sources[0], &clock)));
-                let Some(due) = paced.poll(&*sources[0], &clock)? else {
+                let Some(due) = paced.poll(&*sources[0], &mut clock)? else {
                     return Poll::Ready(Ok(0));
                 };
                 timer_is_set = set_timer(due);

@@ -35,9 +35,8 @@ impl Limit {
         Ok(())
     }
 
-    /// Shortens a sleep that begins at `now`, so that it ends in time for the next check.
-    pub fn shorten(&self, sleep: Duration, now: Instant) -> Duration {
-        let checks = self.deadline.into_iter().chain(self.next_check);
-        checks.map(|check| check - now).fold(sleep, Duration::min)
+    /// Returns `due`, or the time of the next check if that comes first.
+    pub fn wake_by(&self, due: Instant) -> Instant {
+        self.deadline.into_iter().chain(self.next_check).fold(due, Instant::min)
     }
 }

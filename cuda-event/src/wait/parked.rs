@@ -2,7 +2,7 @@
 
 use super::limit::Limit;
 use super::pacing::{Source, WaitPolicy, first_finished};
-use super::reactor::{Race, Reactor};
+use super::reactor::{Race, reactor_thread};
 use crate::error::Result;
 use crate::os::clock::SystemClock;
 use std::sync::Arc;
@@ -15,7 +15,6 @@ const MAX_PARK: Duration = Duration::from_millis(100);
 
 /// Returns the index of the first source to end.
 pub(super) fn wait_for_first(
-    reactor: &Reactor,
     sources: &[Arc<dyn Source>],
     policy: Option<WaitPolicy>,
     limit: &mut Limit,
@@ -24,12 +23,12 @@ pub(super) fn wait_for_first(
     let (parker, unparker) = parking::pair();
     let waker = Waker::from(unparker);
     let mut clock = SystemClock::default();
-    let mut race = Race::start(reactor, sources, policy, &clock);
+    let mut race = Race::start(reactor_thread::started()?, sources, policy, &clock);
     loop {
         if let Poll::Ready(ended) = race.poll(sources, &waker, &mut clock) {
             return ended;
         }
-        let park = limit.shorten(MAX_PARK, Instant::now());
+        let park = limit.wake_by(Instant::now() + MAX_PARK) - Instant::now();
         if park.is_zero() || !parker.park_timeout(park) {
             let polled = Instant::now();
             if let Some(index) = first_finished(sources)? {

@@ -5,7 +5,7 @@
 //! does. That pays only while few tasks wait. Many are better served by one thread that polls for
 //! all, and that asks only about each stream's oldest marker.
 
-use super::pacing::{Pacer, Source, WaitPolicy, WaitedBy};
+use super::pacing::{Pacer, Source, WaitPolicy, WaitedBy, poll_in_rounds};
 use crate::error::Result;
 use crate::os::clock::Clock;
 use crate::os::threads::{DriverAccess, USUAL_EXIT, is_exiting};
@@ -66,7 +66,11 @@ impl SelfPaced {
 
     /// Returns when to call again, or `None` once the work has finished. A time that has already
     /// come means that the task is spinning, and should only let others run first.
-    pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<Option<Instant>> {
+    pub fn poll<C: Clock>(
+        &mut self,
+        source: &dyn Source,
+        clock: &mut C,
+    ) -> Result<Option<Instant>> {
         let access = DriverAccess::begin();
         if access.is_none() {
             let resumes = *self.resumes_in_exit.get_or_insert(clock.now() + USUAL_EXIT);
@@ -78,18 +82,18 @@ impl SelfPaced {
             clock.note_wake_up(self.due);
         }
         let yield_at = clock.now() + SPIN_SLICE;
-        while !self.pacer.poll(source, clock)? {
+        let pause = |clock: &mut C, due| {
             let now = clock.now();
             // A task is also polled for other reasons. Keeping its time then saves setting a timer.
             if now >= self.due {
-                self.due = now + self.pacer.next_sleep(now);
+                self.due = due;
             }
             self.is_asleep = self.due > now;
-            if self.is_asleep || now >= yield_at {
-                return Ok(Some(self.due));
-            }
-        }
-        Ok(None)
+            Ok(!self.is_asleep && now < yield_at)
+        };
+        let poll = |_, pacer: &mut Pacer, clock: &C| pacer.poll(source, clock);
+        let winner = poll_in_rounds(std::slice::from_mut(&mut self.pacer), clock, poll, pause)?;
+        Ok(winner.is_none().then_some(self.due))
     }
 }
 
@@ -104,7 +108,7 @@ mod tests {
         let step = |_| {
             let work = FakeWork::queue(&clock, &stream, clock.now() + length);
             let (mut task, mut yields, mut sleeps) = (SelfPaced::new(&work, &clock), 0, 0);
-            while let Some(due) = task.poll(&work, &clock).unwrap() {
+            while let Some(due) = task.poll(&work, &mut clock).unwrap() {
                 if due > clock.now() {
                     clock.sleep(due - clock.now());
                     sleeps += 1;

@@ -1,6 +1,6 @@
 //! A blocking wait for work that only the caller can ask about.
 
-use super::pacing::{Key, Pacer, StepHistory};
+use super::pacing::{Key, Pacer, StepHistory, poll_in_rounds};
 use crate::os::clock::{Clock, SystemClock};
 use std::hash::Hash;
 
@@ -53,20 +53,16 @@ impl StepWaiter {
         if is_finished()? {
             return Ok(());
         }
-        let mut pacer = Pacer::without_source(&self.0, key, &clock);
-        loop {
-            let now = clock.now();
-            let sleep = pacer.next_sleep(now);
-            if sleep.is_zero() {
-                clock.spin();
-            } else {
-                clock.sleep(sleep);
-                clock.note_wake_up(now + sleep);
-            }
-            if pacer.poll_with(&mut is_finished, Some(&self.0), &clock)? {
-                return Ok(());
-            }
-        }
+        poll_in_rounds(
+            &mut [Pacer::without_source(&self.0, key, &clock)],
+            &mut clock,
+            |_, pacer, clock| pacer.poll_with(&mut is_finished, Some(&self.0), clock),
+            |clock, due| {
+                clock.pause_until(due);
+                Ok(true)
+            },
+        )
+        .map(drop)
     }
 }
 

@@ -133,10 +133,6 @@ impl Pacer {
         }
     }
 
-    pub fn policy(&self) -> WaitPolicy {
-        self.policy
-    }
-
     /// Polls, and learns from the step when it ends. Only the source can say that it has.
     pub fn poll(&mut self, source: &dyn Source, clock: &impl Clock) -> Result<bool> {
         self.poll_with(|| source.query(), history(source, self.policy, self.waited_by), clock)

@@ -14,5 +14,4 @@ mod table;
 
 pub use callback_thread::{before_callbacks, drop_later, drop_off_reactor};
 pub use on_complete::{drop_after, on_complete, start_callbacks};
-pub use poller::Reactor;
 pub use race::Race;

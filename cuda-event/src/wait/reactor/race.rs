@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::os::clock::Clock;
 use crate::os::{fork, threads};
 use crate::wait::pacing::{
-    Pacer, Source, TASK_SLICE, WaitPolicy, WaitedBy, first_finished, sleep_for_age,
+    Pacer, Source, TASK_SLICE, WaitPolicy, WaitedBy, first_finished, poll_in_rounds, sleep_for_age,
 };
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -66,13 +66,14 @@ impl<'a> Race<'a> {
         if let Some(window) = &mut self.window {
             // An executor may answer a yield by moving the task to a core that is not ready.
             let yield_at = clock.now() + TASK_SLICE;
-            loop {
-                if window.pacer.poll(&*sources[window.index], clock)? {
-                    return Poll::Ready(Ok(window.index));
-                }
-                if clock.now() >= yield_at {
-                    break;
-                }
+            let winner = poll_in_rounds(
+                std::slice::from_mut(&mut window.pacer),
+                clock,
+                |_, pacer, clock| pacer.poll(&*sources[window.index], clock),
+                |clock, _| Ok(clock.now() < yield_at),
+            )?;
+            if winner.is_some() {
+                return Poll::Ready(Ok(window.index));
             }
             if window.until.is_none_or(|until| clock.now() < until) {
                 waker.wake_by_ref();
