@@ -65,7 +65,12 @@ impl Observer {
 
     /// Adds the waits that `block` makes, and the CPU that the process spends on them, to `tally`.
     pub fn tally(&self, tally: &mut Tally, block: impl FnOnce() -> Vec<f64>) {
-        tally.add(|| process_cpu().as_secs_f64() - cpu_time(self.clock).as_secs_f64(), block);
+        // The process's clock lags a running thread by up to a tick, until that thread's is read.
+        let others = || {
+            let observer = cpu_time(self.clock);
+            (process_cpu() - observer).as_secs_f64()
+        };
+        tally.add(others, block);
     }
 }
 
