@@ -1,7 +1,8 @@
 //! Calls that block until some work has ended.
 
-use crate::device::Point;
 use crate::entry::{SLEEP, SPIN};
+use crate::state::Sim;
+use crate::work::Point;
 use crate::*;
 use std::cell::Cell;
 

@@ -1,102 +1,16 @@
 //! Graph capture. A graph replays its nodes in the order that they were captured.
 
 use crate::clock_kernels::ClockKernel;
-use crate::device::Work;
 use crate::entry::Out;
-use crate::transfer::Transfer;
+use crate::graph::{Capture, Graph, Node, UserObject};
+use crate::state::Sim;
+use crate::this_thread::{GLOBAL, MODE, RELAXED, is_relaxed};
+use crate::work::Work;
 use crate::*;
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::thread::{self, ThreadId};
-
-const GLOBAL: u32 = 0;
-const RELAXED: u32 = 2;
-
-thread_local! {
-    static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
-}
-
-pub fn is_relaxed() -> bool {
-    MODE.get() == RELAXED
-}
-
-#[derive(Clone)]
-pub enum Node {
-    Work(Work),
-    Record(Handle),
-    Wait(Handle),
-    Transfer(Transfer),
-    HostFunction,
-    Allocate { address: usize, bytes: usize },
-    Free,
-}
-
-/// One side of a copy.
-#[derive(Clone, Copy)]
-pub enum Operand {
-    Host(usize),
-    Device(usize),
-}
-
-impl Operand {
-    pub fn address(self) -> usize {
-        let (Self::Host(address) | Self::Device(address)) = self;
-        address
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Graph {
-    pub nodes: Vec<Node>,
-    user_objects: Vec<Arc<UserObject>>,
-}
-
-/// Its handle is also its graph's.
-pub struct Capture {
-    mode: u32,
-    thread: ThreadId,
-    invalidated: bool,
-    origin: Handle,
-    /// For each stream and event, how many of each stream's nodes it comes after.
-    follows: HashMap<Handle, HashMap<Handle, u64>>,
-}
-
-impl Capture {
-    pub fn follow(&mut self, follower: Handle, leader: Handle) {
-        self.follows.remove(&follower);
-        self.also_follow(follower, leader);
-    }
-
-    pub fn also_follow(&mut self, follower: Handle, leader: Handle) {
-        for (stream, count) in self.follows.get(&leader).cloned().unwrap_or_default() {
-            let known = self.nodes_before(follower, stream);
-            *known = count.max(*known);
-        }
-    }
-
-    fn nodes_before(&mut self, follower: Handle, stream: Handle) -> &mut u64 {
-        self.follows.entry(follower).or_default().entry(stream).or_default()
-    }
-
-    /// Whether the stream that began the capture comes after every node.
-    fn is_joined(&self) -> bool {
-        let before = |follower, stream| self.follows.get(follower).and_then(|it| it.get(stream));
-        self.follows.keys().all(|stream| before(&self.origin, stream) >= before(stream, stream))
-    }
-}
-
-pub struct UserObject {
-    destroy: extern "C" fn(usize),
-    data: usize,
-}
-
-impl Drop for UserObject {
-    fn drop(&mut self) {
-        (self.destroy)(self.data);
-    }
-}
+use std::thread;
 
 impl Sim {
     pub fn invalidate<T>(&mut self, capture: Handle, code: Code) -> Result<T> {

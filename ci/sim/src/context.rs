@@ -1,26 +1,15 @@
 //! The one device, and its contexts.
 
 use crate::entry::{Out, SPIN};
-use crate::green::green_of;
+use crate::state::{Context, Sim};
+use crate::this_thread::{STACK, current_handle};
+use crate::work::PEAK_MHZ;
 use crate::*;
-use std::cell::RefCell;
 
 pub const PRIMARY: Handle = 0x1000;
 const CLOCK_RATE: u32 = 13;
 const MPS_ENABLED: u32 = 133;
 const NAME: &[u8] = b"Simulated GPU\0";
-
-thread_local! {
-    static STACK: RefCell<Vec<Handle>> = const { RefCell::new(Vec::new()) };
-}
-
-#[derive(Clone, Copy)]
-pub struct Context {
-    /// Streams and events name this, since the primary context's handle outlives a reset.
-    pub id: Handle,
-    pub faulted: bool,
-    flags: u32,
-}
 
 impl Context {
     fn new(id: Handle, flags: u32) -> Self {
@@ -79,10 +68,6 @@ impl Sim {
     }
 }
 
-pub fn current_handle() -> Option<Handle> {
-    STACK.try_with(|stack| stack.borrow().last().copied()).ok().flatten()
-}
-
 pub fn driver_version() -> i32 {
     let built = if cfg!(feature = "old-driver") { 12_020 } else { 13_000 };
     std::env::var("SIM_DRIVER_VERSION").map_or(built, |text| text.parse().unwrap())
@@ -97,7 +82,7 @@ entry_points! {
     }
     fn cuDeviceGetAttribute(sim, value: Out<i32>, attribute: u32, _device: i32) {
         value.write(match attribute {
-            CLOCK_RATE => 1000 * device::PEAK_MHZ as i32,
+            CLOCK_RATE => 1000 * PEAK_MHZ as i32,
             MPS_ENABLED => sim.setting("MPS").is_some().into(),
             _ => 1 << 16,
         })

@@ -1,6 +1,8 @@
 //! What every entry point shares, and the controls that tests use.
 
-use crate::{Code, NOT_READY, Result, Sim};
+use crate::state::Sim;
+use crate::this_thread::is_relaxed;
+use crate::{Code, NOT_READY, Result};
 use std::ffi::{CStr, c_char};
 use std::sync::{LazyLock, Mutex, MutexGuard, Once};
 use std::time::Duration;
@@ -77,7 +79,7 @@ pub fn call(name: &'static str, mut body: impl FnMut(&mut Sim) -> Result) -> Cod
     // Nothing can make up for a release that fails, so those still take effect.
     let verbs = ["Destroy", "Release", "Pop", "Free", "Unregister", "Unload", "EndCapture"];
     let releases = verbs.iter().any(|verb| name.contains(verb))
-        || name == "cuThreadExchangeStreamCaptureMode" && crate::capture::is_relaxed();
+        || name == "cuThreadExchangeStreamCaptureMode" && is_relaxed();
     if let (Some(code), false) = (injected, releases) {
         return code;
     }

@@ -1,12 +1,12 @@
 //! Events.
 
-use crate::capture::Node;
-use crate::device::{Point, TIMESTAMP_TIME, Work};
 use crate::entry::{Out, SLEEP, SPIN, wait};
-use crate::ipc::SharedCounters;
+use crate::graph::Node;
+use crate::shared_counters::SharedCounters;
+use crate::state::{Event, Sim};
+use crate::work::{Point, TIMESTAMP_TIME, Work};
 use crate::*;
 use std::cell::Cell;
-use std::sync::Arc;
 
 const BLOCKING_SYNC: u32 = 1;
 pub const DISABLE_TIMING: u32 = 2;
@@ -16,15 +16,6 @@ const EXTERNAL: u32 = 1;
 thread_local! {
     /// The event that this thread waits for, and its number of records then if it is shared.
     static SYNCHRONIZING: Cell<Option<(Event, u64)>> = const { Cell::new(None) };
-}
-
-#[derive(Clone, Default)]
-pub struct Event {
-    pub context: Handle,
-    pub flags: u32,
-    pub record: Option<Point>,
-    pub capture: Option<Handle>,
-    pub shared: Option<Arc<SharedCounters>>,
 }
 
 impl Sim {
@@ -189,7 +180,7 @@ entry_points! {
         sim.refuse_any_capture(context)?;
         let streams = sim.streams.values().filter(|stream| stream.context == context);
         let after = streams.filter_map(|stream| stream.last.clone()).collect();
-        let hidden = sim.new_stream(context, stream::Kind::NonBlocking);
+        let hidden = sim.new_stream(context, crate::state::Kind::NonBlocking);
         let recorded = sim.record(event, hidden, 0, after);
         sim.streams.get_mut(&hidden).unwrap().destroyed = true;
         recorded?;

@@ -1,9 +1,9 @@
 //! Reading a graph's nodes.
 
-use crate::capture::{Node, Operand};
 use crate::entry::Out;
+use crate::graph::{Node, Operand, Transfer};
 use crate::memory::{DEVICE, HOST};
-use crate::transfer::Transfer;
+use crate::state::Sim;
 use crate::*;
 
 /// A node's handle is its graph's, times this, plus its place there.

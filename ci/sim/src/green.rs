@@ -3,21 +3,10 @@
 //! Each has streams of its own, the default one included. Its events, modules and memory are the
 //! primary context's.
 
-use crate::context::{current_handle, driver_version};
+use crate::context::driver_version;
 use crate::entry::Out;
+use crate::state::Sim;
 use crate::*;
-
-/// A green context's `CUcontext` is its own handle plus this.
-const CONVERTED: Handle = 1;
-
-/// Returns the green context that a `CUcontext` was converted from, if any.
-pub fn green_of(context: Handle) -> Option<Handle> {
-    (context % HANDLE_STEP == CONVERTED).then(|| context - CONVERTED)
-}
-
-pub fn current_green() -> Option<Handle> {
-    current_handle().and_then(green_of)
-}
 
 impl Sim {
     pub fn check_green(&self, green: Handle) -> Result {
@@ -76,8 +65,8 @@ entry_points! {
     }
     fn cuGreenCtxStreamCreate(sim, stream: Out<Handle>, green: Handle, _flags: u32, _priority: i32) {
         sim.check_green(green)?;
-        let context = sim.context_id(context::PRIMARY)?;
-        let handle = *stream.write(sim.new_stream(context, stream::Kind::NonBlocking));
+        let context = sim.context_id(crate::context::PRIMARY)?;
+        let handle = *stream.write(sim.new_stream(context, crate::state::Kind::NonBlocking));
         sim.streams.get_mut(&handle).unwrap().green = Some(green);
         sim.made_for_green.insert(handle);
     }

@@ -1,16 +1,15 @@
-//! Shared events: two counters in a nameless file, which other processes open through /proc.
+//! Sharing events with other processes.
 
 use crate::entry::Out;
-use crate::event::{DISABLE_TIMING, Event};
+use crate::event::DISABLE_TIMING;
+use crate::shared_counters::SharedCounters;
+use crate::state::Event;
 use crate::*;
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 const MAGIC: u32 = 0x5349_4d31;
-const RECORDED: u64 = 0;
-const COMPLETED: u64 = 8;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -19,43 +18,6 @@ struct IpcHandle {
     process: u32,
     descriptor: i32,
     padding: [u8; 52],
-}
-
-pub struct SharedCounters {
-    file: File,
-    imported: bool,
-}
-
-impl SharedCounters {
-    pub fn new() -> Arc<Self> {
-        let file = tempfile::tempfile().unwrap();
-        file.set_len(16).unwrap();
-        Arc::new(Self { file, imported: false })
-    }
-
-    fn read(&self, offset: u64) -> u64 {
-        let mut bytes = [0; 8];
-        self.file.read_exact_at(&mut bytes, offset).unwrap();
-        u64::from_ne_bytes(bytes)
-    }
-
-    pub fn recorded(&self) -> u64 {
-        self.read(RECORDED)
-    }
-
-    pub fn record(&self) -> u64 {
-        let record = self.recorded() + 1;
-        self.file.write_all_at(&record.to_ne_bytes(), RECORDED).unwrap();
-        record
-    }
-
-    pub fn complete(&self, record: u64) {
-        self.file.write_all_at(&record.to_ne_bytes(), COMPLETED).unwrap();
-    }
-
-    pub fn has_completed(&self, record: u64) -> bool {
-        self.read(COMPLETED) >= record
-    }
 }
 
 entry_points! {

@@ -1,11 +1,12 @@
 //! Kernels, which are known by name.
 
-use crate::clock_kernels::{ClockKernel, Variables};
-use crate::device::{COPY_TIME, LAUNCH_TIME, PEAK_MHZ, Work};
+use crate::clock_kernels::ClockKernel;
 use crate::entry::Out;
+use crate::state::{Module, Sim};
+use crate::stream::per_thread;
+use crate::work::{COPY_TIME, LAUNCH_TIME, PEAK_MHZ, Work};
 use crate::*;
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::{Arc, Mutex};
 
 /// A function's handle is its module's plus its place here.
 const KERNELS: [&CStr; 9] = [
@@ -19,8 +20,6 @@ const KERNELS: [&CStr; 9] = [
     c"stir",
     c"occupy",
 ];
-
-pub type Module = Arc<Mutex<Variables>>;
 
 /// The start of `CUlaunchConfig`.
 #[repr(C)]
@@ -152,7 +151,7 @@ entry_points! {
         sim, function: Handle, blocks: u32, _gy: u32, _gz: u32, width: u32, _by: u32, _bz: u32,
         _shared: u32, stream: Handle, parameters: *const *const c_void
     ) {
-        sim.launch(function, blocks as usize * width as usize, stream::per_thread(stream), parameters)?
+        sim.launch(function, blocks as usize * width as usize, per_thread(stream), parameters)?
     }
     #[cfg(not(feature = "old-driver"))]
     fn cuFuncGetName(_sim, name: Out<*const c_char>, function: Handle) {

@@ -14,6 +14,7 @@ mod clock_kernels;
 mod context;
 mod device;
 mod event;
+mod graph;
 mod graph_nodes;
 mod green;
 mod ipc;
@@ -22,17 +23,21 @@ mod look_up;
 mod memory;
 mod newer;
 mod nvtx;
+mod shared_counters;
 mod start;
+mod state;
 mod stream;
+mod this_thread;
 mod transfer;
-
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod work;
 
 type Code = u32;
 type Result<T = ()> = std::result::Result<T, Code>;
 /// Handles are never reused, so a stale one is always noticed.
 type Handle = usize;
 const HANDLE_STEP: Handle = 0x100;
+/// A green context's `CUcontext` is its own handle plus this.
+const CONVERTED: Handle = 1;
 
 const INVALID_VALUE: Code = 1;
 const NO_DEVICE: Code = 100;
@@ -52,56 +57,7 @@ const CAPTURE_ISOLATION: Code = 905;
 const CAPTURE_IMPLICIT: Code = 906;
 const CAPTURED_EVENT: Code = 907;
 
-#[derive(Default)]
-struct Sim {
-    last_handle: Handle,
-    contexts: HashMap<Handle, context::Context>,
-    primary_retains: u64,
-    persisting_bytes: usize,
-    /// When the current call began. All that one call queues, such as a graph, arrives at that time.
-    call_began: u64,
-    green_contexts: BTreeSet<Handle>,
-    /// The streams from `cuGreenCtxStreamCreate`, which `cuStreamGetCtx` refuses before CUDA 13.
-    made_for_green: BTreeSet<Handle>,
-    streams: BTreeMap<Handle, stream::Stream>,
-    events: HashMap<Handle, event::Event>,
-    captures: HashMap<Handle, capture::Capture>,
-    graphs: HashMap<Handle, capture::Graph>,
-    user_objects: HashMap<Handle, std::sync::Arc<capture::UserObject>>,
-    modules: HashMap<Handle, launch::Module>,
-    memory: BTreeMap<usize, Vec<u64>>,
-    /// Which of those blocks are the device's, rather than pinned on the host.
-    on_device: BTreeSet<usize>,
-    /// The context that each range of registered host memory belongs to.
-    registered: HashMap<usize, Handle>,
-    /// Contexts in which a thread is waiting to free memory. Until it can, no event is destroyed.
-    freeing: BTreeSet<Handle>,
-    /// The context and the end of the latest synchronous copy.
-    synchronous_copy: Option<(Handle, device::Point)>,
-    counts: HashMap<&'static str, u64>,
-    /// Calls to let through, and the code to fail the next with.
-    injection: Option<(u64, Code)>,
-    /// What tests have set with `simSet`.
-    settings: HashMap<String, u64>,
-}
-
-impl Sim {
-    fn handle(&mut self) -> Handle {
-        self.last_handle += HANDLE_STEP;
-        0x1000 + self.last_handle
-    }
-
-    fn count(&mut self, what: &'static str) {
-        *self.counts.entry(what).or_default() += 1;
-    }
-
-    fn setting(&self, name: &str) -> Option<u64> {
-        self.settings.get(name).copied()
-    }
-
-    /// Where a real driver might crash.
-    fn stale_handle(&mut self) -> Code {
-        self.count("stale handles");
-        INVALID_HANDLE
-    }
+/// Returns the green context that a `CUcontext` was converted from, if any.
+fn green_of(context: Handle) -> Option<Handle> {
+    (context % HANDLE_STEP == CONVERTED).then(|| context - CONVERTED)
 }

@@ -1,6 +1,7 @@
 //! Memory. Device addresses are the host's.
 
 use crate::entry::{Out, SLEEP, SPIN};
+use crate::state::Sim;
 use crate::*;
 
 const ALREADY_REGISTERED: Code = 712;

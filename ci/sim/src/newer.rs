@@ -1,7 +1,7 @@
 //! Entry points that no header has. They stand for the calls of a driver that is newer than we are.
 
 use crate::Handle;
-use crate::device::Work;
+use crate::work::Work;
 
 entry_points! {
     /// Does what the kernel `spin` does.

@@ -1,5 +1,6 @@
 //! `cuInit`, and the tool that it loads.
 
+use crate::entry::call;
 use crate::*;
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStringExt;
@@ -27,7 +28,7 @@ extern "C" fn cuInit(_flags: u32) -> Code {
     if !HAS_BEEN_CALLED.swap(true, Ordering::Relaxed) {
         start_tool();
     }
-    entry::call("cuInit", |_| {
+    call("cuInit", |_| {
         if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| devices.is_empty()) {
             return Err(NO_DEVICE);
         }

@@ -1,40 +1,18 @@
 //! Streams, and the ordering that the default ones add.
 
-use crate::capture::Node;
-use crate::device::{Point, Queued, Work};
 use crate::entry::{Out, SPIN};
-use crate::green::current_green;
+use crate::graph::Node;
+use crate::state::{Kind, Sim, Stream};
+use crate::this_thread::current_green;
+use crate::work::{Point, Queued, Work};
 use crate::*;
 use std::collections::VecDeque;
-use std::thread::{self, ThreadId};
+use std::thread;
 
 /// A launch blocks while its stream has this many waiting.
 const QUEUE_DEPTH: usize = 1020;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Legacy,
-    PerThread(ThreadId),
-    Blocking,
-    NonBlocking,
-}
-
-pub struct Stream {
-    kind: Kind,
-    pub context: Handle,
-    pub green: Option<Handle>,
-    pub queue: VecDeque<Queued>,
-    pub places_taken: usize,
-    pub last: Option<Point>,
-    pub capture: Option<Handle>,
-    pub destroyed: bool,
-}
-
 impl Stream {
-    pub fn is_owned(&self) -> bool {
-        matches!(self.kind, Kind::Blocking | Kind::NonBlocking) && !self.destroyed
-    }
-
     fn synchronises_with(&self, other: &Self) -> bool {
         let kinds = [self.kind, other.kind];
         (self.context, self.green) == (other.context, other.green)

@@ -1,62 +1,13 @@
 //! Copies and fills, which move data in stream order.
 
-use crate::capture::{Node, Operand};
-use crate::device::Work;
+use crate::graph::{Node, Operand, Transfer};
 use crate::memory::HOST;
+use crate::state::Sim;
 use crate::stream::per_thread;
+use crate::work::{Move, Work};
 use crate::*;
-use std::sync::Arc;
 
 const LEGACY: Handle = 1;
-
-#[derive(Clone)]
-pub enum Move {
-    Copy {
-        to: usize,
-        from: usize,
-        bytes: usize,
-    },
-    /// The driver reads pageable memory before the call returns.
-    Staged {
-        to: usize,
-        data: Arc<[u8]>,
-    },
-    Fill {
-        to: usize,
-        pattern: Vec<u8>,
-        count: usize,
-    },
-}
-
-impl Move {
-    pub fn run(&self) {
-        // SAFETY: the device's side was checked when this was queued, and freeing it waits. Callers
-        // of the driver keep the host's side alive.
-        unsafe {
-            match *self {
-                Self::Copy { to, from, bytes } => (to as *mut u8).copy_from(from as _, bytes),
-                Self::Staged { to, ref data } => {
-                    (to as *mut u8).copy_from(data.as_ptr(), data.len())
-                }
-                Self::Fill { to, ref pattern, count } => {
-                    let data = pattern.repeat(count);
-                    (to as *mut u8).copy_from(data.as_ptr(), data.len());
-                }
-            }
-        }
-    }
-}
-
-/// One call's work.
-#[derive(Clone)]
-pub struct Transfer {
-    /// A fill has no source.
-    pub from: Option<Operand>,
-    pub to: Operand,
-    moves: Vec<Move>,
-    /// The start and length of each range that must be the driver's memory.
-    on_device: Vec<(usize, usize)>,
-}
 
 impl Transfer {
     fn copy(to: Operand, from: Operand, bytes: usize) -> Self {
