@@ -89,14 +89,14 @@ fn obey() -> Outcome {
     Ok(())
 }
 
-/// The child keeps copies of all our files for a few seconds.
+/// The child keeps copies of all our files until the test closes its socket.
 fn leave_a_forked_child() -> Result<(), Error> {
     // SAFETY: the child makes only calls that are safe after a fork.
     unsafe {
         if libc::fork() == 0 {
             libc::close(1);
             libc::close(2);
-            libc::sleep(5);
+            libc::read(0, [0u8].as_mut_ptr().cast(), 1);
             libc::_exit(0);
         }
     }
@@ -185,9 +185,10 @@ fn a_killed_writer_ends_every_wait_even_if_its_forked_child_lives() -> Outcome {
     let (mut writer, reader) = Writer::with_reader(&gpu.ctx)?;
     writer.tell(&["signal 1", "finish", "hold", "signal 2", "fork"])?;
     let came = reader.stream_wait(&gpu.a, 2, Duration::MAX)?;
+    let _keeps_the_forked_child = writer.socket.get_ref().try_clone()?;
     drop(writer);
     // Nothing asks the counter here, so it frees the stream by itself.
-    assert_fails(gpu.a.mark()?.wait_timeout(Duration::from_secs(3)), ErrorKind::PeerGone, "exited");
+    assert_fails(gpu.a.mark()?.wait_timeout(LONG), ErrorKind::PeerGone, "exited");
     gpu.a.clear_broken_waits()?;
     assert_fails(came.wait(), ErrorKind::PeerGone, "ended at 1");
     assert_fails(block_on(reader.reaching(3)), ErrorKind::PeerGone, "exited");

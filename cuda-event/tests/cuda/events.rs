@@ -248,14 +248,22 @@ fn flags_are_known_unless_the_handle_was_adopted() -> Outcome {
 #[test]
 fn synchronize_does_not_follow_a_later_record() -> Outcome {
     let gpu = gpu();
-    let (event, gate) = (Event::new(&gpu.ctx)?, gpu.a.hold(LONG)?);
-    event.record(&gpu.a)?;
-    std::thread::scope(|scope| {
-        let waiter = scope.spawn(|| event.synchronize());
-        std::thread::sleep(40 * SHORT);
-        event.record(&gpu.b)?;
-        assert!(is_free(&gpu.b) && is_stuck(&gpu.a) && !waiter.is_finished());
-        gate.open()?;
-        Ok(waiter.join().unwrap()?)
-    })
+    let (event, about_to_wait) = (Event::new(&gpu.ctx)?, std::sync::Barrier::new(2));
+    // Nothing shows when the driver's wait has begun, and one that begins after the second record
+    // rightly ends at once. A wait that followed later records would end at once on every try.
+    eventually(|| {
+        let gate = gpu.a.hold(LONG).unwrap();
+        event.record(&gpu.a).unwrap();
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| (about_to_wait.wait(), event.synchronize().unwrap()));
+            about_to_wait.wait();
+            assert!(is_stuck(&gpu.a));
+            event.record(&gpu.b).unwrap();
+            assert!(is_free(&gpu.b) && is_stuck(&gpu.a));
+            let went_on_waiting = !waiter.is_finished();
+            gate.open().unwrap();
+            went_on_waiting
+        })
+    });
+    Ok(())
 }

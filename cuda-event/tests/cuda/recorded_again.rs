@@ -25,12 +25,12 @@ fn while_waited_for(
     let future = event.into_future();
     thread::scope(|scope| {
         scope.spawn(|| sender.send(block_on(future)));
-        scope.spawn(|| sender.send(event.wait()));
-        scope.spawn(|| sender.send(Wait::new().policy(WaitPolicy::Sleep).one(event)));
-        scope.spawn(|| sender.send(wait_all([event, event])));
-        scope.spawn(|| sender.send(wait_any([event]).map(drop)));
-        // Nothing shows that a blocking wait has begun, so the threads are given time.
-        assert!(outcomes.recv_timeout(60 * SHORT).is_err());
+        scope.spawn(|| sender.send(announced().one(event)));
+        scope.spawn(|| sender.send(announced().policy(WaitPolicy::Sleep).one(event)));
+        scope.spawn(|| sender.send(announced().all([event, event])));
+        scope.spawn(|| sender.send(announced().any([event]).map(drop)));
+        until_waiting(4);
+        assert!(outcomes.try_recv().is_err());
         test(&outcomes)
     })
 }
@@ -89,8 +89,8 @@ fn a_list_means_the_records_that_it_began_with() -> Outcome {
     let ((gate, first), _stuck) = (held(&gpu.a), gpu.b.hold(LONG)?);
     event.record(&gpu.b)?;
     thread::scope(|scope| {
-        let waiter = scope.spawn(|| wait_all([&first as &dyn Completion, &event]));
-        thread::sleep(60 * SHORT);
+        let waiter = scope.spawn(|| announced().all([&first as &dyn Completion, &event]));
+        until_waiting(1);
         event.record(&other)?;
         gate.open()?;
         assert_fails(waiter.join().unwrap(), ErrorKind::RecordedAgain, "mark()");

@@ -95,7 +95,7 @@ fn a_wait_restores_the_timer_slack() -> Outcome {
 }
 
 #[test]
-fn a_crowd_of_threads_each_sees_its_own_work_end() -> Outcome {
+fn many_threads_each_see_their_own_work_end() -> Outcome {
     let gpu = gpu();
     let words: Vec<_> = (0..24).map(|_| Word::new(&gpu.ctx).unwrap()).collect();
     let (ctx, kernels) = (&gpu.ctx, gpu.kernels);
@@ -165,9 +165,9 @@ fn a_blocking_wait_can_be_interrupted_even_among_many() -> Outcome {
     assert!(timed_out(Wait::new().interrupt_if(|| false).timeout(20 * SHORT).one(&marker)));
     std::thread::scope(|scope| {
         for _ in 0..12 {
-            scope.spawn(|| marker.wait().unwrap());
+            scope.spawn(|| announced().one(&marker).unwrap());
         }
-        std::thread::sleep(10 * SHORT);
+        until_waiting(12);
         interrupted(stopping.one(&marker));
         Ok(gate.open()?)
     })

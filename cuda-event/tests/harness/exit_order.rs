@@ -37,13 +37,12 @@ pub type Task<'a> = Pin<&'a mut dyn Future<Output = Result<(), Error>>>;
 
 /// Exits a process while `executor` runs a pending task, which an exit handler then waits for.
 pub fn a_pending_task_is_left_alone_at_first(executor: fn(Task) -> Result<(), Error>) -> Outcome {
-    static TASK: Mutex<Option<(Gate, JoinHandle<Instant>)>> = Mutex::new(None);
+    static TASK: Mutex<Option<(Gate, JoinHandle<Instant>, Instant)>> = Mutex::new(None);
     extern "C" fn at_exit() {
-        let (gate, task) = TASK.lock().unwrap().take().unwrap();
-        let began = Instant::now();
+        let (gate, task, began) = TASK.lock().unwrap().take().unwrap();
         gate.open().unwrap();
         let slept = task.join().unwrap() - began;
-        println!("left alone at first: {}", slept > Duration::from_millis(300));
+        println!("left alone at first: {}", slept >= Duration::from_secs(1));
     }
     if is_child() {
         let stream = Stream::non_blocking(&Context::primary(0)?)?;
@@ -61,7 +60,7 @@ pub fn a_pending_task_is_left_alone_at_first(executor: fn(Task) -> Result<(), Er
             executor(pin!(announced)).map(|()| Instant::now()).unwrap()
         });
         pending.recv()?;
-        *TASK.lock().unwrap() = Some((gate, task));
+        *TASK.lock().unwrap() = Some((gate, task, Instant::now()));
         std::process::exit(7);
     }
     let (code, output) = finish(&mut this_test());

@@ -6,10 +6,12 @@ pub mod exit_order;
 pub mod heap;
 pub mod reset;
 
-use cuda_event::{Error, ErrorKind, Event, Stream, StreamExt};
+use cuda_event::{Error, ErrorKind, Event, Stream, StreamExt, Wait};
+use std::cell::Cell;
 use std::fmt::Debug;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -40,6 +42,24 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "it never happened");
         thread::sleep(Duration::from_micros(200));
     }
+}
+
+static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
+
+/// A blocking wait that tells `until_waiting` when it is under way, once for each thread.
+pub fn announced() -> Wait {
+    thread_local!(static IS_COUNTED: Cell<bool> = false.into());
+    Wait::new().interrupt_if(|| {
+        ANNOUNCED.fetch_add(usize::from(!IS_COUNTED.replace(true)), SeqCst);
+        false
+    })
+}
+
+/// Returns once this many new threads are inside `announced` waits. One test at a time may use it.
+#[track_caller]
+pub fn until_waiting(threads: usize) {
+    eventually(|| ANNOUNCED.load(SeqCst) == threads);
+    ANNOUNCED.store(0, SeqCst);
 }
 
 const CHILD: &str = "CUDA_EVENT_TEST_CHILD";

@@ -1,4 +1,4 @@
-//! Waiting beside crowds, blocked threads and floods.
+//! Waiting beside many other waits, blocked threads and floods.
 
 use crate::*;
 use std::pin::Pin;
@@ -17,7 +17,7 @@ fn assert_queries_at_most_every(sim: &Sim, period: Duration) {
 }
 
 #[test]
-fn a_crowd_of_events_is_polled_at_a_bounded_rate_and_all_are_seen() -> Outcome {
+fn many_events_are_polled_at_a_bounded_rate_and_all_are_seen() -> Outcome {
     let sim = sim();
     let ctx = Context::primary(0)?;
     let (stream, other) = (Stream::non_blocking(&ctx)?, Stream::non_blocking(&ctx)?);
@@ -170,13 +170,6 @@ fn threads_that_wait_do_not_depend_on_another_futures_waker() -> Outcome {
             self.0.wait();
         }
     }
-    static WAITING: AtomicUsize = AtomicUsize::new(0);
-    /// Counts each thread once, from inside its wait.
-    fn note_waiting() -> bool {
-        thread_local!(static IS_COUNTED: std::cell::Cell<bool> = false.into());
-        WAITING.fetch_add(usize::from(!IS_COUNTED.replace(true)), SeqCst);
-        false
-    }
     let _sim = sim();
     let ctx = Context::primary(0)?;
     let (first, second) = (Stream::non_blocking(&ctx)?, Stream::non_blocking(&ctx)?);
@@ -188,12 +181,13 @@ fn threads_that_wait_do_not_depend_on_another_futures_waker() -> Outcome {
 
     let (gate, marker, ended) = (second.hold(LONG)?, second.mark()?, AtomicUsize::new(0));
     std::thread::scope(|scope| {
-        let plain = Wait::new().timeout(2 * LONG);
-        for wait in [[plain; 16], [plain.interrupt_if(note_waiting); 16]].concat() {
+        for wait in [[Wait::new(); 16], [announced(); 16]].concat() {
             let (marker, ended) = (&marker, &ended);
-            scope.spawn(move || wait.one(marker).map(|()| ended.fetch_add(1, SeqCst)));
+            scope.spawn(move || {
+                wait.timeout(2 * LONG).one(marker).map(|()| ended.fetch_add(1, SeqCst))
+            });
         }
-        eventually(|| WAITING.load(SeqCst) == 16);
+        until_waiting(16);
         gate.open().unwrap();
         eventually(|| ended.load(SeqCst) == 32);
     });
