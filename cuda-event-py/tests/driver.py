@@ -131,6 +131,14 @@ class Stream:
             limit.cancel()
 
     @contextlib.contextmanager
+    def held_before_a_fault(self) -> Iterator[None]:
+        """Queue a fault, which comes only once the block has ended."""
+        kernel = _kernel(_context_id(), "fault")
+        with self.held():
+            self._launch(kernel)
+            yield
+
+    @contextlib.contextmanager
     def capturing(self) -> Iterator[Callable[[], None]]:
         """Capture the block's work. Afterwards, the result replays it."""
         graph, executable = c_void_p(), c_void_p()

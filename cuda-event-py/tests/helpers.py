@@ -1,7 +1,9 @@
 """Small tools for the tests."""
 
+import asyncio
 import contextlib
 import os
+import select
 import subprocess
 import sys
 import textwrap
@@ -14,6 +16,7 @@ from typing import TypeVar
 import pytest
 
 import cuda_event
+from cuda_event._asyncio import _dispatchers
 from driver import PATIENCE
 
 T = TypeVar("T")
@@ -40,6 +43,11 @@ def eventually(condition: Callable[[], object]) -> None:
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.002)
+
+
+def until_woken(loop: asyncio.AbstractEventLoop) -> None:
+    """Block until one of the loop's awaits has a wake-up that the loop has yet to take."""
+    assert select.select(_dispatchers[id(loop)]._wakeups.filenos(), [], [], PATIENCE)[0]
 
 
 def on_new_thread(function: Callable[[], T]) -> T:

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 import sys
-import time
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ import uvloop
 import cuda_event
 from cuda_event import mark
 from driver import PATIENCE, Stream
-from helpers import WITH_A_STREAM, eventually, run_script
+from helpers import WITH_A_STREAM, eventually, run_script, until_woken
 
 NewLoop = Callable[[], asyncio.AbstractEventLoop]
 Run = Callable[[Coroutine[Any, Any, None]], None]
@@ -82,9 +81,9 @@ def test_cancelling_after_the_wake_up_was_sent(run: Run, stream: Stream) -> None
         with stream.held():
             marker = mark(stream)
             task = asyncio.ensure_future(marker)
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(0)
         marker.wait()
-        time.sleep(0.01)
+        until_woken(asyncio.get_running_loop())
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
@@ -125,8 +124,9 @@ def test_ctrl_c_loses_no_wake_up(new_loop: NewLoop, stream: Stream, step: str) -
     loop, names = new_loop(), [f"Wakeups.{step}", f"PendingWait.{step}"]
     with stream.held():
         tasks = [asyncio.ensure_future(mark(stream), loop=loop) for _ in range(3)]
-        loop.run_until_complete(asyncio.sleep(0.005))
-    time.sleep(0.1)
+        loop.run_until_complete(asyncio.sleep(0))
+    assert mark(stream).wait(PATIENCE)
+    until_woken(loop)
     with pytest.raises(KeyboardInterrupt):
         sys.setprofile(interrupt)
         loop.run_forever()
@@ -146,7 +146,7 @@ def test_a_loop_closed_with_a_wait_pending_is_freed(new_loop: NewLoop, stream: S
     with stream.held():
         marker = mark(stream)
         task = asyncio.ensure_future(marker, loop=loop)
-        loop.run_until_complete(asyncio.sleep(0.005))
+        loop.run_until_complete(asyncio.sleep(0))
         loop.close()
     assert marker.wait(PATIENCE)
     assert not task.done()

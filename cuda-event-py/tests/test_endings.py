@@ -35,19 +35,24 @@ def test_an_error_keeps_its_details_when_pickled() -> None:
 def test_a_fault_reaches_every_kind_of_wait_and_frees_kept_objects() -> None:
     script = """
         import weakref
-        stream.fault(after=0.5)
-        marker, freed, kept = cuda_event.mark(stream), threading.Event(), set()
-        weakref.finalize(kept, freed.set)
-        marker.keep_alive(kept)
-        del kept
 
         async def main():
-            await marker
+            global marker
+            with stream.held_before_a_fault():
+                marker, kept = cuda_event.mark(stream), set()
+                weakref.finalize(kept, freed.set)
+                marker.keep_alive(kept)
+                del kept
+                task = asyncio.ensure_future(marker)
+                await asyncio.sleep(0)
+            await task
+
+        freed = threading.Event()
 
         for wait in [
             lambda: asyncio.run(main()),
-            marker.wait,
-            marker.is_complete,
+            lambda: marker.wait(),
+            lambda: marker.is_complete(),
             lambda: cuda_event.wait_all([marker]),
             lambda: cuda_event.wait_any([marker]),
         ]:
@@ -180,8 +185,10 @@ def test_the_child_of_a_fork_gets_errors_and_the_parent_goes_on() -> None:
     script = """
         import warnings
         warnings.simplefilter("ignore", DeprecationWarning)
-        marker = cuda_event.mark(stream)
+        # The other threads never ask about this one, so it cannot be known to be complete.
+        last = cuda_event.mark(stream)
         if os.fork() == 0:
+            marker = last
             for use in [
                 lambda: cuda_event.mark(stream),
                 lambda: cuda_event.mark(cuda_event.unchecked_stream(0), device=0),
@@ -197,7 +204,7 @@ def test_the_child_of_a_fork_gets_errors_and_the_parent_goes_on() -> None:
                 except cuda_event.Error as error:
                     print(error.kind)
             sys.exit()
-        print(os.wait()[1], marker.wait(driver.PATIENCE))
+        print(os.wait()[1], last.wait(driver.PATIENCE))
     """
     printed = run_script(WITH_A_STREAM, IN_FLIGHT, script)
     assert printed.splitlines() == ["Forked"] * 8 + ["0 True"]
@@ -205,13 +212,14 @@ def test_the_child_of_a_fork_gets_errors_and_the_parent_goes_on() -> None:
 
 def test_a_child_that_runs_the_parents_loop_takes_no_wake_up() -> None:
     script = """
-        import warnings
+        import helpers, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
         loop = asyncio.new_event_loop()
         with stream.held():
             task = asyncio.ensure_future(cuda_event.mark(stream), loop=loop)
-            loop.run_until_complete(asyncio.sleep(0.005))
-        time.sleep(0.1)
+            loop.run_until_complete(asyncio.sleep(0))
+        cuda_event.mark(stream).wait()
+        helpers.until_woken(loop)
         if os.fork() == 0:
             loop.run_until_complete(asyncio.sleep(0.01))
             os._exit(0)
