@@ -5,8 +5,9 @@
 //! verdicts, and the words are never believed again. The store is repeated, since a slow writer can
 //! overwrite it before the device has looked.
 //!
-//! A stream waits for the value, and then for the ceiling to be as high. So a signal that the writer
-//! has disowned frees no stream before we have ended the counter, and disowned our own signals behind it.
+//! A signal behind a broken wait is still stored, so the writer first lowers a second word, the
+//! *ceiling*. A stream waits for the value, and then for the ceiling to be as high. So that signal
+//! frees no stream until we have ended the counter, and lowered the ceilings of our own writers too.
 //!
 //! The gates' thread does this. Nothing here calls the driver, so no stuck stream can delay it.
 

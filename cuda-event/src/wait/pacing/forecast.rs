@@ -103,7 +103,7 @@ impl Lengths {
                 None => irregular.extend(group),
             }
         }
-        // One odd step is not worth the CPU time, unless it may be the start of a change.
+        // One odd step is not worth frequent polls, unless it is the latest, and may start a change.
         let worth_it = irregular.len() > 1 || irregular.contains(&latest);
         let shortest = irregular.first().filter(|_| worth_it);
         windows.sort_unstable();

@@ -1,9 +1,10 @@
 //! The one place that decides when to poll next.
 //!
 //! What a caller loses by waiting is the time that the GPU idles before its next launch. So the
-//! pacer spins where a step is likely to end, and sleeps before that. The sleeps are short, because a
-//! core that has slept for 250 µs makes its next launch ten times slower. It sleeps deeply only
-//! where that costs the GPU little: the step is long, or more work is queued behind it.
+//! pacer spins through each *window* in which the forecast expects the step to end, and sleeps before
+//! that. The sleeps are short, to keep the core *warm*: one that has slept for 250 µs makes its next
+//! launch ten times slower. Longer, *deep* sleeps are used only where that costs the GPU little: the
+//! step is long, or more work is queued behind it.
 //!
 //! On a crowded host that is all reversed. A busy core never halts, so a long sleep costs nothing,
 //! but each wake-up risks losing the core for a whole time slice. There the pacer sleeps once, until
@@ -38,7 +39,7 @@ const LONG_STEP: Duration = micros(20_000);
 const MAX_SLEEP: Duration = micros(1000);
 /// Sleeps overshoot, so the spin begins this far ahead of a window.
 const SPIN_LEAD: Duration = micros(30);
-/// A task also has to be woken, and launches slowly just after that, so it starts this far ahead.
+/// The reactor hands over to a task this far ahead of a window, since waking it takes time too.
 const TASK_LEAD: Duration = micros(120);
 /// Deep sleeps overshoot more, so they end, and an idle task is woken, this far ahead.
 const DEEP_LEAD: Duration = micros(300);
@@ -118,7 +119,7 @@ impl Pacer {
     ) -> Self {
         let now = clock.now();
         let outlook = history.map_or(Outlook::unknown(step.queued), |it| it.outlook(step));
-        // A later marker alone proves nothing: a timer or a profiler often adds one.
+        // A later marker does not prove that work follows, since a timer or a profiler often adds one.
         let gpu_stays_busy = has_follower && outlook.queues_ahead;
         Self {
             policy,
@@ -184,18 +185,22 @@ impl Pacer {
         {
             return Duration::ZERO;
         }
+        // Steps with no pattern can end at any moment from `irregular_from` on, so polls are then
+        // only `watchful` apart. That gap grows with the step, which a late poll then harms less.
         let to_irregular = forecast.irregular_from.map(|from| from.saturating_sub(age));
         let watchful = (age / 200).clamp(WATCHFUL_SLEEP, capped_sleep(age / 1000));
         if self.sleeps_once() {
-            // Lengths that were learned between sleeps err short, so a window is watched past its end.
+            // An end that comes during a sleep is learned as earlier than it was, so the real end
+            // often follows its window. Polls stay frequent for a while after each, and after the last.
             let overrun = |window: Window| window.to..window.to + 2 * CROWDED_WATCHFUL_SLEEP;
-            let is_due =
+            let is_overdue =
                 to_spin.is_none() || forecast.windows().any(|it| overrun(it).contains(&age));
-            let to_watch = if is_due { Some(Duration::ZERO) } else { to_irregular };
+            let to_watch = if is_overdue { Some(Duration::ZERO) } else { to_irregular };
             let to_watch = to_watch.map(|left| left.max(watchful).max(CROWDED_WATCHFUL_SLEEP));
             return to_spin.into_iter().chain(to_watch).fold(10 * MAX_SLEEP, Duration::min);
         }
-        // A window leaves out the rarest lengths, which lie within about its own width of it.
+        // A few steps end before their window, so frequent polls begin one window's width ahead of
+        // the spin. `quiet` is the time from now in which no step is expected to end at all.
         let width = window.map_or(Duration::ZERO, |window| window.end - TAIL - window.start);
         let to_rare = to_spin.map(|left| left.saturating_sub(width));
         let quiet = to_rare.into_iter().chain(to_irregular).min().unwrap_or_default();
@@ -216,7 +221,8 @@ impl Pacer {
             .find(|due| now < due.end)
     }
 
-    /// With work queued behind the step, a late wake-up costs the GPU nothing, so nothing changes.
+    /// Whether to sleep as on a crowded host. With work queued behind the step, losing the core
+    /// costs the GPU nothing, so the usual sleeps will do.
     fn sleeps_once(&self) -> bool {
         self.is_crowded && !self.gpu_stays_busy
     }
@@ -233,8 +239,7 @@ impl Pacer {
         Some(due.start.checked_sub(lead).unwrap_or(now)..due.end)
     }
 
-    /// Whether to wake the task now for no other reason than to keep its core ready, given that
-    /// the next chance comes after `sleep`.
+    /// Whether to wake the task now only to keep its core warm. The next chance is after `sleep`.
     pub fn keeps_task_warm(&mut self, now: Instant, sleep: Duration) -> bool {
         let Outlook { start, forecast, .. } = self.outlook;
         let may_end = self.window(now).map(|window| window.start - start);
@@ -255,7 +260,8 @@ impl Pacer {
     }
 }
 
-/// `Sleep` sees an end too vaguely to teach anything, and has no use for a forecast.
+/// Returns the history that a wait reads and adds to. `Sleep` has none: it uses no forecast, and its
+/// polls are too far apart to measure a step.
 fn history(source: &dyn Source, policy: WaitPolicy, waited_by: WaitedBy) -> Option<&StepHistory> {
     match (source.position(), waited_by) {
         _ if policy == WaitPolicy::Sleep => None,

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 const MAX_KEYS: usize = 1024;
 /// A key with fewer samples says less than a steady stream does.
 const TRUSTED_SAMPLES: usize = 3;
-/// A step this long, queued in time, covers for a slow wake-up after the one before it.
+/// A step this long keeps the GPU busy while a caller is slow to wake from the step before it.
 const COVERS_A_WAKE_UP: Duration = Duration::from_micros(300);
-/// An end is taken to be at most this long after the last poll that found the work pending, so
-/// that a late wake-up never teaches a later one.
+/// An end is taken to be at most this long after the last poll that found the work pending.
+/// Otherwise a late wake-up would lengthen the forecast, and so make the next one later still.
 const MAX_GUESS: Duration = Duration::from_micros(75);
 
 /// The kind of a step, as its caller names it. Two kinds with one hash only share a history.
