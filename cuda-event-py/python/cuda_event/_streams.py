@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
@@ -55,10 +54,11 @@ def read_pytorchs(stream: Any) -> tuple[Callable[[], int] | None, bool]:  # noqa
     device, and whether it is a stream that PyTorch made, and so never destroys."""
     if not is_pytorchs(stream):
         return None, False
-    current = sys.modules["torch"]._C._cuda_getCurrentRawStream
+    from ._pytorch import stream_handle_reader
+
     # For a stream that PyTorch has only borrowed, the id is the handle.
     is_its_own = stream.stream_id == 0 or stream.stream_id % 2 == 1
-    return functools.partial(current, stream.device_index), is_its_own
+    return functools.partial(stream_handle_reader(), stream.device_index), is_its_own
 
 
 class _UncheckedStream:

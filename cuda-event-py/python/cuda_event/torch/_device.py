@@ -2,6 +2,7 @@
 
 import torch
 
+from .. import _pytorch
 from .._streams import StreamLike
 
 
@@ -16,7 +17,7 @@ def current_index() -> int:
 
 def current_handle(device: int) -> int:
     """Return the current stream's handle, which is far quicker than making its object."""
-    return int(torch._C._cuda_getCurrentRawStream(device))
+    return _pytorch.stream_handle_reader()(device)
 
 
 def current_stream(device: int) -> StreamLike:

@@ -8,24 +8,13 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import nn
-from torch._dynamo.eval_frame import set_code_exec_strategy
-from torch._dynamo.types import FrameAction, FrameExecStrategy
 
+from .. import _pytorch
 from . import _in_graph
 from ._in_graph import Place, Stamped
 
 Args: TypeAlias = tuple[object, ...]
 Kwargs: TypeAlias = dict[str, object]
-
-# PyTorch gives each hook a new key, and blocks whose keys differ cannot share their compiled code.
-_KEY = -1
-_HOOK_TABLES = (
-    "_forward_pre_hooks",
-    "_forward_pre_hooks_with_kwargs",
-    "_forward_hooks",
-    "_forward_hooks_with_kwargs",
-    "_forward_hooks_always_called",
-)
 
 
 class ModuleHooks:
@@ -39,11 +28,7 @@ class ModuleHooks:
         self._install(module)
 
     def _install(self, module: nn.Module) -> None:
-        module._forward_pre_hooks[_KEY] = self._before
-        module._forward_hooks[_KEY] = self._after
-        module._forward_hooks.move_to_end(_KEY, last=False)
-        for name in _HOOK_TABLES:
-            vars(module)[name].setdefault(_KEY, True)
+        _pytorch.add_hooks(module, self._before, self._after)
         vars(module)["__getstate__"] = functools.partial(_state_without_hooks, self._module)
         # A parametrised module copies itself without asking for its state.
         if hasattr(type(module), "__deepcopy__"):
@@ -61,8 +46,7 @@ class ModuleHooks:
         if (module := self._module()) is not None:
             del vars(module)["__getstate__"]
             vars(module).pop("__deepcopy__", None)
-            for name in _HOOK_TABLES:
-                vars(module)[name].pop(_KEY, None)
+            _pytorch.remove_hooks(module)
 
     def _before(self, _module: nn.Module, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
         if torch.compiler.is_compiling():
@@ -126,7 +110,7 @@ class ModuleHooks:
 
 # A hook that is called from outside a compiled region runs as it is, and so times the region whole.
 for _hook in (ModuleHooks._before, ModuleHooks._after):
-    set_code_exec_strategy(_hook.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    _pytorch.untraced(_hook)
 
 
 def _move_first(handle: torch.utils.hooks.RemovableHandle) -> None:
@@ -163,15 +147,9 @@ def _refuse_traced_model() -> None:
     )
 
 
-def is_hooked(module: nn.Module) -> bool:
-    return _KEY in module._forward_hooks
-
-
 def _state_without_hooks(module: "weakref.ref[Any]") -> dict[str, object]:
     original: Any = module()
     state: dict[str, Any] = dict(original.__class__.__getstate__(original))
     del state["__getstate__"]
     state.pop("__deepcopy__", None)
-    for name in _HOOK_TABLES:
-        state[name] = type(state[name])(item for item in state[name].items() if item[0] != _KEY)
-    return state
+    return _pytorch.without_hooks(state)

@@ -10,8 +10,8 @@ import weakref
 from typing import Any
 
 import torch
-from torch.fx.experimental.sym_node import DynamicInt
 
+from .. import _pytorch
 from .._errors import Error
 from . import _device
 from ._recorder import Part, Recorder
@@ -29,7 +29,7 @@ class Place:
     def __init__(self, recorder: Recorder, part: Part) -> None:
         self.recorder, self.part = recorder, part
         # With a constant, blocks that are compiled singly could not share their code.
-        self.number = DynamicInt(next(_numbers))
+        self.number = _pytorch.variable_int(next(_numbers))
         _places[self.number] = self
 
     def stamp(self, edge: int) -> None:

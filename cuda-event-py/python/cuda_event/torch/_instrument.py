@@ -7,10 +7,11 @@ from datetime import timedelta
 import torch
 from torch import nn
 
+from .. import _pytorch
 from .._errors import Error
 from .._native import Profiler
 from . import _device
-from ._hooks import ModuleHooks, is_hooked
+from ._hooks import ModuleHooks
 from ._in_graph import Place
 from ._recorder import Part, Recorder
 from ._selection import Select, choose, has_parameters
@@ -58,7 +59,7 @@ def instrument(
     if device is None:
         raise _refusal("none of the model's parameters is on a GPU; call model.cuda() first")
     modules = choose(model, depth or 0, select)
-    if any(map(is_hooked, model.modules())):
+    if any(map(_pytorch.has_our_hooks, model.modules())):
         raise _refusal("the model is instrumented already; call remove() on that profiler first")
 
     profiler = ModelProfiler()
@@ -76,10 +77,7 @@ def instrument(
         hooks = ModuleHooks(module, place, in_compiled_code=goes_inside and has_parameters(module))
         profiler._undo.append(hooks.remove)
     if goes_inside:
-        # Compiled code does not notice hooks by default, so the model could be given code that was
-        # compiled for it earlier, or for a copy without them.
-        torch._dynamo.config.skip_nnmodule_hook_guards = False
-        torch.compiler.reset()
+        _pytorch.recompile_with_hooks()
     return profiler
 
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import torch
 import torch.distributed
 
+from .. import _pytorch
 from .._native import Profiler, Track
 from . import _device
 from ._scopes import OpenScope, current_track
-
-_NO_BACKWARD_PASS = -1
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,11 @@ class _BackwardPass:
     def __init__(self) -> None:
         self.open: list[tuple[Part, OpenScope]] = []
         # DDP and FSDP wait for their collectives in callbacks, and this must come after those.
-        _after_backward(lambda: _after_backward(lambda: self.end_from(0)))
+        _pytorch.after_backward(lambda: _pytorch.after_backward(lambda: self.end_from(0)))
 
     def end_from(self, index: int) -> None:
         while len(self.open) > index:
             self.open.pop()[1].end()
-
-
-_after_backward = torch.autograd.Variable._execution_engine.queue_callback
 
 
 class Recorder:
@@ -59,7 +55,7 @@ class Recorder:
         self._profiler, self._device, self._has_optimizer = profiler, device, has_optimizer
         self._tracks: dict[tuple[int, int], Track] = {}
         self._on_thread = _ThreadScopes()
-        self._passes: weakref.WeakValueDictionary[int, _BackwardPass]
+        self._passes: weakref.WeakValueDictionary[int | None, _BackwardPass]
         self._passes = weakref.WeakValueDictionary()
         self._step: OpenScope | None = None
         # Without an optimiser, each call of the model begins a step.
@@ -88,7 +84,7 @@ class Recorder:
     def start_backward(self, part: Part) -> None:
         if self._is_closed:
             return
-        task = torch._C._current_graph_task_id()
+        task = _pytorch.backward_pass_id()
         current = self._passes.get(task)
         if current is None:
             current = self._passes[task] = _BackwardPass()
@@ -99,7 +95,7 @@ class Recorder:
         current.open.append((part, self._open(part, "backward")))
 
     def end_backward(self, part: Part) -> None:
-        current = self._passes.get(torch._C._current_graph_task_id())
+        current = self._passes.get(_pytorch.backward_pass_id())
         if current is not None:
             indices = (index for index, (it, _) in enumerate(current.open) if it is part)
             current.end_from(next(indices, len(current.open)))
@@ -154,4 +150,4 @@ class Recorder:
 
 def _forward_phase() -> str:
     """Activation checkpointing runs modules again during the backward pass."""
-    return "forward" if torch._C._current_graph_task_id() == _NO_BACKWARD_PASS else "recompute"
+    return "forward" if _pytorch.backward_pass_id() is None else "recompute"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 import torch
-import torch.distributed
 
+from .. import _pytorch
 from .._native import Profiler, Track
 from . import _device
 
@@ -23,22 +23,6 @@ def current_track(profiler: Profiler, device: int) -> Track:
     return profiler.track(name, _device.current_stream(device), device=device)
 
 
-def _count_collectives() -> int | None:
-    """Return how many collectives this process has begun, or `None` if it has no process group."""
-    if not torch.distributed.is_available():
-        return None
-    groups = torch.distributed.distributed_c10d._world.pg_map
-    return sum(map(_sequence_number, groups)) if groups else None
-
-
-def _sequence_number(group: "torch.distributed.ProcessGroup") -> int:
-    try:
-        return int(group._get_sequence_number_for_group())
-    except RuntimeError:
-        # Only NCCL, Gloo and UCC count their collectives.
-        return 0
-
-
 class OpenScope:
     """A scope that has started. It ends at `end`, on any thread, or when it is collected."""
 
@@ -46,13 +30,13 @@ class OpenScope:
 
     def __init__(self, track: Track, name: str, args: Mapping[str, object]) -> None:
         self._name = name
-        self._collectives = _count_collectives()
+        self._collectives = _pytorch.count_collectives()
         self._scope = track.scope(name, **args)
         self._scope.__enter__()
 
     def end(self, exception: type[BaseException] | None = None) -> None:
         if self._collectives is not None:
-            holds_one = self._collectives != _count_collectives()
+            holds_one = self._collectives != _pytorch.count_collectives()
             if holds_one and len(_names_with_collectives) < _MAX_NAMES:
                 _names_with_collectives.add(self._name)
             is_marked = holds_one or self._name in _names_with_collectives

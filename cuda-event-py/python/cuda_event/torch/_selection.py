@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 from torch import nn
 
+from .. import _pytorch
+
 Select: TypeAlias = Callable[[str, nn.Module], bool]
 
 _LISTS = (nn.ModuleList, nn.ModuleDict)
-_COMPILED = "_orig_mod"
-_WRAPPED = ("_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 
 
 def choose(model: nn.Module, depth: int, select: Select | None) -> dict[str, nn.Module]:
@@ -29,13 +29,13 @@ def _timed(module: nn.Module) -> nn.Module:
     """Look through wrappers, but not into a compiled module, which is timed from outside."""
     if isinstance(module, nn.parallel.DistributedDataParallel):
         return _timed(module.module)
-    inner = next((module._modules[name] for name in _WRAPPED if name in module._modules), None)
+    inner = _pytorch.wrapped_by(module)
     return module if inner is None else _timed(inner)
 
 
 def _unwrapped(module: nn.Module) -> nn.Module:
     module = _timed(module)
-    inner = module._modules.get(_COMPILED)
+    inner = _pytorch.compiled_by(module)
     return module if inner is None else _unwrapped(inner)
 
 
