@@ -1,12 +1,12 @@
 //! Finds the releases that today's code is compared with.
 
-use crate::manifest::field;
+use crate::manifest;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 /// The commit that the workspace's metadata names.
 pub fn released_commit(sh: &Shell) -> Result<String> {
-    let named = field(&sh.read_file("Cargo.toml")?.parse()?, &["metadata", "released-commit"])
+    let named = manifest::read(sh, &["metadata", "released-commit"])
         .context("there is no release to compare with")?;
     commit_of(sh, &named).context(
         "this checkout lacks the released commit; in a shallow clone, run `git fetch --unshallow`",

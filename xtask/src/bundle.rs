@@ -1,10 +1,10 @@
 //! A folder with all that needs a GPU, for a machine with no Rust.
 
 use crate::cargo::{LINKED, LOADED, cargo, executables, with_toolkit};
+use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::peers::peers;
 use crate::python::{self, PACKAGE};
-use crate::target_dir;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};

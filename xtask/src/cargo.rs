@@ -1,5 +1,6 @@
 //! Running Cargo. One crate that enables `link` enables it for all, so each mode is its own call.
 
+use crate::folders::target_dir;
 use crate::layout::Toolkit;
 use anyhow::Result;
 use serde_json::Value;
@@ -46,9 +47,9 @@ pub fn executables_with(build: Cmd<'_>, rustc_flags: &[&str]) -> Result<BTreeMap
 pub fn simulated_driver(sh: &Shell, old: bool) -> Result<PathBuf> {
     cargo(sh, "build -q -p cuda-sim").args(old.then_some("--features=old-driver")).run()?;
     // Never a folder that Cargo puts on the loader's path.
-    let dir = sh.create_dir(crate::target_dir().join(if old { "sim-12.2" } else { "sim" }))?;
+    let dir = sh.create_dir(target_dir().join(if old { "sim-12.2" } else { "sim" }))?;
     sh.remove_path(dir.join("libcuda.so.1"))?;
-    sh.copy_file(crate::target_dir().join("debug/libcuda_sim.so"), dir.join("libcuda.so.1"))?;
+    sh.copy_file(target_dir().join("debug/libcuda_sim.so"), dir.join("libcuda.so.1"))?;
     Ok(dir)
 }
 

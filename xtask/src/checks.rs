@@ -1,10 +1,11 @@
 //! `cargo xtask test`
 
-pub mod command;
+mod command;
 mod linked;
 mod lint;
 mod loaded;
-pub mod python;
+pub mod packages;
+mod python;
 mod targets;
 mod upgrade;
 mod valgrind;
@@ -13,7 +14,7 @@ use crate::cargo::{
     LOADED, cargo, executables, executables_with, simulated_driver, with_libraries,
 };
 use crate::peers::peers;
-use crate::{features, install, opencl, packages};
+use crate::{features, install, opencl};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use std::path::Path;
@@ -83,7 +84,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Pytorch => python::with_pytorch(sh, &sim),
             Stage::FreeThreaded => python::free_threaded(sh, &sim),
             Stage::Upgrade => upgrade::run(sh, &sim),
-            Stage::Packages => packages::check(sh, &sim),
+            Stage::Packages => packages::run(sh, &sim),
         }?;
     }
     eprintln!("\nAll passed. {NOT_RUN}");

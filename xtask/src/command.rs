@@ -1,7 +1,8 @@
 //! Builds and packs the `cuda-event` command.
 
 use crate::cargo::{cargo, executables};
-use crate::{glibc, target_dir};
+use crate::folders::target_dir;
+use crate::glibc;
 use anyhow::Result;
 use std::env::consts::ARCH;
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! Installs what a task lacks: system packages, and toolkits under `target/`.
 
-use crate::{layout::Toolkit, target::Target, target_dir};
+use crate::folders::target_dir;
+use crate::{layout::Toolkit, target::Target};
 use anyhow::{Context, Result, anyhow, bail};
 use std::env::consts::{ARCH, OS};
 use std::path::PathBuf;

@@ -13,12 +13,12 @@ mod cargo;
 mod checks;
 mod command;
 mod features;
+mod folders;
 mod glibc;
 mod install;
 mod manifest;
 mod manual;
 mod opencl;
-mod packages;
 mod peers;
 mod plots;
 mod python;
@@ -28,7 +28,8 @@ mod repository;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use std::path::{Path, PathBuf};
+use folders::{root, target_dir};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use xshell::{Shell, cmd};
 
@@ -74,15 +75,6 @@ enum Task {
     },
     /// Check and package a release, or bump the version
     Release(release::Options),
-}
-
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
-}
-
-fn target_dir() -> PathBuf {
-    let chosen = std::env::var_os("CARGO_TARGET_DIR").and_then(|dir| std::path::absolute(dir).ok());
-    chosen.unwrap_or_else(|| root().join("target"))
 }
 
 fn demo(sh: &Shell) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Installs the OpenCL drivers that need no GPU, and runs the OpenCL suite on them.
 
 use crate::cargo::{LOADED, cargo, executables, simulated_driver, with_libraries};
+use crate::folders::target_dir;
 use crate::install::{has_library, system_package};
-use crate::target_dir;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};

@@ -1,8 +1,8 @@
 //! Builds the workspace in ci/peers, whose crates each look for a toolkit in their own way.
 
 use crate::cargo::cargo;
+use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
-use crate::target_dir;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;

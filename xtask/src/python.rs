@@ -1,6 +1,7 @@
 //! Builds and installs the Python package.
 
-use crate::{command, glibc, install, root, target_dir};
+use crate::folders::{root, target_dir};
+use crate::{command, glibc, install};
 use anyhow::{Context, Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};

@@ -1,10 +1,11 @@
 //! `cargo xtask release`
 
 use crate::cargo::{cargo, simulated_driver, with_toolkit};
+use crate::checks::packages;
+use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
-use crate::manifest::field;
-use crate::packages::{self, CRATES};
-use crate::{baseline, bindings, features, target_dir};
+use crate::manifest::{self, CRATES, field};
+use crate::{baseline, bindings, features};
 use anyhow::{Result, ensure};
 use semver::Version;
 use toml_edit::{DocumentMut, value};
@@ -48,7 +49,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     for baseline in &baselines {
         public_api(sh, baseline)?;
     }
-    packages::check(sh, &simulated_driver(sh, false)?)?;
+    packages::run(sh, &simulated_driver(sh, false)?)?;
     eprintln!(
         "The wheel, its source and the command are in {}.",
         target_dir().join("dist").display()
@@ -62,10 +63,6 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         with_toolkit(cargo(sh, &format!("publish -p {name}")), &toolkit).run()?;
     }
     Ok(cmd!(sh, "git tag").arg(format!("v{version}")).run()?)
-}
-
-pub fn version(sh: &Shell) -> Result<Version> {
-    Ok(field(&sh.read_file("Cargo.toml")?.parse()?, &["package", "version"])?.parse()?)
 }
 
 fn consistent_version(manifest: &str, changelog: &str) -> Result<Version> {
@@ -102,7 +99,7 @@ fn bumped(manifest: &str, changelog: &str, version: &Version) -> Result<(String,
 }
 
 fn oldest_rust(sh: &Shell) -> Result<()> {
-    let oldest = field(&sh.read_file("Cargo.toml")?.parse()?, &["package", "rust-version"])?;
+    let oldest = manifest::read(sh, &["package", "rust-version"])?;
     let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
     let features = features::pure_rust(sh)?;
     let check = if install::succeeds(cmd!(

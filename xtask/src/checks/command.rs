@@ -2,7 +2,8 @@
 
 use super::python::{PYTEST, tools};
 use crate::cargo::{cargo, with_libraries};
-use crate::{command, root};
+use crate::command;
+use crate::folders::root;
 use anyhow::Result;
 use std::path::Path;
 use xshell::{Shell, cmd};

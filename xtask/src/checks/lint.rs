@@ -1,6 +1,7 @@
 //! Formatters and linters.
 
 use crate::cargo::{LOADED, cargo, with_toolkit};
+use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::python::PACKAGE;
 use crate::{features, peers};
@@ -31,7 +32,7 @@ pub fn run(sh: &Shell) -> Result<()> {
 /// Builds the API documentation as docs.rs does: with no toolkit, and with nightly's feature labels.
 fn docs_rs(sh: &Shell, features: &str) -> Result<()> {
     // Some build scripts watch `RUSTC_BOOTSTRAP`, so sharing a folder would rebuild them each time.
-    let dir = crate::target_dir().join("docs-rs");
+    let dir = target_dir().join("docs-rs");
     cargo(sh, &format!("doc -q --no-deps -p cuda-event -p cuda-event-sys {features}"))
         .envs([("DOCS_RS", "1"), ("CUDA_PATH", "/no/toolkit"), ("RUSTC_BOOTSTRAP", "cuda_event")])
         .env("RUSTDOCFLAGS", "--cfg docsrs -D warnings")

@@ -1,21 +1,21 @@
 //! Builds and runs programs that depend on this project as users' do, outside the checkout.
 
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
+use crate::folders::{root, target_dir};
 use crate::glibc::Unwinder;
 use crate::install::{self, MAIN_TOOLKIT};
+use crate::manifest::{self, CRATES};
 use crate::manual::{self, Language};
 use crate::python::{self, PACKAGE};
-use crate::{checks, command, features, glibc, release, root, target_dir};
+use crate::{command, features, glibc};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml_edit::Value;
 use xshell::{Shell, cmd};
 
-pub const CRATES: [&str; 2] = ["cuda-event-sys", "cuda-event"];
-
-pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
-    let (version, scratch) =
-        (release::version(sh)?, tempfile::Builder::new().prefix("cuda event ").tempdir()?);
+pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
+    let version = manifest::read(sh, &["package", "version"])?;
+    let scratch = tempfile::Builder::new().prefix("cuda event ").tempdir()?;
     let outside = scratch.path();
     cargo(sh, "package -q --allow-dirty --no-verify -p cuda-event-sys -p cuda-event").run()?;
     let [sys, safe] = CRATES.map(|name| outside.join(format!("{name}-{version}")));
@@ -54,7 +54,7 @@ pub fn check(sh: &Shell, sim: &Path) -> Result<()> {
     consume(sh, &outside.join("from git"), &from_git, sim)?;
     consume_in_python(sh, outside, &url, sim)?;
 
-    let archive = command::archive(sh, &version.to_string())?;
+    let archive = command::archive(sh, &version)?;
     let unpacked = sh.create_dir(outside.join("from archive"))?;
     cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {unpacked}").run()?;
     glibc::check(sh, &unpacked.join("cuda-event"), Unwinder::Own)?;
@@ -82,7 +82,7 @@ fn run_command(sh: &Shell, folder: &Path, sim: &Path) -> Result<()> {
 fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Result<()> {
     let example = first_example(sh, "docs/python.md", Language::Python)?;
     let program = format!("{example}print(cuda_event.__version__)");
-    let expected = format!(" ms\n{}", release::version(sh)?);
+    let expected = format!(" ms\n{}", manifest::read(sh, &["package", "version"])?);
     let from_git = format!("git+{}#subdirectory={PACKAGE}", url.replace(' ', "%20"));
     let sources = [python::wheel(sh, "release")?, python::sdist(sh)?, from_git.into()];
     let (_there, site) = (sh.push_dir(outside), outside.join("site"));
@@ -101,8 +101,8 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
             glibc::check(sh, &site.join("cuda_event/_native.abi3.so"), Unwinder::System)?;
             glibc::check(sh, &site.join("bin/cuda-event"), Unwinder::Own)?;
             // The other stages test builds that are not optimised, and have another linker.
-            checks::python::test(sh, &site, sim)?;
-            checks::command::test(sh, &site.join("bin/cuda-event"), sim)?;
+            super::python::test(sh, &site, sim)?;
+            super::command::test(sh, &site.join("bin/cuda-event"), sim)?;
         }
         for file in ["py.typed", "_native.pyi"] {
             ensure!(

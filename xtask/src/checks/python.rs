@@ -1,8 +1,9 @@
 //! Checks of the Python package, as it is installed from a wheel.
 
 use crate::cargo::{cargo, with_libraries};
+use crate::folders::{root, target_dir};
+use crate::install;
 use crate::python::{self, PACKAGE};
-use crate::{install, root, target_dir};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};

@@ -3,7 +3,8 @@
 mod changelog;
 mod run;
 
-use crate::{baseline, features, manual, python, root, target_dir};
+use crate::folders::{root, target_dir};
+use crate::{baseline, features, manual, python};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::Path;
