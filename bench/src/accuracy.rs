@@ -1,7 +1,7 @@
 //! `Benchmark`'s figures, against CUPTI's and Triton's.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{micros, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Benchmark, Stream};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};

@@ -1,9 +1,9 @@
 //! How late an await is, and what it costs the tasks beside it.
 
+use crate::gpu::{Gpu, Result};
 use crate::libraries::{Lane, NAMES, runtime};
 use crate::measure::{Tally, micros, note, percentile};
 use crate::observer::Observer;
-use crate::{Gpu, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};

@@ -1,8 +1,8 @@
 //! How late a blocking wait is, beside the driver's BLOCKING_SYNC.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{Tally, note};
 use crate::observer::Observer;
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, EventFlags, Stream, StreamExt};
 use fastrand::Rng;
 use std::collections::VecDeque;

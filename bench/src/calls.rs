@@ -1,7 +1,7 @@
 //! What single calls cost.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{each, guarded, interleaved, median, near_raw, note, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, EventFlags, Stream, StreamExt, sys};
 use cudarc::driver::sys::CUevent_flags as CudarcFlags;
 use cust::event::EventFlags as CustFlags;

@@ -1,19 +1,17 @@
 //! Counters between processes, beside the driver's shareable events.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{Tally, micros, percentile, process_cpu, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Context, CounterReader, CounterWriter, ErrorKind, Stream, StreamExt};
+use peer::{LIMIT, start};
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 mod frames;
+pub mod peer;
 
-/// With this and a role as its arguments, the program is the other process.
-pub const FLAG: &str = "--counter-peer";
-const LIMIT: Duration = Duration::from_secs(20);
 const STEP: Duration = Duration::from_millis(5);
 const STEPS: u64 = 100;
 const ROUNDS: u64 = 4;
@@ -32,13 +30,6 @@ pub fn serve(role: &str) -> Result {
         "steps" => signal_steps(&ctx, &socket),
         _ => signal_until_killed(&ctx, &socket),
     }
-}
-
-fn start(role: &str) -> Result<(Child, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    ours.set_read_timeout(Some(LIMIT))?;
-    let mut command = Command::new(std::env::current_exe()?);
-    Ok((command.args([FLAG, role]).stdin(OwnedFd::from(theirs)).spawn()?, ours))
 }
 
 /// The system's monotonic clock, which both processes share.

@@ -1,10 +1,10 @@
 //! Waiting on a host whose cores are busy with other processes.
 
+use crate::gpu::{Gpu, Result};
 use crate::idle::{looping, step};
 use crate::libraries::runtime;
 use crate::measure::{Tally, median, note, process_cpu, verdict};
 use crate::ways::{WaitingStream, Way};
-use crate::{Gpu, Result};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 

@@ -2,10 +2,10 @@
 //!
 //! Each step replays the graph for its batch size, which ends by copying a token to the host.
 
+use crate::gpu::{Gpu, Result};
 use crate::libraries::runtime;
 use crate::measure::{note, process_cpu, verdict};
 use crate::ways::{WaitingStream, Way};
-use crate::{Gpu, Result};
 use cudarc::cublas::sys::{cublasOperation_t, cublasSetWorkspace_v2};
 use cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode, cuMemcpyDtoHAsync_v2};

@@ -1,10 +1,10 @@
 //! How long the GPU idles in a loop that launches a step and waits for it: the loop's period, less
 //! the kernel's length. Unlike lateness, that includes a launch that is slow after a sleep.
 
+use crate::gpu::{Gpu, Result};
 use crate::libraries::{Lane, NAMES, runtime, unattached_runtime};
 use crate::measure::{Tally, micros, note, process_cpu, verdict};
 use crate::ways::{WaitingStream, Way};
-use crate::{Gpu, Result};
 use fastrand::Rng;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

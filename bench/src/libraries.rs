@@ -1,6 +1,6 @@
 //! Awaiting under tokio, each library in its own way.
 
-use crate::{Gpu, Result};
+use crate::gpu::{Gpu, Result};
 use cuda_async::device_future::DeviceFuture;
 use cuda_async::device_operation::{ExecutionContext, value, with_context};
 use cuda_event::{AsStream, BorrowedStream, Stream, StreamExt, Timeline};

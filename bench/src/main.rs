@@ -9,6 +9,7 @@ mod calls;
 mod counters;
 mod crowded;
 mod decode;
+mod gpu;
 mod idle;
 mod libraries;
 mod load;
@@ -22,18 +23,8 @@ mod unchanged;
 mod ways;
 
 use cuda_event::Context;
-use std::sync::Arc;
+use gpu::{Gpu, Result};
 use std::time::Instant;
-
-type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
-
-/// Every library's view of the one primary context.
-struct Gpu {
-    ctx: Context,
-    kernels: support::Kernels,
-    cudarc: Arc<cudarc::driver::CudaContext>,
-    cuda_core: Arc<cuda_core::Context>,
-}
 
 type Section = fn(&'static Gpu) -> Result;
 
@@ -68,7 +59,7 @@ fn main() -> Result {
         crowded::keep_busy(chosen[1].parse()?);
         return Ok(());
     }
-    if chosen.len() == 2 && chosen[0] == counters::FLAG {
+    if chosen.len() == 2 && chosen[0] == counters::peer::FLAG {
         return counters::serve(&chosen[1]);
     }
     if chosen == [unchanged::FLAG] {

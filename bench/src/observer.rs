@@ -1,7 +1,7 @@
 //! Measures lateness: a spinning thread sees each kernel's last store, and waiters are timed from it.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{Tally, cpu_time, micros, process_cpu};
-use crate::{Gpu, Result};
 use cuda_event::AsStream;
 use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};

@@ -1,7 +1,7 @@
 //! What OpenCL calls cost.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{each, interleaved, near_raw};
-use crate::{Gpu, Result};
 use cuda_event::Completion;
 use cuda_event::opencl::{Context, Queue};
 use opencl3::event::{CL_EVENT_COMMAND_EXECUTION_STATUS, retain_event};

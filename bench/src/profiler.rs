@@ -1,14 +1,14 @@
 //! The profiler's cost, and how well it keeps to the host's clock.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{each, interleaved, median, micros, percentile, verdict};
 use crate::observer::Observer;
-use crate::{Gpu, Result};
-use cuda_event::{Completion, Event, Profile, Profiler, Stream, StreamExt, Track, sys};
+use cuda_event::{Completion, Event, Profiler, Stream, StreamExt, Track, sys};
 use std::sync::OnceLock;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 mod always_on;
+mod draining;
 pub mod idle_neighbours;
 mod in_graphs;
 
@@ -78,25 +78,6 @@ pub fn in_a_server(gpu: &Gpu) -> Result {
     always_on::stalls(gpu)?;
     always_on::deep_stall(gpu)?;
     idle_neighbours::slowdown(gpu)
-}
-
-/// Runs `work` beside a thread that drains, and gives `each` every profile, the last too.
-fn while_draining<T>(
-    profiler: &Profiler,
-    mut each: impl FnMut(Profile) + Send,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    const PERIOD: Duration = Duration::from_millis(20);
-    std::thread::scope(|threads| {
-        let (_working, ended) = mpsc::channel::<()>();
-        threads.spawn(move || {
-            while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                each(profiler.drain().unwrap());
-            }
-            each(profiler.drain().unwrap());
-        });
-        work()
-    })
 }
 
 pub fn start_minute(gpu: &Gpu) -> Result {

@@ -1,7 +1,7 @@
 //! Many pending futures, and none.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{interleaved, median, verdict, watch_our_threads};
-use crate::{Gpu, Result};
 use cuda_event::{Stream, StreamExt};
 use std::cell::RefCell;
 use std::pin::Pin;

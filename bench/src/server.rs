@@ -1,8 +1,8 @@
 //! An async server that keeps many short, timed kernels in flight.
 
+use crate::gpu::{Gpu, Result};
 use crate::libraries::{Lane, NAMES, runtime};
 use crate::measure::{median, process_cpu, verdict};
-use crate::{Gpu, Result};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;

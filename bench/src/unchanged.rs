@@ -1,6 +1,6 @@
 //! A cudarc program that makes no call to cuda-event, as python/run.py drives it.
 
-use crate::Result;
+use crate::gpu::Result;
 use crate::measure::cpu_time;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use std::time::{Duration, Instant};

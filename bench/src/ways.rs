@@ -1,6 +1,6 @@
 //! The ways in which a loop can wait for each step, behind one interface.
 
-use crate::{Gpu, Result};
+use crate::gpu::{Gpu, Result};
 use cuda_event::{Completion, Context, Event, EventFlags, StreamExt};
 use cudarc::driver::CudaStream;
 use std::sync::Arc;

@@ -2,8 +2,8 @@
 
 use super::cupti::Cupti;
 use super::workloads::{Launcher, Workload};
+use crate::gpu::{Gpu, Result};
 use crate::measure::{median, micros, note, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Benchmark, Completion, Measurement, Profiler, StreamExt};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};

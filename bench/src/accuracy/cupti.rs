@@ -1,7 +1,7 @@
 //! CUPTI's times for a closure's kernels, copies and memsets.
 
 use super::libraries::{self, call};
-use crate::Result;
+use crate::gpu::Result;
 use libloading::Library;
 use std::ffi::c_void;
 use std::ptr::{null_mut, slice_from_raw_parts_mut};

@@ -1,6 +1,6 @@
 //! Finds the toolkit's libraries that the reference figures need.
 
-use crate::Result;
+use crate::gpu::Result;
 use libloading::Library;
 use std::process::Command;
 
@@ -24,7 +24,7 @@ macro_rules! call {
         let name = stringify!($function);
         match $library.get::<unsafe extern "C" fn($($type),*) -> i32>(name.as_bytes()) {
             Ok(function) => match function($($argument),*) {
-                0 => $crate::Result::<()>::Ok(()),
+                0 => $crate::gpu::Result::<()>::Ok(()),
                 code => Err(format!("{name} answered {code}").into()),
             },
             Err(missing) => Err(missing.into()),

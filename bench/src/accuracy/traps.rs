@@ -1,8 +1,8 @@
 //! Work that fools other benchmarks, under the default settings.
 
 use super::workloads::{Launcher, Workload};
+use crate::gpu::{Gpu, Result};
 use crate::measure::{micros, verdict};
-use crate::{Gpu, Result};
 use cuda_event::benchmark_types::Verdict;
 use cuda_event::{Benchmark, Completion, Error, ErrorKind, Measurement, Stream, StreamExt};
 use std::cell::Cell;

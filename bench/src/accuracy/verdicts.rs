@@ -1,7 +1,7 @@
 //! How often the benchmark's comparisons are right.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{median, percentile, verdict};
-use crate::{Gpu, Result};
 use cuda_event::benchmark_types::{Ratio, Verdict};
 use cuda_event::{Benchmark, Stream};
 use std::time::{Duration, Instant};

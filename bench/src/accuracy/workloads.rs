@@ -1,7 +1,7 @@
 //! Kernels to time: spins of known length, and real ones.
 
 use super::libraries::{self, call};
-use crate::{Gpu, Result};
+use crate::gpu::{Gpu, Result};
 use cuda_event::{Stream, sys};
 use libloading::Library;
 use std::ffi::c_void;

@@ -1,8 +1,8 @@
 //! Frames of 4 MB, which one process writes and another checks, through one buffer.
 
-use super::{LIMIT, start};
+use super::peer::{LIMIT, start};
+use crate::gpu::{Gpu, Result};
 use crate::measure::{median, micros, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{
     Completion, Context, CounterReader, CounterWriter, Event, EventFlags, IpcHandle, Stream,
     StreamExt,

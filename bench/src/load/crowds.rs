@@ -1,11 +1,11 @@
 //! Many thousands of pending waits that belong to no stream, so that each must be polled.
 
 use super::{await_lateness, one_step, plain_await};
+use crate::gpu::{Gpu, Result};
 use crate::libraries::{Lane, runtime};
 use crate::measure::{micros, percentile, verdict, watch_our_threads};
 use crate::observer::Observer;
 use crate::server::serve;
-use crate::{Gpu, Result};
 use cuda_event::opencl::{self, Queue, UserEvent};
 use cuda_event::{Event, EventFlags, Stream, StreamExt, WaitFuture};
 use std::pin::Pin;

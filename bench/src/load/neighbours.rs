@@ -1,10 +1,10 @@
 //! An await beside callbacks, kept values and a thread that is blocked in the driver.
 
 use super::{STEP, await_lateness, one_step, plain_await};
+use crate::gpu::{Gpu, Result};
 use crate::libraries::runtime;
 use crate::measure::{interleaved, verdict};
 use crate::observer::Observer;
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, Marker, Stream, StreamExt, Wait, WaitPolicy};
 use cudarc::driver::result::{free_sync, malloc_sync};
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! More threads in `wait()` than there are cores.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{micros, percentile, process_cpu, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Event, EventFlags, Stream, StreamExt};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

@@ -1,8 +1,8 @@
 //! What it costs to leave the profiler on, and how soon it names a hang.
 
-use super::while_draining;
+use super::draining::while_draining;
+use crate::gpu::{Gpu, Result};
 use crate::measure::{each, interleaved, median, percentile, verdict};
-use crate::{Gpu, Result};
 use cuda_event::profiler_types::{StallCause, Subscription};
 use cuda_event::{Completion, Event, Profile, Profiler, Stream, StreamExt, sys};
 use std::sync::mpsc;

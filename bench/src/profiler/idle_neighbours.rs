@@ -1,7 +1,7 @@
 //! What idle profilers in other processes cost a busy one on the same GPU.
 
+use crate::gpu::{Gpu, Result};
 use crate::measure::{median, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Context, Profiler, Stream, StreamExt};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};

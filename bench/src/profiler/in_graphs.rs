@@ -1,8 +1,8 @@
 //! Scopes in graphs.
 
-use super::while_draining;
+use super::draining::while_draining;
+use crate::gpu::{Gpu, Result};
 use crate::measure::{each, interleaved, micros, verdict};
-use crate::{Gpu, Result};
 use cuda_event::{Completion, Error, Profiler, Stream, StreamExt, Timeline, Track};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};

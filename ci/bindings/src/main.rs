@@ -11,8 +11,7 @@ mod effects;
 mod wrappers;
 
 use std::path::PathBuf;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+use wrappers::Result;
 
 fn main() -> Result<()> {
     let folders: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();

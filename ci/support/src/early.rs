@@ -1,6 +1,6 @@
 //! A kernel that may start before the one ahead of it has ended, which needs Hopper or later.
 
-use crate::{Word, cuda, inside};
+use crate::source::{Word, inside};
 use cuda_event::{Context, Error, Stream, sys};
 use std::ffi::CString;
 use std::ptr::{from_mut, null_mut};

@@ -1,9 +1,11 @@
 //! The examples' support code, as a crate. It stays beside them, so that those in the published
 //! package build too.
 
-mod early;
+#[macro_use]
 #[path = "../../../cuda-event/examples/support/mod.rs"]
 mod source;
+
+mod early;
 
 pub use early::EarlyKernel;
 pub use source::*;

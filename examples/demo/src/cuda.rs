@@ -1,6 +1,6 @@
 //! The demo's memory and kernel, through the CUDA driver.
 
-use crate::{CHUNKS, Device, Result};
+use crate::device::{CHUNKS, Device, Result};
 use cuda_event::{Context, Stream, sys};
 use std::ptr::from_mut;
 use support::{Kernels, Pinned, cuda};

@@ -2,34 +2,15 @@
 //! events, and compares that with doing one thing at a time. Run it with `cargo xtask demo`.
 
 mod cuda;
+mod device;
 mod opencl;
 
-use cuda_event::{Completion, ErrorKind, Profile, Profiler, ScopeEnd, Timeline};
+use cuda_event::{Completion, ErrorKind, Profile, Profiler, ScopeEnd};
+use device::{CHUNKS, Device, Result};
 use std::time::{Duration, Instant};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-const CHUNKS: usize = 8;
 const STAGES: [&str; 3] = ["upload", "kernel", "download"];
 const TRACE_FILE: &str = "trace.json";
-
-/// What the pipeline needs from the library that owns the memory and the kernel.
-trait Device {
-    type Stream: Timeline;
-    const CHUNK_WORDS: usize;
-    const ROUNDS: u32;
-
-    fn describe(&self) -> Result<String>;
-    fn new_stream(&self) -> Result<Self::Stream>;
-    /// Queues one of `STAGES` for one chunk.
-    fn queue(&self, stage: usize, chunk: usize, stream: &Self::Stream) -> Result<()>;
-    /// The host's copy of all the chunks, which is uploaded and then overwritten.
-    ///
-    /// # Safety
-    ///
-    /// No stage may be running.
-    unsafe fn data(&mut self) -> &mut [u32];
-}
 
 /// Returns the profile, and the time from the first upload to the last download.
 fn pipeline(device: &impl Device, overlap: bool) -> Result<(Profile, Duration)> {

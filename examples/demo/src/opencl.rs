@@ -1,6 +1,6 @@
 //! The demo's memory and kernel, through the opencl3 crate.
 
-use crate::{CHUNKS, Device, Result};
+use crate::device::{CHUNKS, Device, Result};
 use cuda_event::opencl::{Context, Event, Queue, QueueFlags};
 use opencl3::command_queue::{enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, get_all_devices};
