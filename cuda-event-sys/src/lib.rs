@@ -5,7 +5,36 @@ mod load;
 mod macros;
 
 pub use bindings::*;
-pub use load::{LoadError, resolve};
+pub use load::LoadError;
+
+use load::{Missing, Unavailable};
+
+/// Checks that a function of this crate can be called, and returns the entry point that it uses.
+///
+/// # Errors
+///
+/// Names the library or the symbol that is missing.
+pub fn resolve(function: &str) -> Result<&'static str, LoadError> {
+    load::resolve(bindings::ENTRIES, function)
+}
+
+impl Unavailable for CUresult {
+    fn because(missing: Missing) -> Self {
+        match missing {
+            Missing::Library => Self::CUDA_ERROR_SHARED_OBJECT_INIT_FAILED,
+            Missing::Symbol => Self::CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND,
+        }
+    }
+}
+
+impl Unavailable for cudaError_t {
+    fn because(missing: Missing) -> Self {
+        match missing {
+            Missing::Library => Self::cudaErrorSharedObjectInitFailed,
+            Missing::Symbol => Self::cudaErrorSharedObjectSymbolNotFound,
+        }
+    }
+}
 
 #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 #[allow(clippy::too_many_arguments, clippy::undocumented_unsafe_blocks)]

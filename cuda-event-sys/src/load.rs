@@ -1,6 +1,5 @@
 //! Opens the libraries, and resolves each function when it is first called.
 
-use crate::{CUresult, cudaError_t};
 use std::ffi::{c_char, c_void};
 use std::fmt;
 use std::sync::OnceLock;
@@ -51,13 +50,8 @@ impl fmt::Display for LoadError {
 
 impl std::error::Error for LoadError {}
 
-/// Checks that a function of this crate can be called, and returns the entry point that it uses.
-///
-/// # Errors
-///
-/// Names the library or the symbol that is missing.
-pub fn resolve(function: &str) -> Result<&'static str, LoadError> {
-    let entry = crate::bindings::ENTRIES
+pub(crate) fn resolve(entries: &[&Entry], function: &str) -> Result<&'static str, LoadError> {
+    let entry = entries
         .iter()
         .find(|entry| entry.name == function || entry.symbols.contains(&function))
         .ok_or_else(|| LoadError::Unknown(function.into()))?;
@@ -144,24 +138,6 @@ impl Entry {
 /// What a function returns when it could not be loaded.
 pub(crate) trait Unavailable {
     fn because(missing: Missing) -> Self;
-}
-
-impl Unavailable for CUresult {
-    fn because(missing: Missing) -> Self {
-        match missing {
-            Missing::Library => Self::CUDA_ERROR_SHARED_OBJECT_INIT_FAILED,
-            Missing::Symbol => Self::CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND,
-        }
-    }
-}
-
-impl Unavailable for cudaError_t {
-    fn because(missing: Missing) -> Self {
-        match missing {
-            Missing::Library => Self::cudaErrorSharedObjectInitFailed,
-            Missing::Symbol => Self::cudaErrorSharedObjectSymbolNotFound,
-        }
-    }
 }
 
 impl Unavailable for *const c_char {
