@@ -1,10 +1,10 @@
-//! No two files of the library or of its Python binding import each other, directly or round a loop.
+//! In no crate of the repository do two files import each other, directly or round a loop.
 //!
 //! A file imports another if it names a path that leads into it. A `mod.rs` imports what it
 //! re-exports, so two folders that use each other's exports are a loop too. Tests may import anything.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use syn::visit::{self, Visit};
 
 /// A module's path from the crate's root.
@@ -64,9 +64,11 @@ impl Visit<'_> for Paths {
 fn read_sources(folder: &Path, parent: &Module, sources: &mut BTreeMap<Module, String>) {
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
-        let is_parent = name == "mod" || name == "lib";
+        let is_parent = ["mod", "lib", "main"].contains(&name);
         let module = if is_parent { parent.clone() } else { [parent, &[name.into()][..]].concat() };
-        if path.is_dir() {
+        if name == "main" && folder.join("lib.rs").exists() {
+            // That is a crate of its own, with one file.
+        } else if path.is_dir() {
             read_sources(&path, &module, sources);
         } else if path.extension().is_some_and(|it| it == "rs") && !name.ends_with("tests") {
             sources.insert(module, std::fs::read_to_string(path).unwrap());
@@ -112,18 +114,40 @@ fn files_in_loops(files: &BTreeMap<Module, String>) -> Vec<String> {
     }
 }
 
-fn sources_of(package: &str) -> BTreeMap<Module, String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(package).join("src");
+fn sources_in(folder: &Path) -> BTreeMap<Module, String> {
     let mut sources = BTreeMap::new();
-    read_sources(&folder, &Module::new(), &mut sources);
+    read_sources(folder, &Module::new(), &mut sources);
+    // A module with `#[path]` is a file from elsewhere, and no part of the root.
+    for item in syn::parse_file(&sources[&Module::new()]).unwrap().items {
+        if let syn::Item::Mod(syn::ItemMod { ident, content: None, .. }) = item {
+            sources.entry(vec![ident.to_string()]).or_default();
+        }
+    }
     sources
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Returns the folders that hold the first file of a library, a program or a build script.
+fn crate_roots(folder: &Path) -> Vec<PathBuf> {
+    if ["lib.rs", "main.rs"].iter().any(|file| folder.join(file).exists()) {
+        return vec![folder.into()];
+    }
+    let entries = folder.read_dir().unwrap().map(Result::unwrap);
+    let folders = entries.filter(|entry| entry.file_type().unwrap().is_dir()).map(|it| it.path());
+    let is_source =
+        |it: &PathBuf| !["target", "tests", ".git"].iter().any(|name| it.ends_with(name));
+    folders.filter(is_source).flat_map(|folder| crate_roots(&folder)).collect()
 }
 
 #[test]
 fn no_files_import_each_other() {
-    for package in ["cuda-event", "cuda-event-py", "cuda-event-run"] {
-        assert_eq!(files_in_loops(&sources_of(package)), [""; 0], "in {package}");
-    }
+    let roots = crate_roots(repository());
+    assert!(roots.contains(&repository().join("ci/sim/src")));
+    let loops = roots.iter().map(|root| (root, files_in_loops(&sources_in(root))));
+    assert_eq!(Vec::from_iter(loops.filter(|(_, files)| !files.is_empty())), []);
 }
 
 #[test]
@@ -135,7 +159,7 @@ fn a_loop_is_found_at_any_depth_however_it_is_written() {
         ("cuda::context::pool", "use super::Context;"),
         ("os::lock", "use crate::Error;"),
     ];
-    let sources = sources_of("cuda-event");
+    let sources = sources_in(&repository().join("cuda-event/src"));
     for (file, line) in loops {
         let mut sources = sources.clone();
         let module: Module = file.split("::").map(String::from).collect();
