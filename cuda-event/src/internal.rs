@@ -7,3 +7,4 @@ pub use crate::os::lock::unpoisoned;
 pub use crate::os::shards::Shards;
 pub use crate::os::threads::shielded;
 pub use crate::stall::{Report, Watch};
+pub use crate::text::{Plain, shortened};

@@ -55,6 +55,8 @@ impl Write for ClippedText {
 }
 
 /// Shows a name, escaping what would move the cursor, break the line or turn the text around.
+#[derive(Debug)]
+#[allow(clippy::exhaustive_structs)]
 pub struct Plain<'a>(pub &'a str);
 
 impl Display for Plain<'_> {
