@@ -12,6 +12,12 @@ mod own_file;
 mod settings;
 mod sync;
 
+#[allow(dead_code, unused_imports)]
+mod python;
+
+#[allow(dead_code, unused_imports)]
+mod naming;
+
 mod driver;
 
 mod queues;

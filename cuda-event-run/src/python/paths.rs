@@ -1,0 +1,132 @@
+//! What a source file's path says about whose it is.
+
+use std::ffi::CStr;
+use std::fmt::Write;
+use std::sync::OnceLock;
+
+const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+static START_FOLDER: OnceLock<[u8; PATH_MAX]> = OnceLock::new();
+
+/// The program may change its working directory before its first launch.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = remember_start_folder;
+
+/// This allocates nothing, since a custom allocator may not be ready.
+extern "C" fn remember_start_folder() {
+    let mut path = [0; PATH_MAX];
+    // SAFETY: the buffer is that long.
+    if !unsafe { libc::getcwd(path.as_mut_ptr().cast(), path.len()) }.is_null() {
+        let _ = START_FOLDER.set(path);
+    }
+}
+
+/// Makes a path of the user's relative, if it is under the folder in which the process started.
+pub fn from_start_folder(path: &str) -> &str {
+    let folder = START_FOLDER.get().and_then(|folder| CStr::from_bytes_until_nul(folder).ok());
+    folder.map_or(path, |folder| relative(path, &as_python_spells(folder.to_bytes())))
+}
+
+fn as_python_spells(path: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in path.utf8_chunks() {
+        text += chunk.valid();
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\udc{byte:02x}"));
+    }
+    text
+}
+
+/// A library's path stays whole, or it might no longer show that it is one.
+fn relative<'a>(path: &'a str, folder: &str) -> &'a str {
+    let inside = path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
+    let shorter = inside.unwrap_or(path).trim_start_matches("./");
+    if library_name(path).is_none() && library_name(shorter).is_none() { shorter } else { path }
+}
+
+/// Returns the short name of a file that the user did not write, such as `torch/nn/functional.py`.
+/// For the user's own files it returns `None`.
+pub fn library_name(path: &str) -> Option<&str> {
+    if path.starts_with('<') {
+        return (!is_typed_in(path)).then_some(path);
+    }
+    let mut folders = path.rmatch_indices('/').map(|(end, _)| (&path[..end], &path[end + 1..]));
+    let inside = folders.find(|(folder, _)| holds_libraries(folder)).map(|(_, rest)| rest);
+    inside.or_else(|| console_script(path))
+}
+
+/// Of the names in angle brackets, these are for code from `python -c`, a prompt or a notebook.
+/// Libraries also call their generated code `<string>`, which `Frame::is_users` tells apart.
+fn is_typed_in(path: &str) -> bool {
+    let starts =
+        ["<string>", "<stdin", "<console>", "<python-input", "<ipython-input", "<command-"];
+    starts.iter().any(|start| path.starts_with(start))
+}
+
+fn holds_libraries(folder: &str) -> bool {
+    let (parent, name) = folder.rsplit_once('/').unwrap_or(("", folder));
+    let is_standard_library =
+        name.starts_with("python3") && matches!(parent.rsplit('/').next(), Some("lib" | "lib64"));
+    // Inductor writes its generated code there.
+    let is_cache = name.starts_with("torchinductor_")
+        || matches!(name, "torchinductor" | "inductor_cache" | "torch_compile_cache");
+    is_standard_library || is_cache || matches!(name, "site-packages" | "dist-packages")
+}
+
+/// Installers write such a file, with no extension, for each command of a package.
+fn console_script(path: &str) -> Option<&str> {
+    let (folder, name) = path.rsplit_once('/')?;
+    (folder.ends_with("/bin") && !name.ends_with(".py")).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn libraries_are_told_from_the_users_files() {
+        let libraries = [
+            ("/opt/env/lib/python3.12/site-packages/torch/nn/init.py", "torch/nn/init.py"),
+            (".venv/lib/python3.13t/site-packages/six.py", "six.py"),
+            ("/usr/lib/python3/dist-packages/yaml/parser.py", "yaml/parser.py"),
+            ("/usr/lib64/python3.10/asyncio/events.py", "asyncio/events.py"),
+            ("/tmp/torchinductor_ann/ab/cab12.py", "ab/cab12.py"),
+            ("/opt/env/bin/torchrun", "torchrun"),
+            ("<frozen runpy>", "<frozen runpy>"),
+            ("<eval_with_key>.12", "<eval_with_key>.12"),
+        ];
+        for (path, name) in libraries {
+            assert_eq!(library_name(path), Some(name));
+        }
+        let users = [
+            "train.py",
+            "/home/ann/python3/train.py",
+            "/home/ann/lib/model.py",
+            "/home/ann/bin/train.py",
+            "bin/train",
+            "/home/ann/my-site-packages/a.py",
+            "/tmp/ipykernel_41/1234.py",
+            "<stdin>",
+            "<ipython-input-3-5f1c>",
+            "",
+        ];
+        for path in users {
+            assert_eq!(library_name(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn only_the_users_files_under_the_folder_become_relative() {
+        assert_eq!(relative("/my job/model/a.py", "/my job"), "model/a.py");
+        assert_eq!(relative("/job/./a.py", "/job"), "a.py");
+        let kept = [
+            ("/job2/a.py", "/job"),
+            ("/job/a.py", "/"),
+            ("/usr/lib/python3.12/os.py", "/usr/lib/python3.12"),
+            ("/job/<a>.py", "/job"),
+        ];
+        for (path, folder) in kept {
+            assert_eq!(relative(path, folder), path);
+        }
+    }
+}
