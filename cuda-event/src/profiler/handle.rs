@@ -185,7 +185,6 @@ impl Profiler {
         let mut progress = self.0.pipeline.progress();
         let profile = Profile::new(std::mem::take(&mut round.store.collected), &progress);
         progress.findings.error = None;
-        progress.findings.tracks.start_period(profile.epoch.elapsed());
         Ok(profile)
     }
 

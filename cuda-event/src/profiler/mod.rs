@@ -24,6 +24,6 @@ mod record;
 mod report;
 
 pub use handle::Profiler;
-pub use model::{Running, Span, Summary, TrackSummary};
+pub use model::{Running, Span, Summary};
 pub use record::{HostScope, Scope, ScopeEnd, Track};
 pub use report::{Profile, Stall, StallCause, StallWatch, Subscription};

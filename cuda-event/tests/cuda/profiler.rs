@@ -110,7 +110,6 @@ fn names_and_tracks_are_bounded() -> Outcome {
     );
     let track = |index: usize| profiler.track(&index.to_string(), &gpu.a);
     (0..10_000).try_for_each(|index| track(index)?.scope("request")?.end()?.wait())?;
-    assert!(finished(&profiler).tracks().len() <= 8192);
     let mut live = (0..5000).map(|index| track(index % 4096)).collect::<Result<Vec<_>, _>>()?;
     assert_fails(profiler.track("one more", &gpu.a), ErrorKind::LimitReached, "4096 tracks");
     live.remove(4095);

@@ -26,9 +26,6 @@ impl fmt::Display for Profile {
             }
             write!(f, "  {}", Plain(row.name()))?;
         }
-        for track in self.tracks() {
-            write!(f, "\nbusy {:5.1}%  {}", 100.0 * track.busy_share(), Plain(track.name()))?;
-        }
         self.running().iter().try_for_each(|scope| write!(f, "\nrunning: {scope}"))?;
         if let Some(tick) = self.spans().iter().find_map(Span::duration_uncertainty) {
             write!(f, "\nscopes in graphs are timed in steps of {tick:.1?} on this device")?;

@@ -36,7 +36,7 @@ impl Findings {
             error: None,
             finished_stamps: Vec::new(),
             ended_scopes: 0,
-            tracks: TrackHistories::default(),
+            tracks: TrackHistories::new(),
             moves: 0,
         }
     }

@@ -26,6 +26,6 @@ pub use shared_timeline::SharedTimeline;
 pub use span::Span;
 #[cfg(feature = "metrics")]
 pub use summary::MAX_NAMES;
-pub use summary::{Summary, Totals, TrackSummary};
+pub use summary::{Summary, Totals};
 pub use track::{LiveTrack, MAX_LIVE_TRACKS, TrackKey, TrackLabel, TrackTable};
 pub use unmarked::StreamNumber;

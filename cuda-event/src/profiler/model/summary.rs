@@ -1,4 +1,4 @@
-//! Totals for each name and each track.
+//! Totals for each name.
 
 use super::span::Span;
 use sketches_ddsketch::{Config, DDSketch};
@@ -104,32 +104,6 @@ impl fmt::Debug for Summary {
             .field("count", &self.count)
             .field("total", &self.total)
             .finish_non_exhaustive()
-    }
-}
-
-/// How busy one track was.
-#[derive(Clone, Debug)]
-pub struct TrackSummary {
-    pub(crate) name: Arc<str>,
-    pub(crate) busy: Duration,
-    pub(crate) period: Duration,
-}
-
-impl TrackSummary {
-    /// Returns the track's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Returns the time that its finished spans cover. Nested spans count once.
-    pub fn busy(&self) -> Duration {
-        self.busy
-    }
-
-    /// Returns [`busy`](Self::busy) as a share, from 0 to 1, of the time since the last
-    /// [`drain`](crate::Profiler::drain). Before any drain, that is since the track's first span.
-    pub fn busy_share(&self) -> f64 {
-        self.busy.div_duration_f64(self.period.max(self.busy).max(Duration::from_nanos(1)))
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::profiler::collect::Collected;
 use crate::profiler::follow::Progress;
-use crate::profiler::model::{Running, Span, Summary, TrackSummary};
+use crate::profiler::model::{Running, Span, Summary};
 use std::time::{Instant, SystemTime};
 
 /// A copy of what a [`Profiler`](crate::Profiler) has collected. `Display` gives its summary table.
@@ -15,7 +15,6 @@ pub struct Profile {
     pub(crate) process_name: Option<String>,
     pub(crate) spans: Vec<Span>,
     pub(crate) summary: Vec<Summary>,
-    pub(crate) tracks: Vec<TrackSummary>,
     pub(crate) running: Vec<Running>,
     pub(crate) dropped: u64,
     pub(crate) unsummarised: u64,
@@ -35,7 +34,6 @@ impl Profile {
             process_name: None,
             spans: collected.spans.into(),
             summary: collected.totals.sorted(),
-            tracks: progress.findings.tracks.summaries(now - epoch),
             running: progress.running(now),
             dropped: collected.dropped,
             unsummarised: collected.totals.unsummarised,
@@ -62,11 +60,6 @@ impl Profile {
     /// Returns totals for each name: device scopes first, and the longest first.
     pub fn summary(&self) -> &[Summary] {
         &self.summary
-    }
-
-    /// Returns how busy each track has been, for those that have finished a span.
-    pub fn tracks(&self) -> &[TrackSummary] {
-        &self.tracks
     }
 
     /// Returns the scopes that had started on the device and not ended.

@@ -22,9 +22,7 @@ fn draining_beside_launches_gives_each_span_once() -> Outcome {
     drain();
     assert_eq!((ids.len(), counted), (6000, 6000));
     let rest = profiler.snapshot()?;
-    assert!(
-        rest.spans().is_empty() && rest.summary().is_empty() && rest.tracks()[0].busy().is_zero()
-    );
+    assert!(rest.spans().is_empty() && rest.summary().is_empty());
     Ok(())
 }
 
@@ -63,7 +61,7 @@ fn a_span_knows_its_thread_parent_and_bounded_arguments() -> Outcome {
 }
 
 #[test]
-fn the_summary_has_percentiles_and_counts_nested_time_as_busy_once() -> Outcome {
+fn the_summary_has_percentiles() -> Outcome {
     let (gpu, profiler) = (gpu(), Profiler::new());
     let (track, gate) = (profiler.track("a", &gpu.a)?, gpu.a.hold(LONG)?);
     for length in [1, 1, 1, 1, 8] {
@@ -74,18 +72,9 @@ fn the_summary_has_percentiles_and_counts_nested_time_as_busy_once() -> Outcome 
     }
     gate.open().and(gpu.a.mark()?.wait())?;
     let profile = finished(&profiler);
-    let (outer, track) = (&profile.summary()[0], &profile.tracks()[0]);
+    let outer = &profile.summary()[0];
     assert!(
         (SHORT..2 * SHORT).contains(&outer.percentile(50.0)) && outer.percentile(99.0) >= 8 * SHORT
-    );
-    let unsure: Duration = profile.spans().iter().filter_map(Span::start_uncertainty).sum();
-    assert!(
-        track.name() == "a" && track.busy().abs_diff(outer.total()) < SHORT + unsure,
-        "{profile}"
-    );
-    assert!(
-        0.0 < track.busy_share() && (track.busy_share() < 0.6 || !unsure.is_zero()),
-        "{profile}"
     );
     Ok(())
 }
