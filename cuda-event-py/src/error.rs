@@ -29,7 +29,7 @@ pub fn unless_interrupt<T>(
 }
 
 fn exception(text: String, kind: ErrorKind, call: &'static str, code: Option<u32>) -> Exception {
-    Exception(Error::new_err((text, format!("{kind:?}"), call, code)))
+    Exception(Error::new_err((text, kind.name(), call, code)))
 }
 
 impl From<cuda_event::Error> for Exception {

@@ -114,6 +114,28 @@ pub enum ErrorKind {
     PeerGone,
 }
 
+/// Python shows these names and stored profiles hold them, so they never change.
+macro_rules! name_kinds {
+    ($($kind:ident)*) => {
+        impl ErrorKind {
+            /// Returns the variant's name, such as "DeviceFault".
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => stringify!($kind),)*
+                }
+            }
+        }
+    };
+}
+
+name_kinds! {
+    NoDriver DriverTooOld NoSuchDevice UnknownFlags TimedInterprocess WrongContext Untimed
+    Unrecorded NotFinished Swapped DeviceFault ContextDestroyed OutOfMemory Capturing NotCapturing
+    CapturedEvent Forked GateExpired LimitReached EmptyList MalformedHandle OwnHandle NotShareable
+    CommandFailed UserEvent InvalidArgument Unsupported System Other BadTimestamp TimedOut
+    RecordedAgain Interrupted Unreliable PeerGone
+}
+
 impl Error {
     fn with(
         kind: ErrorKind,

@@ -40,8 +40,8 @@ impl Measurement {
     }
 
     #[getter]
-    fn method(&self) -> String {
-        format!("{:?}", self.0.method())
+    fn method(&self) -> &str {
+        self.0.method().name()
     }
 
     #[getter]
@@ -92,8 +92,8 @@ impl Ratio {
     }
 
     #[getter]
-    fn verdict(&self) -> String {
-        format!("{:?}", self.0.verdict())
+    fn verdict(&self) -> &str {
+        self.0.verdict().name()
     }
 
     fn __repr__(&self) -> String {

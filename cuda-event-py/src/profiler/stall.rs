@@ -12,8 +12,8 @@ pub struct Stall(pub profiler_types::Stall);
 #[pymethods]
 impl Stall {
     #[getter]
-    fn cause(&self) -> String {
-        format!("{:?}", self.0.cause()).chars().take_while(char::is_ascii_alphabetic).collect()
+    fn cause(&self) -> &str {
+        self.0.cause().name()
     }
 
     #[getter]

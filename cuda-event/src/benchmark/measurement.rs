@@ -28,6 +28,17 @@ pub enum Method {
     Graph,
 }
 
+impl Method {
+    /// Returns the variant's name, such as "Held".
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Held => "Held",
+            Self::Unheld => "Unheld",
+            Self::Graph => "Graph",
+        }
+    }
+}
+
 /// What a [`Benchmark`](crate::Benchmark) found. `Display` sums it up.
 ///
 /// Times are for one call of the closure, divided by [`repeats`](Self::repeats). They are for a

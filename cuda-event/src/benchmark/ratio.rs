@@ -28,6 +28,17 @@ pub enum Verdict {
     NoDifferenceFound,
 }
 
+impl Verdict {
+    /// Returns the variant's name, such as "Faster".
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Faster => "Faster",
+            Self::Slower => "Slower",
+            Self::NoDifferenceFound => "NoDifferenceFound",
+        }
+    }
+}
+
 impl Ratio {
     /// Takes each round's time and the first closure's, for at least [`MIN_ROUNDS`].
     ///

@@ -77,6 +77,21 @@ pub enum StallCause {
     Ended(Duration),
 }
 
+impl StallCause {
+    /// Returns the variant's name, such as "LongScope".
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::LongScope => "LongScope",
+            Self::NoProgress(_) => "NoProgress",
+            Self::Fault(_) => "Fault",
+            Self::StuckHost => "StuckHost",
+            Self::StuckHostOrDevice => "StuckHostOrDevice",
+            Self::Silence(_) => "Silence",
+            Self::Ended(_) => "Ended",
+        }
+    }
+}
+
 impl Stall {
     /// Returns why it was reported.
     pub fn cause(&self) -> &StallCause {
