@@ -5,6 +5,7 @@ mod captured;
 mod clock;
 mod device;
 mod end_point;
+mod histogram;
 mod label;
 mod moment;
 mod running;

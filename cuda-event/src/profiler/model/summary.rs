@@ -1,19 +1,15 @@
 //! Totals for each name.
 
+use super::histogram::Histogram;
 use super::span::Span;
-use sketches_ddsketch::{Config, DDSketch};
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub const MAX_NAMES: usize = 4096;
-const PERCENTILE_ERROR: f64 = 0.005;
-/// At that error, this many bins cover times from a nanosecond to years.
-const MAX_BINS: u32 = 4096;
 
 /// The totals of the scopes with one name. A nested scope also counts in those around it.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Summary {
     name: Arc<str>,
     on_device: bool,
@@ -21,14 +17,14 @@ pub struct Summary {
     count: u64,
     min: Duration,
     max: Duration,
-    seconds: DDSketch,
+    times: Histogram,
 }
 
 impl Summary {
     fn empty(name: Arc<str>, on_device: bool) -> Self {
-        let seconds = DDSketch::new(Config::new(PERCENTILE_ERROR, MAX_BINS, 1e-9));
+        let times = Histogram::default();
         let total = Duration::ZERO;
-        Self { name, on_device, total, count: 0, min: Duration::MAX, max: Duration::ZERO, seconds }
+        Self { name, on_device, total, count: 0, min: Duration::MAX, max: Duration::ZERO, times }
     }
 
     fn add(&mut self, time: Duration) {
@@ -36,7 +32,7 @@ impl Summary {
         self.total = self.total.saturating_add(time);
         self.min = self.min.min(time);
         self.max = self.max.max(time);
-        self.seconds.add(time.as_secs_f64());
+        self.times.add(time);
     }
 
     fn merge(&mut self, other: &Self) {
@@ -44,8 +40,7 @@ impl Summary {
         self.total = self.total.saturating_add(other.total);
         self.min = self.min.min(other.min);
         self.max = self.max.max(other.max);
-        // It fails only for sketches that were configured differently.
-        let _ = self.seconds.merge(&other.seconds);
+        self.times.merge(&other.times);
     }
 
     /// Returns the scopes' name.
@@ -89,21 +84,7 @@ impl Summary {
         if rank <= 1 || rank >= self.count {
             return if rank <= 1 { self.min } else { self.max };
         }
-        // The sketch counts ranks from 0 and rounds down, so aim at the middle of ours.
-        let quantile = (rank as f64 - 0.5) / (self.count - 1) as f64;
-        let seconds = self.seconds.quantile(quantile).ok().flatten().unwrap_or_default();
-        Duration::try_from_secs_f64(seconds).unwrap_or(self.max).clamp(self.min, self.max)
-    }
-}
-
-impl fmt::Debug for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Summary")
-            .field("name", &self.name)
-            .field("on_device", &self.on_device)
-            .field("count", &self.count)
-            .field("total", &self.total)
-            .finish_non_exhaustive()
+        self.times.at_rank(rank).unwrap_or(self.max).max(self.min).min(self.max)
     }
 }
 
