@@ -354,38 +354,6 @@ def profile_of_a_few_steps(stream):
     return profiler.drain()
 
 
-def test_a_pickled_profile_gives_the_same_answers(stream, tmp_path):
-    profile = profile_of_a_few_steps(stream)
-    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(profile))))
-
-    def answers(it):
-        it.write_chrome_trace(tmp_path / "trace.json", process_name="rank 1")
-        percents = [-1, float("nan"), *range(101), 99.9, 1000]
-        rows = [(row.name, row.mean, [*map(row.percentile, percents)]) for row in it.summary]
-        return str(it), it.spans, it.dropped, it.error, rows, (tmp_path / "trace.json").read_text()
-
-    assert answers(copy) == answers(profile)
-
-
-def test_a_profile_pickled_in_the_first_format_opens_and_a_later_one_is_refused():
-    state = {
-        "format": 1,
-        "spans": [("step", "compute", 7, None, {"batch": "8"}, 0.5, 0.25, False)],
-        "summary": [("step", True, 3, 1.0)],
-        "steps": [[(2, 0.25), (3, 0.5)]],
-        "counts": (2, 0),
-        "error": ("it faulted", "DeviceFault", "cuEventQuery", 719),
-        "table": "a table",
-        "trace": b"{}",
-    }
-    profile = pickle.loads(b"\x80\x02ccuda_event._profile\nProfile\n)\x81.")
-    profile.__setstate__(state)
-    assert (profile.spans[0].args, profile.dropped, profile.error.code) == ({"batch": "8"}, 2, 719)
-    assert [profile.summary[0].percentile(percent) for percent in [50, 90]] == [0.25, 0.5]
-    with pytest.raises(ValueError, match="upgrade"):
-        profile.__setstate__({"format": 2})
-
-
 def test_records_are_flat_and_inherit_arguments(stream):
     layer, step = profile_of_a_few_steps(stream).records()[-2:]
     assert (layer["name"], layer["parent"], layer["step"]) == ("layer", step["id"], "39")

@@ -124,6 +124,11 @@ macro_rules! name_kinds {
                     $(Self::$kind => stringify!($kind),)*
                 }
             }
+
+            #[cfg(feature = "trace")]
+            pub(crate) fn named(name: &str) -> Self {
+                [$(Self::$kind),*].into_iter().find(|kind| kind.name() == name).unwrap_or(Self::Other)
+            }
         }
     };
 }
@@ -169,6 +174,17 @@ impl Error {
     #[cold]
     pub(crate) fn timed_out(call: &'static str) -> Self {
         Self::new(ErrorKind::TimedOut, call, "the time limit passed before the work had finished")
+    }
+
+    /// Makes the error that a stored profile held, whose `Display` gave `text`.
+    #[cfg(feature = "trace")]
+    pub(crate) fn loaded(kind: ErrorKind, call: &str, code: Option<ErrorCode>, text: &str) -> Self {
+        let rest = text.strip_prefix(&format!("{call} failed"));
+        let parts = rest.map(|rest| rest.split_once(": ").unwrap_or((rest, "")));
+        let (with_code, advice) = parts.unwrap_or(("", text));
+        let name = with_code.strip_prefix(" with ").and_then(|it| it.split_once(" ("));
+        let code = code.map(|code| (code, name.map(|(name, _)| interned(name))));
+        Self::with(kind, interned(call), code, advice.to_owned().into())
     }
 
     /// Gives the cause of a code that means something particular to one call.
@@ -229,6 +245,17 @@ impl Error {
         let value = held.take_if(|value| value.is::<V>())?;
         ManuallyDrop::into_inner(value).downcast().ok()
     }
+}
+
+/// Keeps one copy of each name of a call or a code, of which there are few.
+#[cfg(feature = "trace")]
+fn interned(name: &str) -> &'static str {
+    static NAMES: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    names.iter().copied().find(|known| *known == name).unwrap_or_else(|| {
+        names.push(String::leak(name.into()));
+        names[names.len() - 1]
+    })
 }
 
 impl fmt::Display for Detail {

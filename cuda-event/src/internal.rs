@@ -6,5 +6,6 @@ pub use crate::cuda::keep_alive_until;
 pub use crate::os::lock::unpoisoned;
 pub use crate::os::shards::Shards;
 pub use crate::os::threads::shielded;
+pub use crate::profiler::summary_alone;
 pub use crate::stall::{Report, Watch};
 pub use crate::text::{Plain, shortened};

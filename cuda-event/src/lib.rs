@@ -30,7 +30,7 @@
 //! | `static-cudart` | a statically linked runtime, for calls through [`sys`] |
 //! | `tokio` | `tokio::attach`, which makes awaits as cheap as blocking waits |
 //! | `opencl` | the `opencl` module |
-//! | `trace` | Chrome trace JSON from a [`Profile`] |
+//! | `trace` | Chrome trace JSON from a [`Profile`], and saving and loading one |
 //! | `metrics` | the profiler's spans as histograms of that crate |
 //! | `nvtx` | each scope as an NVTX range too; needs libclang |
 //! | `serde` | serialising an [`IpcHandle`] |

@@ -1,3 +1,3 @@
 //! The less common types of the [`Profiler`](crate::Profiler).
 
-pub use crate::profiler::{Running, Stall, StallCause, StallWatch, Subscription};
+pub use crate::profiler::{Running, ScopeThread, Stall, StallCause, StallWatch, Subscription};

@@ -7,6 +7,7 @@ whose default stream is meant, and is ignored for any other stream.
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from datetime import timedelta
+from os import PathLike
 from socket import socket
 from typing import Any, Literal, TypeAlias, final, overload
 
@@ -499,7 +500,14 @@ class PerThreadStream:
 
 @final
 class Collected:
-    """What a `Profile` reads its data from, until it is pickled."""
+    """The data of a `Profile`."""
+
+    def __new__(cls, saved: bytes) -> Self: ...
+    def save(self) -> bytes:
+        """Return what the constructor takes, in this release and every later one."""
+
+    def summary_alone(self) -> Collected:
+        """Return a copy with nothing but the summary."""
 
     def spans(self) -> list[SpanFields]:
         """Return the fields of each `Span`."""
@@ -519,8 +527,14 @@ class Collected:
     def table(self) -> str:
         """Return the summary as a table."""
 
-    def trace(self) -> bytes:
-        """Return the profile as Chrome trace JSON."""
+    def write_trace(self, path: str | PathLike[str], name: str | None) -> None:
+        """Write the profile as Chrome trace JSON, under a process's name or none."""
+
+    @staticmethod
+    def write_joint_trace(
+        path: str | PathLike[str], profiles: Sequence[tuple[str, Collected]]
+    ) -> None:
+        """Write one trace of several profiles, each under its name."""
 
 @final
 class Wakeups:

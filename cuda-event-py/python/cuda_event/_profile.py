@@ -1,21 +1,19 @@
-"""What a profiler has collected, as data that can be pickled."""
+"""What a profiler has collected. Rust holds the data, and this gives it the shape of Python's.
 
-import bisect
+Pickles refer to `Profile`, `_load` and `_load_row` by name, so those never move.
+"""
+
 import functools
 import json
-import math
-import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from ._errors import Error
+from ._native import Collected
 
 SpanFields: TypeAlias = tuple[str, str | None, int, int | None, dict[str, str], float, float, bool]
-# The version of a pickled profile. A later one must still read every earlier one.
-_FORMAT = 1
 _COLUMNS = ("name", "track", "id", "parent", "start", "duration", "is_replayed")
 
 
@@ -46,7 +44,7 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """The totals of the scopes with one name, in seconds."""
+    """The totals of the scopes with one name, in seconds. It can be pickled."""
 
     name: str
     """The scopes' name."""
@@ -56,7 +54,8 @@ class Summary:
     """How many there were."""
     total: float
     """Their total time."""
-    _percentile: Callable[[float], float] = field(repr=False)
+    _table: "Profile" = field(repr=False)
+    _index: int = field(repr=False)
 
     @property
     def mean(self) -> float:
@@ -65,23 +64,16 @@ class Summary:
 
     def percentile(self, percent: float) -> float:
         """Return a time by nearest rank, to within 0.5%. 0 is the shortest, and 100 the longest."""
-        return self._percentile(percent)
+        return self._table._source.percentile(self._index, percent)
 
-
-class _Source(Protocol):
-    def spans(self) -> list[SpanFields]: ...
-    def summary(self) -> list[tuple[str, bool, int, float]]: ...
-    def percentile(self, row: int, percent: float) -> float: ...
-    def counts(self) -> tuple[int, int]: ...
-    def error(self) -> Error | None: ...
-    def table(self) -> str: ...
-    def trace(self) -> bytes: ...
+    def __reduce__(self) -> tuple[object, ...]:
+        return _load_row, (self._table, self._index)
 
 
 class Profile:
     """What a `Profiler` has collected. `str` gives its summary as a table. It can be pickled."""
 
-    def __init__(self, source: _Source) -> None:
+    def __init__(self, source: Collected) -> None:
         self._source = source
 
     @property
@@ -92,10 +84,13 @@ class Profile:
     @property
     def summary(self) -> list[Summary]:
         """The totals for each name: device scopes first, and the longest first."""
-        return [
-            Summary(*row, functools.partial(self._source.percentile, index))
-            for index, row in enumerate(self._source.summary())
-        ]
+        return list(self._rows)
+
+    @functools.cached_property
+    def _rows(self) -> list[Summary]:
+        # A row that is kept or pickled does not take the spans with it.
+        table, rows = Profile(self._source.summary_alone()), self._source.summary()
+        return [Summary(*row, table, index) for index, row in enumerate(rows)]
 
     @property
     def dropped(self) -> int:
@@ -129,98 +124,29 @@ class Profile:
     def write_chrome_trace(
         self, path: str | PathLike[str], *, process_name: str | None = None
     ) -> None:
-        """Write Chrome trace JSON, for Perfetto. With a `process_name` for each, such as "rank 3",
-        the traces of several processes can be joined."""
-        if process_name is None:
-            Path(path).write_bytes(self._source.trace())
-        else:
-            write_joint_trace(path, {process_name: self})
+        """Write Chrome trace JSON, for Perfetto. A `process_name`, such as "rank 3", titles its
+        rows, and gives it ids that other processes' traces do not have."""
+        self._source.write_trace(path, process_name)
 
     def __str__(self) -> str:
         return self._source.table()
 
-    def __getstate__(self) -> dict[str, Any]:
-        source, error = self._source, self.error
-        return {
-            "format": _FORMAT,
-            "spans": source.spans(),
-            "summary": source.summary(),
-            "steps": [_steps(row) for row in self.summary],
-            "counts": source.counts(),
-            "error": error and (str(error), error.kind, error.call, error.code),
-            "table": source.table(),
-            "trace": source.trace(),
-        }
+    def __reduce__(self) -> tuple[object, ...]:
+        return _load, (self._source.save(),)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] != _FORMAT:
-            raise ValueError("this profile was pickled by a later cuda-event; upgrade to read it")
-        self._source = _Unpickled(state)
+        """Only a pickle of format 1 has a state."""
+        self._source = Collected(json.dumps(state, default=bytes.decode).encode())
 
 
-def _steps(row: Summary) -> list[tuple[int, float]]:
-    """Return each time that `percentile` can give, with the last rank that gives it."""
-
-    def at(rank: int) -> float:
-        return row.percentile(100 * (rank - 0.5) / row.count)
-
-    steps, rank = [], 0
-    while rank < row.count:
-        time = at(rank + 1)
-        rank = bisect.bisect_right(range(1, row.count + 1), time, lo=rank + 1, key=at)
-        steps.append((rank, time))
-    return steps
+def _load(saved: bytes) -> Profile:
+    return Profile(Collected(saved))
 
 
-@dataclass(frozen=True)
-class _Unpickled:
-    state: dict[str, Any]
-
-    def spans(self) -> list[SpanFields]:
-        return list(self.state["spans"])
-
-    def summary(self) -> list[tuple[str, bool, int, float]]:
-        return list(self.state["summary"])
-
-    def percentile(self, row: int, percent: float) -> float:
-        steps: list[tuple[int, float]] = self.state["steps"][row]
-        rank = math.ceil(min(percent, 100) * steps[-1][0] / 100) if percent > 0 else 0
-        return next(time for last_rank, time in steps if last_rank >= rank)
-
-    def counts(self) -> tuple[int, int]:
-        dropped, pending = self.state["counts"]
-        return dropped, pending
-
-    def error(self) -> Error | None:
-        return Error(*self.state["error"]) if self.state["error"] else None
-
-    def table(self) -> str:
-        return str(self.state["table"])
-
-    def trace(self) -> bytes:
-        return bytes(self.state["trace"])
+def _load_row(table: Profile, index: int) -> Summary:
+    return table._rows[index]
 
 
 def write_joint_trace(path: str | PathLike[str], profiles: Mapping[str, Profile]) -> None:
-    """Write one trace of several processes, each under its name and with ids of its own."""
-    traces = {name: json.loads(profile._source.trace()) for name, profile in profiles.items()}
-    base = min(trace["baseTimeNanoseconds"] for trace in traces.values())
-    events: list[dict[str, Any]] = []
-    for name, trace in traces.items():
-        events += _renamed(trace["traceEvents"], name, (trace["baseTimeNanoseconds"] - base) / 1e3)
-    notes = {
-        "dropped": sum(profile.dropped for profile in profiles.values()),
-        "pending": sum(profile.pending for profile in profiles.values()),
-    }
-    joint = {"traceEvents": events, "baseTimeNanoseconds": base, "otherData": notes}
-    Path(path).write_text(json.dumps(next(iter(traces.values())) | joint))
-
-
-def _renamed(events: list[dict[str, Any]], name: str, delay: float) -> Iterable[dict[str, Any]]:
-    # Viewers read a process's number as 31 bits, and an arrow's id as 53.
-    first = zlib.crc32(name.encode(errors="replace")) >> 2
-    offsets = {"pid": first, "tid": first, "id": first << 22, "ts": delay}
-    for event in events:
-        if event["ph"] == "M" and event["name"] == "process_name":
-            event["args"]["name"] = f"{name}: {event['args']['name']}"
-        yield event | {key: event[key] + offset for key, offset in offsets.items() if key in event}
+    """Write one trace of several processes, each under its name."""
+    Collected.write_joint_trace(path, [(name, it._source) for name, it in profiles.items()])

@@ -3,11 +3,14 @@
 use crate::error::Exception;
 use crate::python_call::Function;
 use cuda_event::profiler_types;
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 
-/// Makes a `cuda_event.Profile`, which is written in Python so that it can be pickled.
+/// Makes a `cuda_event.Profile`, which must be a plain Python class for the first pickles to open.
 pub fn to_python(py: Python<'_>, profile: cuda_event::Profile) -> PyResult<Bound<'_, PyAny>> {
     static PROFILE: Function = Function::new("cuda_event._profile", "Profile");
     PROFILE.call(py, (Collected(profile),))
@@ -23,12 +26,27 @@ pub fn span_fields(span: &cuda_event::Span) -> SpanFields<'_> {
     (span.name(), span.track(), span.id(), span.parent(), args, start, duration, span.is_replayed())
 }
 
-/// What a `Profile` reads its data from, until it is pickled.
+/// The data of a `Profile`.
 #[pyclass(frozen, module = "cuda_event")]
 pub struct Collected(cuda_event::Profile);
 
 #[pymethods]
 impl Collected {
+    #[new]
+    fn load(py: Python<'_>, saved: &[u8]) -> PyResult<Self> {
+        let loaded = py.detach(|| cuda_event::Profile::load(saved));
+        loaded.map(Self).map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    fn save(&self, py: Python<'_>) -> io::Result<Vec<u8>> {
+        let mut saved = Vec::new();
+        py.detach(|| self.0.save(&mut saved)).map(|()| saved)
+    }
+
+    fn summary_alone(&self) -> Self {
+        Self(cuda_event::internal::summary_alone(&self.0))
+    }
+
     fn spans(&self) -> Vec<SpanFields<'_>> {
         self.0.spans().iter().map(span_fields).collect()
     }
@@ -55,11 +73,36 @@ impl Collected {
         self.0.to_string()
     }
 
-    fn trace<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let mut json = Vec::new();
-        py.detach(|| self.0.write_chrome_trace(&mut json))?;
-        Ok(PyBytes::new(py, &json))
+    fn write_trace(&self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<()> {
+        write_file(py, &path, |file| match name {
+            Some(name) => self.0.clone().with_process_name(name).write_chrome_trace(file),
+            None => self.0.write_chrome_trace(file),
+        })
     }
+
+    #[staticmethod]
+    fn write_joint_trace(
+        py: Python<'_>,
+        path: PathBuf,
+        profiles: Vec<(String, Py<Self>)>,
+    ) -> PyResult<()> {
+        let named = profiles.iter().map(|(name, profile)| (&**name, &profile.get().0));
+        write_file(py, &path, |file| cuda_event::Profile::write_joint_trace(named, file))
+    }
+}
+
+/// Like Python's own errors, this one has the number and the path.
+fn write_file(
+    py: Python<'_>,
+    path: &Path,
+    write: impl FnOnce(File) -> io::Result<()> + Send,
+) -> PyResult<()> {
+    py.detach(|| write(File::create(path)?)).map_err(|error| match error.raw_os_error() {
+        Some(number) => {
+            PyOSError::new_err((number, error.kind().to_string(), path.as_os_str().to_owned()))
+        }
+        None => error.into(),
+    })
 }
 
 /// A scope that has started on the device and not ended.

@@ -9,7 +9,7 @@
 //! | `follow` | the collector, or whoever asks | `Findings`, with the new spans |
 //! | `collect` | the collector | the `Store` |
 //! | `report` | the caller, or a subscription's thread | a `Profile` or a `Stall` |
-//! | `export` | the caller | text, a trace or metrics |
+//! | `export`, `stored` | the caller | text, a trace or metrics; a form that loads again |
 //!
 //! All stages share the types in `model`. `handle` is the public `Profiler` that ties them together.
 
@@ -22,8 +22,10 @@ mod inbox;
 mod model;
 mod record;
 mod report;
+#[cfg(feature = "trace")]
+mod stored;
 
 pub use handle::Profiler;
-pub use model::{Running, Span, Summary};
+pub use model::{Running, ScopeThread, Span, Summary};
 pub use record::{HostScope, Scope, ScopeEnd, Track};
-pub use report::{Profile, Stall, StallCause, StallWatch, Subscription};
+pub use report::{Profile, Stall, StallCause, StallWatch, Subscription, summary_alone};

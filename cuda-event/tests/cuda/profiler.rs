@@ -8,6 +8,8 @@ mod graphs;
 mod metrics;
 mod per_thread;
 mod stalls;
+#[cfg(feature = "trace")]
+mod stored;
 mod waits;
 
 const NASTY: &str = "a\"b\\c\n\u{1b}[2J\u{202e}<b>é";

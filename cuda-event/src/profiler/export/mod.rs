@@ -5,3 +5,5 @@ pub mod metrics;
 mod table;
 #[cfg(feature = "trace")]
 mod trace;
+#[cfg(feature = "trace")]
+mod trace_file;

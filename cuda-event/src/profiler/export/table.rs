@@ -26,6 +26,8 @@ impl fmt::Display for Profile {
             }
             write!(f, "  {}", Plain(row.name()))?;
         }
+        let stored_lines = self.first_format.iter().flat_map(|stored| &stored.lines);
+        stored_lines.into_iter().try_for_each(|line| write!(f, "\n{}", Plain(line)))?;
         self.running().iter().try_for_each(|scope| write!(f, "\nrunning: {scope}"))?;
         if let Some(tick) = self.spans().iter().find_map(Span::duration_uncertainty) {
             write!(f, "\nscopes in graphs are timed in steps of {tick:.1?} on this device")?;

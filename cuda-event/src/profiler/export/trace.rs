@@ -1,15 +1,15 @@
 //! Chrome trace JSON, which Perfetto opens.
 
-use crate::os::lock::unpoisoned;
+use super::trace_file::{TraceFile, micros};
 use crate::profiler::model::{Label, Span};
 use crate::profiler::report::Profile;
 use crate::text::format_clipped;
 use serde_json::{Map, Value, json};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufWriter, Write};
-use std::time::{Duration, UNIX_EPOCH};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Write};
+use std::time::Duration;
 
 /// Viewers read times as f64 microseconds, which would round a Unix time to a quarter of one. So
 /// times count from the last multiple of this many seconds, about 49 days, which processes share.
@@ -51,8 +51,7 @@ struct PlacedBar<'a> {
 }
 
 impl Profile {
-    /// Names this process in its trace, such as "rank 3". It also gives the trace ids of its own,
-    /// so that the events of several processes can be joined in one file.
+    /// Names this process in its trace, such as "rank 3", and gives the trace ids of its own.
     #[must_use]
     pub fn with_process_name(self, name: &str) -> Self {
         Self { process_name: Some(format_clipped(&name)), ..self }
@@ -65,30 +64,48 @@ impl Profile {
     /// that are still running are drawn up to the present, and marked `unfinished`. Those that
     /// overlap without nesting go on extra rows of the same name.
     pub fn write_chrome_trace(&self, output: impl Write) -> io::Result<()> {
-        let wall_clock = self.wall_clock_epoch.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let base = Duration::from_secs(wall_clock.as_secs() / BASE_STEP * BASE_STEP);
-        let first_id = self.process_name.as_deref().map_or(0, first_id_for);
-        let mut trace =
-            Trace { output: BufWriter::new(output), epoch: wall_clock - base, first_id, rows: 0 };
-        let [device, host] = [(Side::Device, "Device"), (Side::Host, "Host")].map(|(side, title)| {
-            let name = self.process_name.as_ref().map_or(title.into(), |name| format!("{name}: {title}"));
-            json!({"ph": "M", "name": "process_name", "pid": trace.pid(side), "args": {"name": name}})
-        });
-        write!(trace.output, "{{\"traceEvents\":[\n{device},\n{host}")?;
+        let name = self.process_name.as_deref();
+        // Viewers take ids as 31-bit numbers, and this leaves room above for the rows'.
+        let own_ids = |name| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((name, self.unix_epoch())) >> 34
+        };
+        write_trace(&[(name, self)], name.map_or(0, own_ids), output)
+    }
 
+    /// Writes one Chrome trace of several processes, each under its name, such as "rank 3". They
+    /// line up as well as their hosts' wall clocks do.
+    pub fn write_joint_trace<'a>(
+        profiles: impl IntoIterator<Item = (&'a str, &'a Self)>,
+        output: impl Write,
+    ) -> io::Result<()> {
+        let profiles: Vec<_> = profiles.into_iter().map(|(name, it)| (Some(name), it)).collect();
+        write_trace(&profiles, 0, output)
+    }
+
+    /// Returns the Unix time from which its own trace counts.
+    fn trace_base(&self) -> Duration {
+        Duration::from_secs(self.unix_epoch().as_secs() / BASE_STEP * BASE_STEP)
+    }
+
+    fn draw(&self, file: &mut TraceFile<impl Write>) -> io::Result<()> {
+        if let Some(stored) = &self.first_format {
+            let parse = |line| serde_json::from_str(line).map(Value::Object);
+            return stored.events.lines().try_for_each(|line| file.event(parse(line)?));
+        }
+        for (side, name) in [(Side::Device, "Device"), (Side::Host, "Host")] {
+            file.event(json!({"ph": "M", "name": "process_name", "pid": side as u64, "args": {"name": name}}))?;
+        }
+        // Viewers take a thread with its process's number for that process's main thread.
+        let last_row = Side::Host as u64;
+        let mut drawing = Drawing { file, epoch: self.unix_epoch() - self.trace_base(), last_row };
         let mut on_device = Vec::new();
         for (RowId { side, .. }, row) in self.trace_rows() {
-            let placed = trace.row(side, row)?;
+            let placed = drawing.row(side, row)?;
             if side == Side::Device {
                 on_device.extend(placed);
             }
         }
-        trace.arrows(&on_device)?;
-        let notes = json!({"dropped": self.dropped, "pending": self.pending});
-        let base = base.as_nanos();
-        write!(trace.output, "\n],\"displayTimeUnit\":\"ns\",\"baseTimeNanoseconds\":{base}")?;
-        writeln!(trace.output, ",\"otherData\":{notes}}}")?;
-        trace.output.flush()
+        drawing.arrows(&on_device)
     }
 
     fn trace_rows(&self) -> BTreeMap<RowId, TraceRow<'_>> {
@@ -101,7 +118,7 @@ impl Profile {
         for span in self.spans.iter().filter(|span| !span.replayed) {
             let next = threads.len();
             let thread = span.thread();
-            let index = *threads.entry(thread.id()).or_insert(next);
+            let index = *threads.entry(thread.identity()).or_insert(next);
             let name = || thread.name().map_or_else(|| format!("thread {index}"), String::from);
             let (start, end) = (span.host_start, span.host_start + span.host_duration());
             add(Side::Host, index, &name, Bar { label: &span.label, span: Some(span), start, end });
@@ -123,40 +140,40 @@ impl Profile {
     }
 }
 
-/// Viewers take ids as 31-bit numbers, and this leaves room above for the rows'.
-fn first_id_for(process_name: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (process_name, std::process::id()).hash(&mut hasher);
-    hasher.finish() >> 34
-}
-
-struct Trace<W: Write> {
-    output: BufWriter<W>,
-    /// The profile's epoch, since the trace's base time.
-    epoch: Duration,
+fn write_trace(
+    profiles: &[(Option<&str>, &Profile)],
     first_id: u64,
-    rows: u64,
+    output: impl Write,
+) -> io::Result<()> {
+    let each = || profiles.iter().map(|(_, profile)| profile);
+    let base = each().map(|profile| profile.trace_base()).min().unwrap_or_default();
+    let mut file = TraceFile::start(output, base, first_id)?;
+    for (name, profile) in profiles {
+        file.start_process(*name, profile.trace_base());
+        profile.draw(&mut file)?;
+    }
+    let dropped = each().map(|profile| profile.dropped).fold(0, u64::saturating_add);
+    let pending = each().map(|profile| profile.pending).fold(0, usize::saturating_add);
+    file.end(json!({"dropped": dropped, "pending": pending}))
 }
 
-impl<W: Write> Trace<W> {
-    fn event(&mut self, event: Value) -> io::Result<()> {
-        write!(self.output, ",\n{event}")
-    }
+/// Turns one profile's bars into events.
+struct Drawing<'f, W: Write> {
+    file: &'f mut TraceFile<W>,
+    /// The profile's epoch, since its trace's base time.
+    epoch: Duration,
+    last_row: u64,
+}
 
-    fn pid(&self, side: Side) -> u64 {
-        self.first_id + side as u64
-    }
-
+impl<W: Write> Drawing<'_, W> {
     fn timestamp(&self, time: Duration) -> f64 {
         micros(self.epoch.saturating_add(time))
     }
 
     fn new_row(&mut self, side: Side, name: &str) -> io::Result<u64> {
-        // Viewers take a thread with its process's number for that process's main thread.
-        self.rows += 1;
-        let pid = self.pid(side);
-        let row = self.pid(Side::Host) + self.rows;
-        self.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": row, "args": {"name": name}}))?;
+        self.last_row += 1;
+        let (pid, row) = (side as u64, self.last_row);
+        self.file.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": row, "args": {"name": name}}))?;
         Ok(row)
     }
 
@@ -200,7 +217,7 @@ impl<W: Write> Trace<W> {
             (Side::Host, Some(_)) => "queue",
             (Side::Host, None) => "host",
         };
-        let so_far = || unpoisoned(bar.label.arguments.lock()).clone();
+        let so_far = || bar.label.arguments_so_far();
         let given = bar.span.map_or_else(so_far, |span| span.ending.arguments.clone());
         let mut arguments: Map<_, _> =
             given.iter().map(|(key, value)| (key.into(), value.into())).collect();
@@ -212,8 +229,8 @@ impl<W: Write> Trace<W> {
         {
             arguments.insert("start_uncertainty_us".into(), micros(error).into());
         }
-        self.event(json!({
-            "ph": "X", "name": bar.label.name, "cat": category, "pid": self.pid(side), "tid": row,
+        self.file.event(json!({
+            "ph": "X", "name": bar.label.name, "cat": category, "pid": side as u64, "tid": row,
             "ts": self.timestamp(bar.start), "dur": micros(bar.end - bar.start), "args": arguments,
         }))
     }
@@ -223,23 +240,19 @@ impl<W: Write> Trace<W> {
         let by_id: HashMap<_, _> = finished().map(|(span, placed)| (span.id, placed)).collect();
         let waits = finished()
             .flat_map(|(span, to)| span.ending.causes.iter().map(move |cause| (cause, to)));
-        for (id, (cause, to)) in (self.first_id << 22..).zip(waits) {
+        for (id, (cause, to)) in waits.enumerate() {
             let Some(from) = by_id.get(cause) else { continue };
             // An arrow binds to the bar around it, and must not point backwards.
             let leaves = from.bar.end.min(to.bar.start).saturating_sub(Duration::from_nanos(2));
             for (phase, row, time) in
                 [("s", from.row, leaves.max(from.bar.start)), ("f", to.row, to.bar.start)]
             {
-                self.event(json!({
+                self.file.event(json!({
                     "ph": phase, "bp": "e", "id": id, "cat": "wait", "name": "wait",
-                    "pid": self.pid(Side::Device), "tid": row, "ts": self.timestamp(time),
+                    "pid": Side::Device as u64, "tid": row, "ts": self.timestamp(time),
                 }))?;
             }
         }
         Ok(())
     }
-}
-
-fn micros(time: Duration) -> f64 {
-    time.as_nanos() as f64 / 1e3
 }

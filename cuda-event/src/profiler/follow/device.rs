@@ -47,7 +47,7 @@ impl DeviceProgress {
 
     pub(super) fn add(&mut self, boundary: Boundary, findings: &mut Findings) {
         let Some(track) = &boundary.label.track else { return };
-        let thread = track.key.is_per_thread.then(|| boundary.label.thread.id());
+        let thread = boundary.label.thread.id().filter(|_| track.key.is_per_thread);
         let streams = self.streams.entry(track.index).or_default();
         let index =
             streams.iter().position(|stream| stream.thread == thread).unwrap_or_else(|| {

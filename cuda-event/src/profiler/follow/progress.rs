@@ -41,7 +41,7 @@ impl Progress {
         // The time is taken first, or a scope that ends in between would seem to have run on.
         self.asked = now();
         inbox.drain(&mut self.spare_boundaries, |boundary| {
-            let id = boundary.label.track.as_ref().map(|track| track.key.device);
+            let id = boundary.label.track.as_ref().and_then(|track| track.key.device);
             let device = self.devices.iter_mut().find(|it| Some(it.device.id) == id);
             let device = device.expect("a track's device is added before its first scope");
             device.add(boundary, &mut self.findings);

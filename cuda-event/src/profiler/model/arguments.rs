@@ -12,24 +12,18 @@ pub const DROPPED_ARROWS: &str = "dropped_arrows";
 /// These neither take a user's place nor lose theirs. `cuda_event.torch` sets the first.
 const OWN_KEYS: [&str; 3] = ["collectives", DROPPED_ARGS, DROPPED_ARROWS];
 
-#[derive(Clone, Debug)]
-struct Argument {
-    key: String,
-    value: String,
-}
-
 /// Most scopes have no arguments, and then nothing is allocated.
 #[derive(Clone, Debug, Default)]
-pub struct Arguments(Option<Arc<Vec<Argument>>>);
+pub struct Arguments(Option<Arc<Vec<(String, String)>>>);
 
 impl Arguments {
     pub fn set(&mut self, key: &str, value: &dyn Display) {
         let key = clip_name(key.into()).into_owned();
         let arguments = Arc::make_mut(self.0.get_or_insert_default());
-        arguments.retain(|argument| argument.key != key);
-        let users_keys = arguments.iter().filter(|argument| !OWN_KEYS.contains(&&*argument.key));
+        arguments.retain(|(old, _)| *old != key);
+        let users_keys = arguments.iter().filter(|(key, _)| !OWN_KEYS.contains(&&**key));
         if OWN_KEYS.contains(&&*key) || users_keys.count() < MAX_USERS_KEYS {
-            arguments.push(Argument { key, value: format_clipped(value) });
+            arguments.push((key, format_clipped(value)));
         } else {
             let dropped = self.iter().find(|(key, _)| *key == DROPPED_ARGS);
             let dropped = dropped.and_then(|(_, count)| count.parse().ok()).unwrap_or(0u64);
@@ -39,6 +33,12 @@ impl Arguments {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let arguments = self.0.iter().flat_map(|arguments| arguments.iter());
-        arguments.map(|argument| (&*argument.key, &*argument.value))
+        arguments.map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl From<Vec<(String, String)>> for Arguments {
+    fn from(pairs: Vec<(String, String)>) -> Self {
+        Self((!pairs.is_empty()).then(|| Arc::new(pairs)))
     }
 }

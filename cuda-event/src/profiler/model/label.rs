@@ -1,14 +1,15 @@
 //! What is known of a scope on the host. It holds nothing of a driver, so profiles can keep it.
 
 use super::arguments::Arguments;
+use super::thread::ScopeThread;
 use super::track::TrackLabel;
+use crate::os::lock::unpoisoned;
 use crate::os::threads;
 use crate::text::clip_name;
 use std::borrow::Cow;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 /// What is fixed when a scope starts. All the replays of a captured scope share one.
@@ -18,7 +19,7 @@ pub struct Label {
     pub name: Cow<'static, str>,
     /// `None` for a host scope.
     pub track: Option<Arc<TrackLabel>>,
-    pub thread: Thread,
+    pub thread: ScopeThread,
     /// The system's number for that thread. `None` for a host scope, and on other systems than Linux.
     pub thread_number: Option<NonZeroU32>,
     pub began: Instant,
@@ -33,10 +34,14 @@ impl Label {
             name: clip_name(name),
             thread_number: track.as_ref().and_then(|_| threads::number()),
             track,
-            thread: thread::current(),
+            thread: ScopeThread::current(),
             began: Instant::now(),
             arguments: Mutex::default(),
         })
+    }
+
+    pub fn arguments_so_far(&self) -> Arguments {
+        unpoisoned(self.arguments.lock()).clone()
     }
 
     pub fn track_index(&self) -> Option<usize> {

@@ -12,6 +12,7 @@ mod running;
 mod shared_timeline;
 mod span;
 mod summary;
+mod thread;
 mod track;
 mod unmarked;
 
@@ -20,6 +21,8 @@ pub use captured::{CapturedScope, Sequence};
 pub use clock::Anchor;
 pub use device::{Device, OpenReplayLog};
 pub use end_point::EndPoint;
+#[cfg(feature = "trace")]
+pub use histogram::Histogram;
 pub use label::{Ending, Label, next_id};
 pub use moment::{Moment, STATED_ERROR};
 pub use running::Running;
@@ -28,5 +31,6 @@ pub use span::Span;
 #[cfg(feature = "metrics")]
 pub use summary::MAX_NAMES;
 pub use summary::{Summary, Totals};
+pub use thread::ScopeThread;
 pub use track::{LiveTrack, MAX_LIVE_TRACKS, TrackKey, TrackLabel, TrackTable};
 pub use unmarked::StreamNumber;

@@ -1,7 +1,6 @@
 //! A scope that has started on the device and not ended.
 
 use super::label::Label;
-use crate::os::lock::unpoisoned;
 use crate::text::{Plain, shortened};
 use std::fmt;
 use std::sync::Arc;
@@ -59,7 +58,7 @@ impl Running {
 }
 
 fn described(label: &Label, room: usize) -> String {
-    let arguments = unpoisoned(label.arguments.lock()).clone();
+    let arguments = label.arguments_so_far();
     let pairs: Vec<_> = arguments.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let pairs = if pairs.is_empty() { String::new() } else { format!(" ({})", pairs.join(", ")) };
     shortened(&Plain(&format!("{}{pairs}", label.name)), room)

@@ -2,8 +2,8 @@
 
 use super::label::{Ending, Label};
 use super::moment::STATED_ERROR;
+use super::thread::ScopeThread;
 use std::sync::Arc;
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 const MAX_FINE_TICK: u32 = 100;
@@ -70,7 +70,7 @@ impl Span {
     }
 
     /// Returns the thread that opened the scope.
-    pub fn thread(&self) -> &Thread {
+    pub fn thread(&self) -> &ScopeThread {
         &self.label.thread
     }
 

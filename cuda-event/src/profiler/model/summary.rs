@@ -11,13 +11,13 @@ pub const MAX_NAMES: usize = 4096;
 /// The totals of the scopes with one name. A nested scope also counts in those around it.
 #[derive(Clone, Debug)]
 pub struct Summary {
-    name: Arc<str>,
-    on_device: bool,
-    total: Duration,
-    count: u64,
-    min: Duration,
-    max: Duration,
-    times: Histogram,
+    pub(crate) name: Arc<str>,
+    pub(crate) on_device: bool,
+    pub(crate) total: Duration,
+    pub(crate) count: u64,
+    pub(crate) min: Duration,
+    pub(crate) max: Duration,
+    pub(crate) times: Histogram,
 }
 
 impl Summary {

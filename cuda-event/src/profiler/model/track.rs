@@ -13,7 +13,8 @@ pub const MAX_LIVE_TRACKS: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TrackKey {
     pub name: Arc<str>,
-    pub device: DeviceId,
+    /// `None` in a loaded profile.
+    pub device: Option<DeviceId>,
     pub timeline_address: usize,
     /// Whether the timeline's handle means a different stream on each thread.
     pub is_per_thread: bool,
@@ -29,6 +30,13 @@ pub struct TrackLabel {
 }
 
 impl TrackLabel {
+    #[cfg(feature = "trace")]
+    pub fn loaded(index: usize, name: &str) -> Arc<Self> {
+        let key =
+            TrackKey { name: name.into(), device: None, timeline_address: 0, is_per_thread: false };
+        Arc::new(Self { index, key, unmarked: Unmarked::default() })
+    }
+
     /// Returns the stream that the track's handle means on this thread.
     #[inline]
     pub fn stream_number(&self) -> StreamNumber {

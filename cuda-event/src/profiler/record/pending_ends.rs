@@ -75,7 +75,7 @@ fn tracks_to_mark(pipeline: &Pipeline) -> Vec<LiveTrack> {
     let mut tracks = unpoisoned(pipeline.tracks.lock()).live();
     let progress = pipeline.progress();
     tracks.retain(|LiveTrack { label, .. }| {
-        let device = progress.find_device(label.key.device);
+        let device = label.key.device.and_then(|id| progress.find_device(id));
         device.is_some_and(|device| device.replay_log.get().is_some())
             || !label.unmarked.streams().is_empty()
     });

@@ -55,7 +55,7 @@ impl TrackState {
         let share = SharedTimeline::of(given, &device.probes)?;
         let key = TrackKey {
             name: clip_name(name.into()).into(),
-            device: device.id,
+            device: Some(device.id),
             timeline_address: timeline.address(),
             is_per_thread: stream.is_some_and(|stream| stream.as_raw() == CU_STREAM_PER_THREAD),
         };

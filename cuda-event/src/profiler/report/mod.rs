@@ -9,7 +9,9 @@ mod suspect;
 pub mod watchdog;
 mod wording;
 
-pub use profile::Profile;
+#[cfg(feature = "trace")]
+pub(crate) use profile::FirstFormat;
+pub use profile::{Profile, summary_alone};
 pub use stall::{Stall, StallCause, StallWatch};
 pub(crate) use stall_search::StallSearch;
 pub use subscription::Subscription;

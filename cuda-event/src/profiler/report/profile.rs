@@ -4,6 +4,7 @@ use crate::error::Error;
 use crate::profiler::collect::Collected;
 use crate::profiler::follow::Progress;
 use crate::profiler::model::{Running, Span, Summary};
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 /// A copy of what a [`Profiler`](crate::Profiler) has collected. `Display` gives its summary table.
@@ -11,7 +12,7 @@ use std::time::{Instant, SystemTime};
 pub struct Profile {
     pub(crate) epoch: Instant,
     pub(crate) wall_clock_epoch: SystemTime,
-    #[cfg(feature = "trace")]
+    #[cfg_attr(not(feature = "trace"), allow(dead_code))]
     pub(crate) process_name: Option<String>,
     pub(crate) spans: Vec<Span>,
     pub(crate) summary: Vec<Summary>,
@@ -20,6 +21,31 @@ pub struct Profile {
     pub(crate) unsummarised: u64,
     pub(crate) pending: usize,
     pub(crate) error: Option<Error>,
+    pub(crate) first_format: Option<Arc<FirstFormat>>,
+}
+
+/// What a profile of format 1 holds only as finished output.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "trace", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct FirstFormat {
+    /// The lines under its table that no figure can give again, such as the running scopes.
+    pub lines: Vec<String>,
+    /// Its trace's events, one a line. Only they have the threads, the host's times and the arrows.
+    #[cfg_attr(not(feature = "trace"), expect(dead_code))]
+    pub events: String,
+}
+
+/// Returns a profile with nothing but the summary, which is small to store.
+pub fn summary_alone(profile: &Profile) -> Profile {
+    Profile {
+        process_name: None,
+        spans: Vec::new(),
+        summary: profile.summary.clone(),
+        running: Vec::new(),
+        error: None,
+        first_format: None,
+        ..*profile
+    }
 }
 
 impl Profile {
@@ -30,7 +56,6 @@ impl Profile {
         Self {
             epoch,
             wall_clock_epoch: SystemTime::now() - (now - epoch),
-            #[cfg(feature = "trace")]
             process_name: None,
             spans: collected.spans.into(),
             summary: collected.totals.sorted(),
@@ -39,10 +64,11 @@ impl Profile {
             unsummarised: collected.totals.unsummarised,
             pending: progress.unfinished_ends().count(),
             error: fault.map(|fault| &fault.error).or(progress.findings.error.as_ref()).cloned(),
+            first_format: None,
         }
     }
 
-    /// Returns the moment that spans are measured from.
+    /// Returns the moment that spans are measured from. A loaded profile takes it from the wall clock.
     pub fn epoch(&self) -> Instant {
         self.epoch
     }
@@ -50,6 +76,11 @@ impl Profile {
     /// Returns [`epoch`](Self::epoch) on the wall clock, as that was set when this was taken.
     pub fn wall_clock_epoch(&self) -> SystemTime {
         self.wall_clock_epoch
+    }
+
+    #[cfg(feature = "trace")]
+    pub(crate) fn unix_epoch(&self) -> std::time::Duration {
+        self.wall_clock_epoch.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
     }
 
     /// Returns the spans, in the order that they were collected.

@@ -82,10 +82,9 @@ pub(super) fn place(label: &Label, scope: Option<&Running>) -> String {
 }
 
 fn thread_of(label: &Label) -> String {
-    let number = label.thread_number.map(|number| number.to_string());
-    let number = number.unwrap_or_else(|| format!("{:?}", label.thread.id()));
+    let number = label.thread_number.map(|number| format!(" {number}")).unwrap_or_default();
     let name = label.thread.name().map(|name| format!(" ({name})")).unwrap_or_default();
-    format!("thread {number}{name}")
+    format!("thread{number}{name}")
 }
 
 /// Adds what is waiting on the track, and what it finished last.

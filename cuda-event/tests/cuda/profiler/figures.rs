@@ -47,7 +47,7 @@ fn a_span_knows_its_thread_parent_and_bounded_arguments() -> Outcome {
     assert_eq!(parents, [Some(span("step").id()), Some(span("request").id()), None, None, None]);
     assert_eq!(
         ["step", "elsewhere"].map(|name| span(name).thread().id()),
-        [std::thread::current().id(), other]
+        [std::thread::current().id(), other].map(Some)
     );
     let arguments: Vec<_> = span("step").args().collect();
     assert_eq!(

@@ -1,0 +1,48 @@
+//! A profile as JSON that loads again. Every release reads all the formats before it.
+//!
+//! The files here fix those formats, so a released one never changes. Each has a sample in
+//! `cuda-event-py/tests/stored`.
+
+mod format_1;
+mod format_2;
+
+use crate::profiler::report::Profile;
+use serde::Deserialize;
+use std::io::{self, BufWriter, Write};
+
+impl Profile {
+    /// Writes the whole profile, in a form that [`load`](Self::load) reads in this release and in
+    /// every later one.
+    pub fn save(&self, output: impl Write) -> io::Result<()> {
+        let mut output = BufWriter::new(output);
+        serde_json::to_writer(&mut output, &format_2::Stored::from(self))?;
+        output.flush()
+    }
+
+    /// Reads a profile that [`save`](Self::save) wrote. It needs no driver.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidData`](io::ErrorKind::InvalidData) for anything else, or one from a later release.
+    pub fn load(saved: &[u8]) -> io::Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+        let invalid = |text: String| io::Error::new(io::ErrorKind::InvalidData, text);
+        let damaged = |error| invalid(format!("this is not a whole saved profile: {error}"));
+        let stored = match serde_json::from_slice::<Version>(saved).map_err(damaged)?.format {
+            1 => format_1::read(saved),
+            format_2::FORMAT => serde_json::from_slice(saved),
+            _ => {
+                return Err(invalid(
+                    "a later cuda-event stored this profile; upgrade to read it".into(),
+                ));
+            }
+        };
+        let profile = stored.map_err(damaged)?.into_profile();
+        profile.ok_or_else(|| {
+            invalid("this saved profile lacks a track or a thread that it uses".into())
+        })
+    }
+}
