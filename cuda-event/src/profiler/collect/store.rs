@@ -1,39 +1,9 @@
 //! The spans and totals that have been collected, and the hooks that are sent each new span.
 
+use super::hook::Hook;
 use crate::profiler::inbox::HostBatch;
 use crate::profiler::model::{Span, Totals};
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
-
-const MAX_HOOK_BACKLOG: usize = 262_144;
-
-/// The sending side of an `on_spans` hook. Dropping it ends the hook's thread, once that has
-/// caught up.
-pub struct Hook {
-    pub batches: mpsc::Sender<Vec<Span>>,
-    pub counts: Arc<HookCounts>,
-}
-
-#[derive(Debug, Default)]
-pub struct HookCounts {
-    /// The spans that were sent, and that the hook has not finished with.
-    pub backlog: AtomicUsize,
-    pub missed: AtomicU64,
-}
-
-impl Hook {
-    fn send(&self, spans: &[Span], dropped: u64) {
-        let room = MAX_HOOK_BACKLOG.saturating_sub(self.counts.backlog.load(Relaxed));
-        let (batch, unsent) = spans.split_at(room.min(spans.len()));
-        self.counts.missed.fetch_add(dropped + unsent.len() as u64, Relaxed);
-        // An empty batch tells the hook that the count has changed, even if it is in its last call.
-        if !batch.is_empty() || dropped > 0 && room > 0 {
-            self.counts.backlog.fetch_add(batch.len().max(1), Relaxed);
-            let _ = self.batches.send(batch.to_vec());
-        }
-    }
-}
 
 /// What has been collected since the last drain.
 #[derive(Clone, Default)]

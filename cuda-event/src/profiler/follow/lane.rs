@@ -23,14 +23,13 @@ enum Kind<'a> {
 
 impl<'a> Lane<'a> {
     pub(super) fn of_stream(stream: &'a StreamProgress) -> Option<Self> {
-        let innermost = stream.open.0.values().next_back().map(|scope| &scope.label);
-        let label = innermost.or(stream.queued.front().map(|boundary| &boundary.label))?;
+        let label =
+            stream.open.innermost().or(stream.queued.front().map(|boundary| &boundary.label))?;
         Some(Self { label, last_move: stream.last_move, kind: Kind::Stream(stream) })
     }
 
     pub(super) fn of_replay(replay: &'a Replay) -> Self {
-        let label =
-            replay.open.0.values().next_back().map_or(&replay.reached, |scope| &scope.label);
+        let label = replay.open.innermost().unwrap_or(&replay.reached);
         Self { label, last_move: replay.last_move, kind: Kind::Replay(replay) }
     }
 
@@ -40,8 +39,8 @@ impl<'a> Lane<'a> {
 
     pub fn is_in_a_scope(self) -> bool {
         match self.kind {
-            Kind::Stream(stream) => !stream.open.0.is_empty(),
-            Kind::Replay(replay) => !replay.open.0.is_empty(),
+            Kind::Stream(stream) => !stream.open.is_empty(),
+            Kind::Replay(replay) => !replay.open.is_empty(),
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const MAX_PATH_DEPTH: usize = 32;
 
 pub(crate) struct OpenScope<Start> {
-    pub label: Arc<Label>,
+    label: Arc<Label>,
     /// The id of the span that it will become. Each replay of a scope has its own.
     pub span: u64,
     parent: Option<Parent>,
@@ -38,7 +38,7 @@ impl<Start> OpenScope<Start> {
 }
 
 /// Each is keyed by the id in its label. Ids count up, so the innermost is last.
-pub(crate) struct OpenScopes<Start>(pub BTreeMap<u64, OpenScope<Start>>);
+pub(crate) struct OpenScopes<Start>(BTreeMap<u64, OpenScope<Start>>);
 
 impl<Start> Default for OpenScopes<Start> {
     fn default() -> Self {
@@ -51,6 +51,26 @@ impl<Start> OpenScopes<Start> {
         let outer = self.0.range(..label.id).next_back();
         let parent = outer.map(|(&label, scope)| Parent { label, span: scope.span });
         self.0.insert(label.id, OpenScope { label, span, parent, started, start });
+    }
+
+    pub fn close(&mut self, label: &Label) -> Option<OpenScope<Start>> {
+        self.0.remove(&label.id)
+    }
+
+    pub fn get(&self, label: &Label) -> Option<&OpenScope<Start>> {
+        self.0.get(&label.id)
+    }
+
+    pub fn innermost(&self) -> Option<&Arc<Label>> {
+        self.0.values().next_back().map(|scope| &scope.label)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn into_starts(self) -> impl ExactSizeIterator<Item = Start> {
+        self.0.into_values().map(|scope| scope.start)
     }
 
     /// Returns them from the outermost to the innermost.

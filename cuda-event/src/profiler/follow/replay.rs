@@ -57,7 +57,7 @@ impl Replay {
 
     /// Opens the scope that it has just reached.
     pub fn start(&mut self, time: u64, moment: Moment) {
-        if self.open.0.is_empty() {
+        if self.open.is_empty() {
             self.origin = (time, moment);
         }
         let (origin_time, origin) = self.origin;
@@ -67,7 +67,7 @@ impl Replay {
 
     /// Closes that scope, and returns it with its length. `overhead` is what an empty one reads.
     pub fn end(&mut self, time: u64, overhead: u64) -> Option<(OpenScope<u64>, Duration)> {
-        let scope = self.open.0.remove(&self.reached.id)?;
+        let scope = self.open.close(&self.reached)?;
         // A span is never negative, and never ends before one inside it does.
         self.covered_until = time.saturating_sub(overhead).max(scope.start).max(self.covered_until);
         let length = Duration::from_nanos(self.covered_until - scope.start);

@@ -150,7 +150,7 @@ impl Replays {
         }
 
         let ended = replay.end(entry.time, calibration.overhead);
-        if self.last_orders.get(&sequence).map_or(replay.open.0.is_empty(), |last| *last == order) {
+        if self.last_orders.get(&sequence).map_or(replay.open.is_empty(), |last| *last == order) {
             copies.remove(index);
             if copies.is_empty() {
                 self.under_way.remove(&sequence);
@@ -185,7 +185,11 @@ impl Replays {
 
     /// Forgets the replays under way, and returns how many scopes they had open.
     pub fn abandon(&mut self) -> usize {
-        self.under_way.drain().flat_map(|(_, copies)| copies).map(|it| it.open.0.len()).sum()
+        self.under_way
+            .drain()
+            .flat_map(|(_, copies)| copies)
+            .flat_map(|it| it.open.into_starts())
+            .count()
     }
 
     pub fn has_news(&self) -> bool {

@@ -37,7 +37,7 @@ pub(super) struct StreamProgress {
 
 impl StreamProgress {
     pub fn is_idle(&self) -> bool {
-        self.queued.is_empty() && self.open.0.is_empty()
+        self.queued.is_empty() && self.open.is_empty()
     }
 
     pub fn add(&mut self, boundary: Boundary, findings: &mut Findings) {
@@ -74,7 +74,7 @@ impl StreamProgress {
     }
 
     fn read(&self, boundary: &Boundary, anchor: Option<&Anchor>) -> Reading {
-        match (&boundary.kind, self.open.0.get(&boundary.label.id)) {
+        match (&boundary.kind, self.open.get(&boundary.label)) {
             (BoundaryKind::Start, _) => {
                 Reading::Start(anchor.and_then(|it| it.place(&boundary.stamp)))
             }
@@ -96,7 +96,7 @@ impl StreamProgress {
             let span = label.id;
             return self.open.open(label, span, started, stamp);
         }
-        let mut scope = self.open.0.remove(&label.id);
+        let mut scope = self.open.close(&label);
         match (reading, kind, &mut scope) {
             (Reading::End(length), BoundaryKind::End(ending), Some(scope)) => {
                 // The anchor may be better now than when the scope started.
@@ -124,8 +124,10 @@ impl StreamProgress {
             .filter(|boundary| matches!(boundary.kind, BoundaryKind::Start))
             .count();
         findings.ended_scopes += self.queued.len() - starts;
-        findings.dropped += (starts + self.open.0.len()) as u64;
-        findings.finished_stamps.extend(self.queued.into_iter().map(|boundary| boundary.stamp));
-        findings.finished_stamps.extend(self.open.0.into_values().map(|scope| scope.start));
+        let open = self.open.into_starts();
+        findings.dropped += (starts + open.len()) as u64;
+        findings
+            .finished_stamps
+            .extend(self.queued.into_iter().map(|boundary| boundary.stamp).chain(open));
     }
 }

@@ -44,6 +44,10 @@ impl Label {
         unpoisoned(self.arguments.lock()).clone()
     }
 
+    pub fn track_name(&self) -> Option<&str> {
+        self.track.as_ref().map(|track| &*track.key.name)
+    }
+
     pub fn track_index(&self) -> Option<usize> {
         self.track.as_ref().map(|track| track.index)
     }

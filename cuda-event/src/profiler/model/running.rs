@@ -26,7 +26,7 @@ pub struct Running {
 impl Running {
     /// Returns its track's name.
     pub fn track(&self) -> &str {
-        self.label.track.as_ref().map_or("", |track| &track.key.name)
+        self.label.track_name().unwrap_or_default()
     }
 
     /// Returns the scope's name.

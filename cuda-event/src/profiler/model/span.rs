@@ -53,7 +53,7 @@ impl Span {
 
     /// Returns its track's name, or `None` for a host scope.
     pub fn track(&self) -> Option<&str> {
-        self.label.track.as_ref().map(|track| &*track.key.name)
+        self.label.track_name()
     }
 
     /// Returns a number that no other span in this process has.

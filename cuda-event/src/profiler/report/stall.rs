@@ -100,7 +100,7 @@ impl Stall {
 
     /// Returns the track's name. A fault or a silence may have none.
     pub fn track(&self) -> Option<&str> {
-        Some(&self.label.as_ref()?.track.as_ref()?.key.name)
+        self.label.as_ref()?.track_name()
     }
 
     /// Returns the innermost scope that is stuck, or that was running at a fault.

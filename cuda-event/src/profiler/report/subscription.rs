@@ -2,12 +2,12 @@
 
 use crate::error::Result;
 use crate::os::lock::unpoisoned;
-use crate::os::threads::{self, shielded};
+use crate::os::threads;
 use crate::profiler::collect::{Hook, HookCounts, Pipeline};
 use crate::profiler::model::Span;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 /// Keeps a callback of a [`Profiler`](crate::Profiler) running, on a thread of its own.
@@ -42,30 +42,23 @@ impl Subscription {
         Ok(Self { pipeline: pipeline.clone(), cancelled, counts: Arc::default(), thread })
     }
 
-    /// The hook is also given the count of missed spans so far.
+    /// `call` is also given the count of missed spans so far.
     pub(crate) fn for_spans(
         pipeline: &Arc<Pipeline>,
-        mut hook: impl FnMut(&[Span], u64) + Send + 'static,
+        call: impl FnMut(&[Span], u64) + Send + 'static,
     ) -> Result<Self> {
-        let (batches, received) = mpsc::channel::<Vec<Span>>();
-        let counts = Arc::<HookCounts>::default();
-        let hook_counts = counts.clone();
-        let mut subscription = Self::start(pipeline, "cuda-event-span", move |_, _| {
-            for batch in received {
-                shielded(|| hook(&batch, hook_counts.missed.load(Relaxed)));
-                hook_counts.backlog.fetch_sub(batch.len().max(1), Relaxed);
-            }
-        })?;
-        subscription.counts = counts.clone();
+        let (hook, deliver) = Hook::new(call);
+        let mut subscription = Self::start(pipeline, "cuda-event-span", |_, _| deliver())?;
+        subscription.counts = hook.counts().clone();
         // Collecting first keeps spans that have already finished from reaching the new hook.
-        pipeline.collect().store.hooks.push(Hook { batches, counts });
+        pipeline.collect().store.hooks.push(hook);
         Ok(subscription)
     }
 
     /// Returns how many spans a hook was not given, because it fell 262,144 behind, or because the
     /// profiler dropped their scopes at a limit or after an error.
     pub fn missed(&self) -> u64 {
-        self.counts.missed.load(Relaxed)
+        self.counts.missed()
     }
 }
 
@@ -75,7 +68,11 @@ impl Drop for Subscription {
         if self.pipeline.home.is_elsewhere() {
             return std::mem::forget((thread, self.pipeline.clone()));
         }
-        self.pipeline.collect().store.hooks.retain(|hook| !Arc::ptr_eq(&hook.counts, &self.counts));
+        self.pipeline
+            .collect()
+            .store
+            .hooks
+            .retain(|hook| !Arc::ptr_eq(hook.counts(), &self.counts));
         self.pipeline.activity.cancel(&self.cancelled);
         thread.into_iter().for_each(threads::join);
     }

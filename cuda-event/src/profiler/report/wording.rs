@@ -77,7 +77,7 @@ pub(super) fn ended(watch: &Watch, label: Option<Arc<Label>>, place: &str, age: 
 
 /// Says where on the label's track the device is.
 pub(super) fn place(label: &Label, scope: Option<&Running>) -> String {
-    let track = label.track.as_ref().map_or("", |track| &track.key.name);
+    let track = label.track_name().unwrap_or_default();
     scope.map_or_else(|| format!("between scopes on {track}"), |it| format!("in {}", it.place()))
 }
 
