@@ -131,7 +131,7 @@ mod tests {
     fn a_hostile_name_is_dealt_with() {
         let doubling = (1..10).map(|level| format!("S0_I{}E", format!("S{level}_").repeat(20)));
         let mut names = vec![format!("_Z4blowI1AIiE{}Evv", String::from_iter(doubling))];
-        names.extend(["nw", "na"].map(|new| format!("_Z4blowIX{}Evv", new.repeat(40))));
+        names.extend(["nw", "na", "dl", "da"].map(|it| format!("_Z4blowIX{}Evv", it.repeat(40))));
         for unit in ["P", "I1a", "N1aI", "Z1a", "IXsr1a", "IL_Z1a", "Icv", "DTcl", "1aIJ", "F", "é"]
         {
             names

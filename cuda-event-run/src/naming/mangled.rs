@@ -8,8 +8,9 @@ const MAX_MANGLED_BYTES: usize = 8 << 10;
 /// A name can refer to its own parts, so that its text grows exponentially. What tells kernels
 /// apart comes well before this.
 const MAX_TEXT_BYTES: usize = 16 << 10;
-/// The demangler's time doubles with each nested `new`, which is mangled as `nw` or `na`.
-const MAX_NEW_EXPRESSIONS: usize = 8;
+/// The demangler's time doubles with each nested `new` or `delete`, which are mangled so.
+const COSTLY_OPERATORS: [&str; 4] = ["nw", "na", "dl", "da"];
+const MAX_COSTLY_OPERATORS: usize = 12;
 
 /// Returns a kernel's qualified name and template arguments, or `None` if it is not a C++ name.
 pub fn demangle(raw: &str) -> Option<String> {
@@ -19,8 +20,8 @@ pub fn demangle(raw: &str) -> Option<String> {
 }
 
 fn in_full(raw: &str) -> Option<String> {
-    let news = raw.matches("nw").count() + raw.matches("na").count();
-    if raw.len() > MAX_MANGLED_BYTES || news > MAX_NEW_EXPRESSIONS {
+    let costly = COSTLY_OPERATORS.iter().map(|it| raw.matches(it).count()).sum::<usize>();
+    if raw.len() > MAX_MANGLED_BYTES || costly > MAX_COSTLY_OPERATORS {
         return None;
     }
     let symbol = Symbol::new(raw).ok()?;
