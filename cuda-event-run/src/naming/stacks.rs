@@ -7,14 +7,15 @@ const MAX_LIBRARY_LINES: usize = 5;
 /// Library files and functions that only pass a call on.
 const PASSING_FILES: &[&str] = &[
     "<frozen ",
-    "<more frames>",
     "contextlib.py",
     "functools.py",
     "runpy.py",
     "threading.py",
-    "torch/_ops.py",
     "torch/_dynamo/eval_frame.py",
+    "torch/_functorch/",
     "torch/_jit_internal.py",
+    "torch/_library/",
+    "torch/_ops.py",
     "torch/nn/modules/container.py",
     "torch/utils/_contextlib.py",
 ];
@@ -39,11 +40,12 @@ pub fn stack_lines(stack: &Stack, most: usize) -> Vec<String> {
     let frames = stack.frames();
     let first_users = frames.iter().position(Frame::is_users).unwrap_or(frames.len());
     let (libraries, outer) = frames.split_at(first_users);
-    let users: Vec<&Frame> = outer.iter().filter(|frame| frame.is_users()).collect();
+    let users: Vec<&Frame> = outer.iter().filter(|it| it.is_users() || it.is_gap()).collect();
     let users: Vec<&[&Frame]> = users.chunk_by(|one, next| one == next).collect();
 
-    let room = most.saturating_sub(users.len()).max(most / 3).max(usize::from(most > 1));
-    let mut shown = telling_frames(libraries, room.min(MAX_LIBRARY_LINES));
+    let spare = most.saturating_sub(users.len());
+    let half = most.div_ceil(2).min(most.saturating_sub(1));
+    let mut shown = telling_frames(libraries, spare, half);
     if frames.len() == libraries.len() && shown.is_empty() {
         shown.extend(frames.iter().take(most.min(1)));
     }
@@ -80,12 +82,14 @@ fn short_path(frame: &Frame) -> &str {
 }
 
 fn only_passes_on(frame: &Frame) -> bool {
-    PASSING_FUNCTIONS.contains(&&*frame.function)
+    frame.is_gap()
+        || PASSING_FUNCTIONS.contains(&&*frame.function)
         || PASSING_FILES.iter().any(|file| short_path(frame).starts_with(file))
 }
 
 /// Prefers the innermost frame of each package, since that is the line that called the next one.
-fn telling_frames(frames: &[Frame], most: usize) -> Vec<&Frame> {
+/// Those may take up to `reserved` lines from the user's outer frames. Others only take `spare` ones.
+fn telling_frames(frames: &[Frame], spare: usize, reserved: usize) -> Vec<&Frame> {
     let mut distinct: Vec<&Frame> = Vec::new();
     for frame in frames.iter().filter(|frame| !only_passes_on(frame)) {
         if !distinct.contains(&frame) {
@@ -93,9 +97,11 @@ fn telling_frames(frames: &[Frame], most: usize) -> Vec<&Frame> {
         }
     }
     let package = |index: usize| short_path(distinct[index]).split('/').next();
-    let mut chosen: Vec<usize> = (0..distinct.len()).collect();
-    chosen.sort_by_cached_key(|index| (0..*index).any(|inner| package(inner) == package(*index)));
-    chosen.truncate(most);
+    let is_first = |index: &usize| (0..*index).all(|inner| package(inner) != package(*index));
+    let (mut chosen, others): (Vec<usize>, Vec<usize>) = (0..distinct.len()).partition(is_first);
+    let count = chosen.len().min(reserved).max(spare).min(MAX_LIBRARY_LINES);
+    chosen.extend(others);
+    chosen.truncate(count);
     chosen.sort_unstable();
     chosen.into_iter().map(|index| distinct[index]).collect()
 }
@@ -136,6 +142,7 @@ mod tests {
             "via transformers/models/llama/modeling_llama.py:155 in forward (+4 library frames)",
         ];
         assert_eq!(stack_lines(&stack(TRAINING), 4), lines);
+        assert_eq!(stack_lines(&stack(TRAINING), 3)[1..], lines[2..]);
         assert_eq!(stack_lines(&stack(TRAINING), 1), ["train.py:41 in main (+1 outer frame)"]);
         assert!(!stack_lines(&stack(TRAINING), 20).concat().contains("_call_impl"));
     }

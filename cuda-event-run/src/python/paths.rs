@@ -48,7 +48,12 @@ fn relative<'a>(path: &'a str, folder: &str) -> &'a str {
 /// For the user's own files it returns `None`.
 pub fn library_name(path: &str) -> Option<&str> {
     if path.starts_with('<') {
-        return (!is_typed_in(path)).then_some(path);
+        // PyTorch adds the long path of the file that generated the code.
+        return path.split(" from ").next().filter(|_| !is_typed_in(path));
+    }
+    // Nobody could find such a file without its whole path.
+    if path.rsplit('/').skip(1).any(holds_generated_code) {
+        return Some(path);
     }
     let mut folders = path.rmatch_indices('/').map(|(end, _)| (&path[..end], &path[end + 1..]));
     let inside = folders.find(|(folder, _)| holds_libraries(folder)).map(|(_, rest)| rest);
@@ -67,10 +72,12 @@ fn holds_libraries(folder: &str) -> bool {
     let (parent, name) = folder.rsplit_once('/').unwrap_or(("", folder));
     let is_standard_library =
         name.starts_with("python3") && matches!(parent.rsplit('/').next(), Some("lib" | "lib64"));
-    // Inductor writes its generated code there.
-    let is_cache = name.starts_with("torchinductor_")
-        || matches!(name, "torchinductor" | "inductor_cache" | "torch_compile_cache");
-    is_standard_library || is_cache || matches!(name, "site-packages" | "dist-packages")
+    is_standard_library || matches!(name, "site-packages" | "dist-packages")
+}
+
+fn holds_generated_code(folder: &str) -> bool {
+    folder.starts_with("torchinductor_")
+        || matches!(folder, "torchinductor" | "inductor_cache" | "torch_compile_cache")
 }
 
 /// Installers write such a file, with no extension, for each command of a package.
@@ -90,10 +97,10 @@ mod tests {
             (".venv/lib/python3.13t/site-packages/six.py", "six.py"),
             ("/usr/lib/python3/dist-packages/yaml/parser.py", "yaml/parser.py"),
             ("/usr/lib64/python3.10/asyncio/events.py", "asyncio/events.py"),
-            ("/tmp/torchinductor_ann/ab/cab12.py", "ab/cab12.py"),
+            ("/tmp/torchinductor_ann/ab/cab12.py", "/tmp/torchinductor_ann/ab/cab12.py"),
             ("/opt/env/bin/torchrun", "torchrun"),
             ("<frozen runpy>", "<frozen runpy>"),
-            ("<eval_with_key>.12", "<eval_with_key>.12"),
+            ("<eval_with_key>.12 from /env/fx.py:9 in wrapped", "<eval_with_key>.12"),
         ];
         for (path, name) in libraries {
             assert_eq!(library_name(path), Some(name));

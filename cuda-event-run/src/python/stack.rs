@@ -13,7 +13,6 @@ const MAX_FUNCTION: usize = 60;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     pub path: Arc<str>,
-    /// This is 0 only in the frame that stands for the middle of a very deep stack.
     pub line: u32,
     pub function: Arc<str>,
 }
@@ -21,6 +20,11 @@ pub struct Frame {
 impl Frame {
     pub(super) fn gap() -> Self {
         Self { path: "<more frames>".into(), line: 0, function: "".into() }
+    }
+
+    /// Returns whether this stands for the middle of a very deep stack, which is left out.
+    pub fn is_gap(&self) -> bool {
+        self.line == 0
     }
 
     /// Returns false for installed libraries, the standard library, and generated code.
@@ -38,7 +42,7 @@ impl Display for Frame {
         let excess = path.len().saturating_sub(MAX_PATH);
         let end = (excess..).find_map(|start| path.get(start..)).unwrap_or_default();
         write!(f, "{}{end}", if excess > 0 { "..." } else { "" })?;
-        if self.line == 0 {
+        if self.is_gap() {
             return Ok(());
         }
         write!(f, ":{} in {}", self.line, shortened(&Plain(&self.function), MAX_FUNCTION))
