@@ -80,6 +80,12 @@ impl Targets {
         };
         let target = format!("{}: {target}", Way::Await.name());
         verdict(met, target, ours, format!("not attached {reactor}"));
+        if matches!(self, Self::Steady | Self::Keyed) {
+            let extra = reactor.median() - spin.median();
+            let target = format!("{}: spin + 10 µs, 12% CPU", Way::AwaitThroughReactor.name());
+            let met = extra <= 10.0 && reactor.cpu_percent() <= 12.0;
+            verdict(met, target, reactor, format!("spin {extra:+.1}"));
+        }
     }
 }
 
