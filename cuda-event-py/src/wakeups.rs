@@ -3,7 +3,7 @@
 //! Each wait has a *ticket*. While few are pending, each polls for itself and sleeps on a timer that
 //! the loop watches. Otherwise the crate's reactor polls for it, and its waker makes an eventfd
 //! readable. Either way the loop then takes the tickets that are due, and polls those waits on its
-//! own thread. Early wake-ups are passed on too, since they keep that thread ready to launch.
+//! own thread.
 
 use crate::completion::Completion;
 use crate::context::refuse_after_fork;

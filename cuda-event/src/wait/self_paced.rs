@@ -1,9 +1,9 @@
 //! A task that polls for itself, and sleeps on a timer that its own executor watches.
 //!
-//! Through the reactor, two threads wake for each short sleep: the reactor to poll, and the task's
-//! to stay ready for its next launch. Here one does both, so an await costs what a blocking wait
-//! does. That pays only while few tasks wait. Many are better served by one thread that polls for
-//! all, and that asks only about each stream's oldest marker.
+//! Through the reactor, the task must be woken well ahead of each end, and then spin. Here it sleeps
+//! until just before the end, so an await costs about what a blocking wait does. That pays only while
+//! few tasks wait. Many are better served by one thread that polls for all, and that asks only about
+//! each stream's oldest marker.
 
 use super::pacing::{Pacer, Source, WaitPolicy, WaitedBy, poll_in_rounds};
 use crate::error::Result;

@@ -31,8 +31,6 @@ const MIN_SLEEP: Duration = micros(15);
 const WATCHFUL_SLEEP: Duration = micros(35);
 /// The longest sleep that keeps a core ready to launch.
 const WARM_SLEEP: Duration = micros(165);
-/// A task is woken before its thread would have idled for longer than this.
-const MAX_TASK_IDLE: Duration = micros(180);
 /// After a step this long, a slow launch costs the GPU under half a percent.
 const LONG_STEP: Duration = micros(20_000);
 /// The most that a wrong forecast can add to a wait, unless the work is expected to be very long.
@@ -73,7 +71,6 @@ pub struct Pacer {
     is_crowded: bool,
     began: Instant,
     last_pending: Instant,
-    task_woken: Instant,
 }
 
 impl Pacer {
@@ -130,7 +127,6 @@ impl Pacer {
             is_crowded: clock.crowding().is_crowded(),
             began: now,
             last_pending: now,
-            task_woken: now,
         }
     }
 
@@ -169,7 +165,7 @@ impl Pacer {
         }
     }
 
-    /// [`next_sleep`](Self::next_sleep) when so many wait that no core can be kept ready for each.
+    /// [`next_sleep`](Self::next_sleep) when so many wait that each must sleep deeply.
     pub fn patient_sleep(&self, now: Instant) -> Duration {
         Self { gpu_stays_busy: true, ..*self }.next_sleep(now)
     }
@@ -233,30 +229,11 @@ impl Pacer {
 
     /// The next stretch of time in which a task should poll for itself, instead of being woken.
     pub fn hand_over(&self, now: Instant) -> Option<Range<Instant>> {
-        let due = self.window(now).filter(|_| self.task_is_urgent())?;
+        let is_urgent = self.policy == WaitPolicy::Adaptive && !self.gpu_stays_busy;
+        let due = self.window(now).filter(|_| is_urgent)?;
         let deep = self.sleeps_deeply(due.start - self.outlook.start);
         let lead = if deep { DEEP_LEAD } else { TASK_LEAD };
         Some(due.start.checked_sub(lead).unwrap_or(now)..due.end)
-    }
-
-    /// Whether to wake the task now only to keep its core warm. The next chance is after `sleep`.
-    pub fn keeps_task_warm(&mut self, now: Instant, sleep: Duration) -> bool {
-        let Outlook { start, forecast, .. } = self.outlook;
-        let may_end = self.window(now).map(|window| window.start - start);
-        let soonest = may_end.into_iter().chain(forecast.irregular_from).min().unwrap_or_default();
-        let wake = now + sleep > self.task_woken + MAX_TASK_IDLE
-            && self.task_is_urgent()
-            && forecast.is_known()
-            && !self.is_crowded
-            && !self.sleeps_deeply(soonest.max(now - start));
-        if wake {
-            self.task_woken = now;
-        }
-        wake
-    }
-
-    fn task_is_urgent(&self) -> bool {
-        self.policy == WaitPolicy::Adaptive && !self.gpu_stays_busy
     }
 }
 

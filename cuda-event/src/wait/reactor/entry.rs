@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub type Callback = Box<dyn FnOnce(Result<()>) + Send>;
+type Plan = (Duration, Option<(Arc<Mailbox>, Box<PollWindow>)>);
 
 /// Who is told that the work has ended.
 pub enum Recipient {
@@ -60,20 +61,12 @@ struct Waiting {
 /// How much the reactor can afford to do for an entry.
 #[derive(Clone, Copy)]
 pub enum Attention {
-    /// The entry gets all the polls and wake-ups that its pacer asks for.
+    /// The entry gets all the polls that its pacer asks for, and is handed over when nearly due.
     Full,
     /// Its polls are at least this far apart, and its task is not woken before the end.
     Spaced(Duration),
     /// It gets one query, and no pacer is made for it.
     Glance,
-}
-
-/// What follows a poll that found the work pending.
-#[derive(Default)]
-struct Plan {
-    sleep: Duration,
-    wake: Option<Arc<Mailbox>>,
-    hand_over: Option<Box<PollWindow>>,
 }
 
 impl Entry {
@@ -106,13 +99,11 @@ impl Entry {
             None => waiting.source.query(),
         };
         if matches!(outcome, Ok(false)) {
-            let Plan { sleep, wake, hand_over } = self.plan(waiting, attention, clock);
+            let (sleep, hand_over) = self.plan(waiting, attention, clock);
             // A waker may drop its future, which cancels, so wakers run without the lock.
             drop(state);
-            match (wake, hand_over) {
-                (Some(mailbox), Some(window)) => mailbox.post(Message::HandOver(window)),
-                (Some(mailbox), None) => mailbox.wake(),
-                (None, _) => {}
+            if let Some((mailbox, window)) = hand_over {
+                mailbox.post(Message::HandOver(window));
             }
             return Some(sleep);
         }
@@ -136,38 +127,24 @@ impl Entry {
         None
     }
 
+    /// Returns the time to the next poll of pending work, and any window to hand over to its task.
     fn plan(&self, waiting: &mut Waiting, attention: Attention, clock: &impl Clock) -> Plan {
         if matches!(attention, Attention::Glance) {
-            return Plan::default();
+            return (Duration::ZERO, None);
         }
         let now = clock.now();
         let new = || Box::new(Pacer::new(&*waiting.source, self.policy, self.waited_by, clock));
-        let pacer = waiting.pacer.get_or_insert_with(new);
-        let (mailbox, index) = match (attention, &waiting.recipient) {
-            (Attention::Spaced(least), _) => {
-                return Plan { sleep: pacer.patient_sleep(now).max(least), ..Plan::default() };
+        let pacer = **waiting.pacer.get_or_insert_with(new);
+        match (attention, &waiting.recipient, pacer.hand_over(now)) {
+            (Attention::Spaced(least), ..) => (pacer.patient_sleep(now).max(least), None),
+            (_, Recipient::Task { mailbox, index }, Some(due)) if due.start <= now => {
+                let window = PollWindow { index: *index, until: Some(due.end), pacer };
+                (due.end - now, Some((mailbox.clone(), Box::new(window))))
             }
-            (_, Recipient::Callback { .. }) => {
-                return Plan { sleep: pacer.next_sleep(now), ..Plan::default() };
+            (_, Recipient::Task { .. }, Some(due)) => {
+                (pacer.next_sleep(now).min(due.start - now), None)
             }
-            (_, Recipient::Task { mailbox, index }) => (mailbox, *index),
-        };
-        match pacer.hand_over(now) {
-            Some(due) if due.start <= now => Plan {
-                sleep: due.end - now,
-                wake: Some(mailbox.clone()),
-                hand_over: Some(Box::new(PollWindow {
-                    index,
-                    until: Some(due.end),
-                    pacer: **pacer,
-                })),
-            },
-            due => {
-                let sleep = pacer.next_sleep(now);
-                let sleep = due.map_or(sleep, |due| sleep.min(due.start - now));
-                let wake = pacer.keeps_task_warm(now, sleep).then(|| mailbox.clone());
-                Plan { sleep, wake, hand_over: None }
-            }
+            _ => (pacer.next_sleep(now), None),
         }
     }
 

@@ -128,14 +128,9 @@ fn work_that_is_nearly_due_is_handed_to_its_task() {
 }
 
 #[test]
-fn a_task_is_kept_warm_unless_its_step_is_long() {
-    let longest_idle = |awaited: Awaited| awaited.woken.windows(2).map(|two| two[1] - two[0]).max();
-    let mut random = fastrand::Rng::with_seed(1);
+fn a_task_is_not_woken_until_its_work_is_nearly_due() {
     let steady = World::new().learned(|world| world.work(micros(5000)));
-    let irregular = World::new().learned(|world| world.work(micros(random.u64(2000..10_000))));
-    for awaited in [steady, irregular] {
-        assert!(awaited.woken.len() > 10 && longest_idle(awaited) < Some(micros(200)));
-    }
+    assert!(steady.end - steady.woken[0] < micros(200));
     let long = World::new().learned(|world| world.work(micros(50_000)));
     assert!(long.saw_it_itself && long.end - long.woken[0] < micros(500));
 }
