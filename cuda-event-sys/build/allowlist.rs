@@ -12,6 +12,7 @@ pub const DRIVER: &str = "
     cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamGetCtx cuStreamGetFlags
     cuStreamGetId cuStreamGetPriority cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
     cuStreamWaitValue32_v2 cuStreamWriteValue32_v2 cuStreamWaitValue64_v2 cuStreamWriteValue64_v2
+    cuStreamBatchMemOp_v2
     cuStreamBeginCapture_v2 cuStreamEndCapture cuStreamIsCapturing cuStreamGetCaptureInfo_v2
     cuThreadExchangeStreamCaptureMode
     cuEventCreate cuEventRecord cuEventRecordWithFlags cuEventQuery cuEventSynchronize
@@ -67,8 +68,9 @@ pub const RUNTIME: &str = "
 /// Enums that the functions take as plain integers.
 pub const FLAG_TYPES: &str = "CU(ctx|event|event_record|event_wait|stream|streamWaitValue|streamWriteValue|userObject)_flags";
 
-/// Structs whose size is the same in every toolkit, but whose fields are not.
-pub const OPAQUE_TYPES: &str = "CU(memPoolProps|memAccessDesc|launchAttribute)_st";
+/// Structs whose fields are not in every toolkit. No size that a caller sees depends on them.
+pub const OPAQUE_TYPES: &str =
+    "CU(memPoolProps|memAccessDesc|launchAttribute|.*MemOpAtomicReductionParams)_st";
 
 /// Macro constants.
 pub const CONSTANTS: &str = "CUDA_VERSION|CUDART_VERSION|(CU|CUDA)_IPC_HANDLE_SIZE\

@@ -37,6 +37,7 @@ impl Unavailable for cudaError_t {
 }
 
 #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
+#[allow(missing_debug_implementations)]
 #[allow(clippy::too_many_arguments, clippy::undocumented_unsafe_blocks)]
 mod bindings {
     #[cfg(generated)]

@@ -174,6 +174,17 @@ entry_points! {
     fn cuStreamWaitValue64_v2(sim, stream: Handle, address: usize, value: u64, _flags: u32) {
         sim.submit(stream, Work::WaitValue64 { address, value })?
     }
+    /// It takes only waits for 64-bit words. Each is its kind, address, value, flags and padding.
+    fn cuStreamBatchMemOp_v2(sim, stream: Handle, count: u32, batch: *const [u64; 6], _flags: u32) {
+        const WAIT_VALUE_64: u32 = 4;
+        // SAFETY: the caller passes that many operations.
+        for &[kind, address, value, flags, ..] in unsafe { std::slice::from_raw_parts(batch, count as usize) } {
+            if (kind as u32, flags as u32) != (WAIT_VALUE_64, 0) {
+                return Err(NOT_SUPPORTED);
+            }
+            sim.submit(stream, Work::WaitValue64 { address: address as usize, value })?
+        }
+    }
     /// Another process waits for this store, and its calls do not advance our work.
     fn cuStreamWriteValue64_v2(sim, stream: Handle, address: usize, value: u64, _flags: u32) {
         crate::entry::keep_advancing();

@@ -41,6 +41,7 @@ functions! {
     linkable DRIVER ["cuStreamWriteValue32_v2"] fn cuStreamWriteValue32(stream: CUstream, addr: CUdeviceptr, value: cuuint32_t, flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuStreamWaitValue64_v2"] fn cuStreamWaitValue64(stream: CUstream, addr: CUdeviceptr, value: cuuint64_t, flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuStreamWriteValue64_v2"] fn cuStreamWriteValue64(stream: CUstream, addr: CUdeviceptr, value: cuuint64_t, flags: ::core::ffi::c_uint) -> CUresult;
+    linkable DRIVER ["cuStreamBatchMemOp_v2"] fn cuStreamBatchMemOp(stream: CUstream, count: ::core::ffi::c_uint, paramArray: *mut CUstreamBatchMemOpParams, flags: ::core::ffi::c_uint) -> CUresult;
     linkable DRIVER ["cuStreamBeginCapture_v2"] fn cuStreamBeginCapture(hStream: CUstream, mode: CUstreamCaptureMode) -> CUresult;
     linkable DRIVER ["cuStreamEndCapture"] fn cuStreamEndCapture(hStream: CUstream, phGraph: *mut CUgraph) -> CUresult;
     linkable DRIVER ["cuStreamIsCapturing"] fn cuStreamIsCapturing(hStream: CUstream, captureStatus: *mut CUstreamCaptureStatus) -> CUresult;
@@ -179,6 +180,7 @@ pub use self::cuStreamWaitValue32 as cuStreamWaitValue32_v2;
 pub use self::cuStreamWriteValue32 as cuStreamWriteValue32_v2;
 pub use self::cuStreamWaitValue64 as cuStreamWaitValue64_v2;
 pub use self::cuStreamWriteValue64 as cuStreamWriteValue64_v2;
+pub use self::cuStreamBatchMemOp as cuStreamBatchMemOp_v2;
 pub use self::cuStreamBeginCapture as cuStreamBeginCapture_v2;
 pub use self::cuStreamGetCaptureInfo as cuStreamGetCaptureInfo_v2;
 pub use self::cuEventDestroy as cuEventDestroy_v2;
