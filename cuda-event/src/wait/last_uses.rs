@@ -19,8 +19,14 @@ impl LastUses {
         // Under the lock, a point never replaces a later one.
         let mut points = unpoisoned(self.0.lock());
         let latest = mark()?;
-        points.retain(|point| stream_of(&**point) != stream_of(&*latest) && !has_passed(&**point));
-        points.push(latest);
+        if let Some(earlier) = points.iter_mut().find(|it| stream_of(&***it) == stream_of(&*latest))
+        {
+            *earlier = latest;
+        } else {
+            // Only a new stream makes the list grow, so only then is the driver asked about the others.
+            points.retain(|point| !has_passed(&**point));
+            points.push(latest);
+        }
         Ok(())
     }
 
