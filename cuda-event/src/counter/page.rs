@@ -4,7 +4,10 @@ use crate::cuda::driver::Relaxed;
 use crate::cuda::{BorrowedStream, Context};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
-use crate::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CUdeviceptr};
+use crate::sys::{
+    CU_MEMHOSTREGISTER_DEVICEMAP, CUdeviceptr, CUstreamBatchMemOpParams, CUstreamBatchMemOpType,
+    CUstreamWaitValue_flags,
+};
 use crate::wait::drop_later;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -130,6 +133,26 @@ impl Page {
 
     pub fn on_device(&self, word: Word) -> CUdeviceptr {
         self.0.on_device + (word as usize * size_of::<u64>()) as CUdeviceptr
+    }
+
+    /// Makes `stream` wait for the value, and then for the ceiling, to be `value` or more.
+    ///
+    /// # Safety
+    ///
+    /// The page must be kept until the stream has passed this wait.
+    pub unsafe fn queue_wait(&self, stream: BorrowedStream<'_>, value: u64) -> Result<()> {
+        let mut waits = [Word::Value, Word::Ceiling].map(|word| {
+            let mut wait = CUstreamBatchMemOpParams { pad: [0; 6] };
+            wait.waitValue.operation = CUstreamBatchMemOpType::CU_STREAM_MEM_OP_WAIT_VALUE_64;
+            wait.waitValue.address = self.on_device(word);
+            wait.waitValue.__bindgen_anon_1.value64 = value;
+            wait.waitValue.flags = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;
+            wait
+        });
+        // SAFETY: the stream is borrowed from its keeper, and the caller keeps the page.
+        unsafe {
+            driver!(cuStreamBatchMemOp(stream.as_raw(), waits.len() as u32, waits.as_mut_ptr(), 0))
+        }
     }
 
     /// Tells the reader that no value above `last_good` will come, whatever the device stores.

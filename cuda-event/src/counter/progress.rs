@@ -20,6 +20,7 @@ use crate::os::alarm::{Alarm, GATES};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::wait::StepHistory;
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Wake, Waker};
@@ -41,8 +42,8 @@ struct State {
     reached: u64,
     /// Why the counter ended, once it has. The writer sees the presence go.
     presence: Result<Presence>,
-    /// The streams' waits that have no verdict yet.
-    awaited: Vec<StreamWait>,
+    /// The streams' waits that have no verdict yet, by rising value.
+    awaited: VecDeque<StreamWait>,
     next_look: Option<(Instant, Alarm)>,
 }
 
@@ -64,7 +65,7 @@ impl Progress {
     pub fn new(page: Page, presence: Presence) -> Arc<Self> {
         page.word(Word::Ceiling).store(FREES_EVERY_WAIT, Ordering::SeqCst);
         let state =
-            State { reached: 0, presence: Ok(presence), awaited: Vec::new(), next_look: None };
+            State { reached: 0, presence: Ok(presence), awaited: VecDeque::new(), next_look: None };
         Arc::new_cyclic(|this| Self {
             page,
             history: StepHistory::default(),
@@ -94,7 +95,8 @@ impl Progress {
         let now = Instant::now();
         self.look_by(state, now + limit.min(LOOK_EVERY)).inspect_err(|_| _ = verdict.fulfil())?;
         let deadline = now + limit.min(MAX_HOLD);
-        state.awaited.push(StreamWait { value, deadline, verdict: verdict.clone() });
+        let index = state.awaited.partition_point(|wait| wait.value <= value);
+        state.awaited.insert(index, StreamWait { value, deadline, verdict: verdict.clone() });
         Ok(true)
     }
 
@@ -186,7 +188,10 @@ impl State {
 
     fn reach(&mut self, value: u64) {
         self.reached = value;
-        self.awaited.retain(|wait| wait.value > value || !wait.verdict.fulfil());
+        while let Some(wait) = self.awaited.front().filter(|wait| wait.value <= value) {
+            wait.verdict.fulfil();
+            self.awaited.pop_front();
+        }
     }
 }
 

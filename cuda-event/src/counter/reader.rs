@@ -1,14 +1,13 @@
 //! The end of a counter that waits.
 
 use super::handshake::Handshake;
-use super::page::{Page, Word, check_value};
+use super::page::{Page, check_value};
 use super::presence::Presence;
 use super::progress::Progress;
-use crate::cuda::verdict::Verdict;
-use crate::cuda::{AsStream, Context, StreamExt};
+use crate::cuda::verdict::{Verdict, WaitsAhead};
+use crate::cuda::{AsStream, Context, Marker};
 use crate::error::{Error, Result};
 use crate::os::fork;
-use crate::sys::CUstreamWaitValue_flags;
 use crate::wait::{Completion, LastUses, Sealed, Source, StepHistory, awaitable};
 use std::fmt;
 use std::os::unix::net::UnixStream;
@@ -50,7 +49,7 @@ impl CounterReader {
     ///
     /// If the counter ends or `limit` passes first, the wait is broken. The stream then runs on, and
     /// its later markers, events and signals fail with that error, until
-    /// [`clear_broken_waits`](StreamExt::clear_broken_waits). A limit is an hour at most. The stream
+    /// [`clear_broken_waits`](crate::StreamExt::clear_broken_waits). A limit is an hour at most. The stream
     /// is held as by a [`Gate`](crate::Gate), with the same effects on other calls.
     ///
     /// # Errors
@@ -69,21 +68,16 @@ impl CounterReader {
         let page = &self.progress.page;
         page.check_stream(stream, CALL)?;
         check_value(value, CALL)?;
-        let verdict = Arc::<Verdict>::default();
-        stream.put_behind(std::slice::from_ref(&verdict))?;
+        let (state, verdict) = (stream.state()?, Arc::<Verdict>::default());
+        stream.put_behind(&state, &WaitsAhead::one(&verdict))?;
         // The limit starts first, because queuing the wait can block behind an earlier one.
         if self.progress.begin_stream_wait(value, limit, &verdict)? {
-            let at_least = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ.0;
-            // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
-            let wait_on = |word| unsafe {
-                driver!(cuStreamWaitValue64(stream.as_raw(), page.on_device(word), value, at_least))
-            };
-            wait_on(Word::Value).inspect_err(|_| self.progress.withdraw_stream_wait(&verdict))?;
-            let second_wait = wait_on(Word::Ceiling);
+            // SAFETY: the page is kept until the stream has passed the marker below.
+            unsafe { page.queue_wait(stream, value) }
+                .inspect_err(|_| self.progress.withdraw_stream_wait(&verdict))?;
             self.last_waits
-                .note(|| Ok(stream.mark()?.passing()))
+                .note(|| Ok(Arc::new(Marker::record_bare(stream, state)?)))
                 .inspect_err(|_| std::mem::forget(self.progress.clone()))?;
-            second_wait?;
         }
         Ok(self.reaching(value))
     }

@@ -5,7 +5,7 @@ use super::handshake::Handshake;
 use super::outbox::Outbox;
 use super::page::{Failure, Page, Word, check_value, create_file};
 use super::presence::Presence;
-use crate::cuda::{AsStream, Context, Marker, StreamExt};
+use crate::cuda::{AsStream, Context, Marker};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
@@ -54,7 +54,7 @@ impl CounterWriter {
     /// Reaching a value means that every lower one was reached too. So a signal also waits for the
     /// one before it, if that was in another stream.
     ///
-    /// If a wait ahead of the signal [breaks](StreamExt::clear_broken_waits), the reader never takes
+    /// If a wait ahead of the signal [breaks](crate::StreamExt::clear_broken_waits), the reader never takes
     /// this value. The counter ends at the one before, and later calls fail with that wait's error.
     ///
     /// # Errors
@@ -70,22 +70,20 @@ impl CounterWriter {
         let mut last_signal = unpoisoned(self.last_signal.lock());
         let last_value = signals.queued.load(Ordering::Relaxed);
         self.check(value, last_value)?;
-        for wait in &stream.waits_ahead()?.0 {
-            let signals = Arc::downgrade(signals);
-            wait.if_broken(move |error| {
-                signals.upgrade().inspect(|it| it.end_at(last_value, Failure::BrokenWait, error));
-            });
-        }
+        let (state, to_end) = (stream.state()?, Arc::downgrade(signals));
+        stream.waits_ahead_in(&state)?.if_broken(move |error| {
+            to_end.upgrade().inspect(|it| it.end_at(last_value, Failure::BrokenWait, error));
+        });
         self.check_not_ended()?;
         // This only keeps the signals in order, so the stream does not inherit the last one's waits.
-        if let Some(last) = &*last_signal {
+        if let Some(last) = last_signal.as_ref().filter(|last| !last.is_in(&state)) {
             last.event().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
         }
         let address = signals.page.on_device(Word::Value);
         // SAFETY: the stream is borrowed from its keeper, and the page is kept until it has passed.
         unsafe { driver!(cuStreamWriteValue64(stream.as_raw(), address, value, 0)) }?;
         signals.queued.store(value, Ordering::Relaxed);
-        *last_signal = Some(stream.mark().inspect_err(|error| {
+        *last_signal = Some(Marker::record_bare(stream, state).inspect_err(|error| {
             // Nothing can now follow this signal, or tell when it has passed.
             signals.end_at(last_value, Failure::FailedSignal, error);
             std::mem::forget(signals.clone());
@@ -119,7 +117,7 @@ impl Drop for CounterWriter {
         if let Some(marker) =
             unpoisoned(self.last_signal.get_mut()).as_ref().filter(|_| !fork::in_child())
         {
-            keep_until(marker.passing(), || self.outbox.clone());
+            keep_until(Arc::new(marker.clone()), || self.outbox.clone());
         }
     }
 }

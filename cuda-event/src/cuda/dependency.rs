@@ -40,7 +40,6 @@ impl<'a> Awaited<'a> {
     pub(super) fn waits_ahead(self) -> Result<WaitsAhead> {
         match self {
             Self::Event(event) => event.waits_ahead(),
-            Self::Marker(marker) if marker.waits_ahead().is_empty() => Ok(WaitsAhead::default()),
             Self::Marker(marker) => Ok(marker.waits_ahead().clone()),
         }
     }
@@ -74,13 +73,17 @@ impl<'a> Awaited<'a> {
     fn precede_and_note(self, stream: BorrowedStream<'_>) -> Result<()> {
         let waits_ahead = self.waits_ahead()?;
         self.raw().precede(stream, CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
-        if stream.capturing()? {
+        if matches!(self, Self::Event(_)) && stream.capturing()? {
             return Ok(());
         }
         if let Some(event) = self.imported() {
-            event.outlive(|| Ok(Marker::record(stream, false, None)?.passing()))?;
+            event.outlive(|| Ok(Arc::new(Marker::record_bare(stream, stream.state()?)?)))?;
         }
-        if waits_ahead.is_empty() { Ok(()) } else { stream.put_behind(&waits_ahead.0) }
+        if waits_ahead.matter() {
+            stream.put_behind(&*stream.state()?, &waits_ahead)
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::stream::BorrowedStream;
-use super::verdict::Verdict;
+use super::verdict::{Verdict, WaitsAhead};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::alarm::{Alarm, GATES};
 use crate::os::fork;
@@ -78,7 +78,7 @@ impl Gate {
     pub(crate) fn close(stream: BorrowedStream<'_>, limit: Duration) -> Result<Self> {
         let gate = Self::close_unlisted(stream, limit)?;
         let _entered = stream.enter()?;
-        stream.put_behind(std::slice::from_ref(&gate.latch.verdict))?;
+        stream.put_behind(&*stream.state()?, &WaitsAhead::one(&gate.latch.verdict))?;
         Ok(gate)
     }
 
@@ -105,7 +105,7 @@ impl Gate {
         Ok(gate)
     }
 
-    /// Lets the stream go on. This is a store to memory, with no driver call or lock.
+    /// Lets the stream go on. This is a store to memory, with no driver call.
     ///
     /// # Errors
     ///

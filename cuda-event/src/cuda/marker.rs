@@ -54,8 +54,11 @@ pub struct Marker(ManuallyDrop<triomphe::Arc<PooledEvent>>);
 
 /// Takes an event from the pool, or creates one, and ties it to `stream`.
 #[inline]
-fn idle_event(stream: BorrowedStream<'_>, timed: bool) -> Result<UniqueArc<PooledEvent>> {
-    let state = stream.state()?;
+fn idle_event(
+    stream: BorrowedStream<'_>,
+    state: Arc<StreamState>,
+    timed: bool,
+) -> Result<UniqueArc<PooledEvent>> {
     let mut event = state.take_pooled(timed).map_or_else(|| new_event(stream, timed), Ok)?;
     event.stream = Some(state);
     event.context_owner = stream.context_owner();
@@ -82,8 +85,26 @@ impl Marker {
     ) -> Result<Self> {
         let _entered = stream.enter()?;
         stream.refuse_capture("mark")?;
-        let waits_ahead = stream.waits_ahead()?;
-        let mut event = idle_event(stream, timed)?;
+        let state = stream.state()?;
+        let waits_ahead = stream.waits_ahead_in(&state)?;
+        Self::record_behind(waits_ahead, stream, state, timed, key)
+    }
+
+    /// Marks a point that says only when the device has passed it, and that no broken wait fails.
+    /// The caller has entered the stream, has seen that it is not capturing, and gives its state.
+    pub(crate) fn record_bare(stream: BorrowedStream<'_>, state: Arc<StreamState>) -> Result<Self> {
+        Self::record_behind(WaitsAhead::default(), stream, state, false, None)
+    }
+
+    #[inline]
+    fn record_behind(
+        waits_ahead: WaitsAhead,
+        stream: BorrowedStream<'_>,
+        state: Arc<StreamState>,
+        timed: bool,
+        key: Option<Key>,
+    ) -> Result<Self> {
+        let mut event = idle_event(stream, state, timed)?;
         event.waits_ahead = waits_ahead;
         // SAFETY: the event is ours, and the stream is borrowed from its keeper.
         let record = || unsafe { driver!(cuEventRecord(event.raw.0, stream.as_raw())) };
@@ -105,6 +126,12 @@ impl Marker {
     #[inline]
     pub fn as_raw(&self) -> CUevent {
         self.0.raw.0
+    }
+
+    /// Whether it was recorded through this state, which proves that the stream is the same.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_in(&self, state: &StreamState) -> bool {
+        std::ptr::eq(state_of(&self.0), state)
     }
 
     pub(crate) fn event(&self) -> RawEvent<'_> {

@@ -1,36 +1,37 @@
 //! Which streams stand behind a wait that is broken, or could still break.
 //!
-//! The process has one list of those. A wait is listed for its own stream, and again for each stream
-//! that waits for a later marker or event. It leaves the list when it is fulfilled, or when it is
-//! broken and the program clears it.
+//! The process has one table of those streams, each with the joint verdict of its waits. A stream
+//! also takes on the waits ahead of any marker or event that it waits for. It leaves the table once
+//! they are all fulfilled, or broken and cleared.
 //!
 //! Every record asks about its stream, so `FILTER` answers for nearly all of them with one load.
 
 use super::context::Context;
+use super::context::pool::{StreamIdentity, StreamState};
 use super::stream::BorrowedStream;
-use super::verdict::{Verdict, WaitsAhead};
+use super::verdict::WaitsAhead;
 use crate::error::Result;
 use crate::os::lock::unpoisoned;
-use crate::sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUstream, CUstream_flags};
-use std::collections::BTreeSet;
+use crate::sys::{CU_STREAM_LEGACY, CUstream, CUstream_flags};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Mutex, MutexGuard};
 
-static LIST: Mutex<Vec<(Place, Arc<Verdict>)>> = Mutex::new(Vec::new());
-/// Has the `filter_bit` of each handle whose stream may stand behind a listed wait.
+static TABLE: Mutex<Table> = Mutex::new(Table { waits: BTreeMap::new(), uses_to_next_sweep: 0 });
+/// Has the `filter_bit` of each handle whose stream may stand behind a wait in the table.
 static FILTER: AtomicU64 = AtomicU64::new(0);
 
-/// A stream, or all the streams of a context. Handles are reused, so it has the driver's ids.
+/// A stream, or all the streams of a context. Handles are reused, so it has the driver's ids too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     context: u64,
-    stream: u64,
     kind: Kind,
-    filter_bit: u64,
-    /// Finds the stream's entries when it is dropped.
     handle: usize,
+    stream: u64,
 }
 
+/// In this order, the places that the driver orders with a given one are a range.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     NonBlocking,
@@ -39,137 +40,170 @@ enum Kind {
     WholeContext,
 }
 
-#[inline]
-fn filter_bit(stream: CUstream) -> u64 {
-    const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
-    1 << ((handle(stream) as u64).wrapping_mul(SCATTER) >> 58)
-}
-
 /// Null is another name for the legacy stream.
 #[inline]
-fn handle(stream: CUstream) -> usize {
-    stream.addr().max(CU_STREAM_LEGACY.addr())
+fn filter_bit(handle: usize) -> u64 {
+    const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+    1 << ((handle.max(CU_STREAM_LEGACY.addr()) as u64).wrapping_mul(SCATTER) >> 58)
+}
+
+#[inline]
+fn may_have_waits(stream: CUstream) -> bool {
+    FILTER.load(Ordering::Relaxed) & filter_bit(stream.addr()) != 0
 }
 
 impl Place {
-    /// The caller has entered the stream, and has seen that it is not capturing.
-    fn of(stream: BorrowedStream<'_>) -> Result<Self> {
-        let raw = stream.as_raw();
-        let kind = if stream.is_created() {
-            // Nothing promises that this call works on a thread with no context.
-            let _entered = stream.enter_context()?;
-            let mut flags = 0;
-            // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
-            unsafe { driver!(cuStreamGetFlags(raw, &mut flags)) }?;
-            let is_blocking = flags & CUstream_flags::CU_STREAM_NON_BLOCKING.0 == 0;
-            if is_blocking { Kind::Blocking } else { Kind::NonBlocking }
-        } else if raw == CU_STREAM_PER_THREAD {
-            Kind::Blocking
-        } else {
-            Kind::Legacy
-        };
-        let context = stream.context_id()?;
-        Ok(Self {
-            context,
-            stream: stream.id()?,
-            kind,
-            filter_bit: filter_bit(raw),
-            handle: handle(raw),
-        })
+    /// It is no one stream that has a handle of its own.
+    fn shared(context: u64, kind: Kind) -> Self {
+        Self { context, kind, handle: 0, stream: 0 }
     }
 
-    fn whole(context: &Context) -> Self {
-        Self {
-            context: context.state().id,
-            stream: 0,
-            kind: Kind::WholeContext,
-            filter_bit: 0,
-            handle: 0,
+    /// This calls the driver only the first time for each `state`.
+    fn of(stream: BorrowedStream<'_>, state: &StreamState) -> Result<Self> {
+        let (context, handle) = (state.context_id(), stream.as_raw().addr());
+        if handle <= CU_STREAM_LEGACY.addr() {
+            return Ok(Self::shared(context, Kind::Legacy));
         }
+        let identity = state.identity.get().copied().map_or_else(|| identify(stream, state), Ok)?;
+        let kind = if identity.is_blocking { Kind::Blocking } else { Kind::NonBlocking };
+        Ok(Self { context, kind, handle, stream: identity.id })
     }
 
-    /// Whether the driver orders work in either place after earlier work in the other.
-    fn is_ordered_with(self, other: Self) -> bool {
-        self.context == other.context
-            && match (self.kind, other.kind) {
-                (Kind::WholeContext, _) | (_, Kind::WholeContext) => true,
-                (Kind::Legacy, Kind::Blocking) | (Kind::Blocking, Kind::Legacy) => true,
-                _ => self == other,
-            }
+    /// Returns the places, besides itself, that the driver orders it with. They may include it too.
+    fn ordered_with(self) -> RangeInclusive<Self> {
+        let first_kind = match self.kind {
+            Kind::NonBlocking => Kind::WholeContext,
+            Kind::Blocking => Kind::Legacy,
+            Kind::Legacy => Kind::Blocking,
+            Kind::WholeContext => Kind::NonBlocking,
+        };
+        let first_of = |kind| Self::shared(self.context, kind);
+        first_of(first_kind)..=first_of(Kind::WholeContext)
     }
 
     /// Returns the bits of all the handles that it may be ordered with.
     fn filter_bits(self) -> u64 {
         match self.kind {
-            Kind::NonBlocking => self.filter_bit,
-            Kind::Blocking => self.filter_bit | filter_bit(CU_STREAM_LEGACY),
+            Kind::NonBlocking => filter_bit(self.handle),
+            Kind::Blocking => filter_bit(self.handle) | filter_bit(CU_STREAM_LEGACY.addr()),
             Kind::Legacy | Kind::WholeContext => u64::MAX,
         }
     }
-
-    fn waits_ahead(self) -> WaitsAhead {
-        with_list(|list| {
-            let ahead = list.iter().filter(|(place, _)| place.is_ordered_with(self));
-            WaitsAhead(ahead.map(|(_, wait)| wait.clone()).collect())
-        })
-    }
-
-    fn put_behind(self, waits: &[Arc<Verdict>]) {
-        with_list(|list| {
-            let here = list.iter().filter(|(place, _)| *place == self);
-            let mut listed: BTreeSet<_> = here.map(|(_, wait)| Arc::as_ptr(wait)).collect();
-            let new = waits.iter().filter(|wait| listed.insert(Arc::as_ptr(wait)));
-            list.extend(new.map(|wait| (self, wait.clone())));
-        });
-    }
 }
 
-/// Runs `action` on the list, less what no longer matters, and then brings the filter up to date.
-fn with_list<T>(action: impl FnOnce(&mut Vec<(Place, Arc<Verdict>)>) -> T) -> T {
-    let mut list = unpoisoned(LIST.lock());
-    // A place needs only its first broken wait, so one that is never cleared takes no more room.
-    let mut broken = BTreeSet::new();
-    list.retain(|(place, wait)| {
-        !wait.is_fulfilled() && (wait.error().is_none() || broken.insert(*place))
-    });
-    let output = action(&mut list);
-    let filter = list.iter().fold(0, |bits, (place, _)| bits | place.filter_bits());
-    FILTER.store(filter, Ordering::Relaxed);
-    output
+#[cold]
+fn identify(stream: BorrowedStream<'_>, state: &StreamState) -> Result<StreamIdentity> {
+    let (id, mut flags) = (stream.id()?, 0);
+    if stream.is_created() {
+        // Nothing promises that this call works on a thread with no context.
+        let _entered = stream.enter_context()?;
+        // SAFETY: the stream is borrowed from its keeper, and the pointer is to a local.
+        unsafe { driver!(cuStreamGetFlags(stream.as_raw(), &mut flags)) }?;
+        // Nobody tells us when another crate destroys a stream, but its handle's reuse shows it.
+        Table::lock().forget_streams(state.context_id(), stream.as_raw().addr(), Some(id));
+    }
+    let is_blocking = flags & CUstream_flags::CU_STREAM_NON_BLOCKING.0 == 0;
+    Ok(*state.identity.get_or_init(|| StreamIdentity { id, is_blocking }))
+}
+
+struct Table {
+    waits: BTreeMap<Place, WaitsAhead>,
+    /// Sweeps grow rarer as the table grows, so that their cost for each use stays constant.
+    uses_to_next_sweep: usize,
+}
+
+impl Table {
+    fn lock() -> MutexGuard<'static, Self> {
+        let mut table = unpoisoned(TABLE.lock());
+        if table.uses_to_next_sweep == 0 {
+            table.waits.retain(|_, waits| waits.matter());
+            table.uses_to_next_sweep = table.waits.len() + 8;
+            let filter = table.waits.keys().fold(0, |bits, place| bits | place.filter_bits());
+            FILTER.store(filter, Ordering::Relaxed);
+        }
+        table.uses_to_next_sweep -= 1;
+        table
+    }
+
+    fn waits_ahead(&self, place: Place) -> WaitsAhead {
+        let mut ahead = WaitsAhead::default();
+        let others = self.waits.range(place.ordered_with()).filter(|(other, _)| **other != place);
+        for (_, waits) in self.waits.get_key_value(&place).into_iter().chain(others) {
+            ahead.add(waits);
+        }
+        ahead
+    }
+
+    fn put_behind(&mut self, place: Place, waits: &WaitsAhead) {
+        if waits.matter() {
+            self.waits.entry(place).or_default().add(waits);
+            FILTER.fetch_or(place.filter_bits(), Ordering::Relaxed);
+        }
+    }
+
+    /// Removes the streams that have had this handle, but for the one that is `alive`. Nobody can
+    /// clear them, so their broken waits would stay for ever.
+    fn forget_streams(&mut self, context: u64, handle: usize, alive: Option<u64>) {
+        for kind in [Kind::NonBlocking, Kind::Blocking] {
+            let place = |stream| Place { context, kind, handle, stream };
+            let places = self.waits.range(place(0)..=place(u64::MAX)).map(|(place, _)| *place);
+            for gone in Vec::from_iter(places.filter(|place| Some(place.stream) != alive)) {
+                // The legacy stream still follows a blocking one's work. One place stands for them all.
+                if let (Some(waits), Kind::Blocking) = (self.waits.remove(&gone), kind) {
+                    self.put_behind(Place::shared(context, kind), &waits);
+                }
+            }
+        }
+    }
 }
 
 /// For each of these, the caller has entered the stream, and has seen that it is not capturing.
+/// `state` is the stream's own.
 impl BorrowedStream<'_> {
     /// Returns the waits that work queued now would stand behind.
     #[inline]
     pub(crate) fn waits_ahead(self) -> Result<WaitsAhead> {
-        if FILTER.load(Ordering::Relaxed) & filter_bit(self.as_raw()) == 0 {
+        if !may_have_waits(self.as_raw()) {
             return Ok(WaitsAhead::default());
         }
-        self.look_up_waits_ahead()
+        self.look_up_waits_ahead(None)
+    }
+
+    /// As `waits_ahead`, for a caller that has the state, which can take a driver call to find.
+    #[inline]
+    pub(crate) fn waits_ahead_in(self, state: &StreamState) -> Result<WaitsAhead> {
+        if !may_have_waits(self.as_raw()) {
+            return Ok(WaitsAhead::default());
+        }
+        self.look_up_waits_ahead(Some(state))
     }
 
     #[cold]
-    fn look_up_waits_ahead(self) -> Result<WaitsAhead> {
-        let place = Place::of(self)?;
-        let ahead = place.waits_ahead();
+    fn look_up_waits_ahead(self, state: Option<&StreamState>) -> Result<WaitsAhead> {
+        let place = match state {
+            Some(state) => Place::of(self, state)?,
+            None => Place::of(self, &*self.state()?)?,
+        };
+        let mut table = Table::lock();
+        let ahead = table.waits_ahead(place);
         // Every blocking stream's later work follows what is now queued in the legacy stream.
         if place.kind == Kind::Legacy {
-            place.put_behind(&ahead.0);
+            table.waits.remove(&place);
+            table.put_behind(place, &ahead);
         }
         Ok(ahead)
     }
 
     /// Notes that the stream's later work stands behind `waits`.
-    pub(crate) fn put_behind(self, waits: &[Arc<Verdict>]) -> Result<()> {
-        Place::of(self).map(|place| place.put_behind(waits))
+    pub(crate) fn put_behind(self, state: &StreamState, waits: &WaitsAhead) -> Result<()> {
+        Place::of(self, state).map(|place| Table::lock().put_behind(place, waits))
     }
 
     pub(crate) fn forget_broken_waits(self) -> Result<()> {
-        let this = Place::of(self)?;
-        with_list(|list| {
-            list.retain(|(place, wait)| wait.error().is_none() || !place.is_ordered_with(this));
-        });
+        let place = Place::of(self, &*self.state()?)?;
+        let mut table = Table::lock();
+        table.waits.entry(place).and_modify(WaitsAhead::forget_broken);
+        table.waits.range_mut(place.ordered_with()).for_each(|(_, waits)| waits.forget_broken());
         Ok(())
     }
 }
@@ -178,33 +212,34 @@ impl BorrowedStream<'_> {
 impl Context {
     /// Returns the waits that the legacy stream's work stands behind, without using that stream.
     pub(crate) fn waits_ahead_of_legacy(&self) -> WaitsAhead {
-        let is_legacy =
-            |place: &Place| (place.context, place.kind) == (self.state().id, Kind::Legacy);
-        let listed = with_list(|list| list.iter().map(|(place, _)| *place).rfind(is_legacy));
-        listed.unwrap_or(Place { kind: Kind::Legacy, ..Place::whole(self) }).waits_ahead()
+        Table::lock().waits_ahead(Place::shared(self.state().id, Kind::Legacy))
     }
 
-    /// Nobody can clear a stream that is gone, so its waits would stay listed for ever.
     pub(super) fn forget_stream(&self, stream: CUstream) {
-        if FILTER.load(Ordering::Relaxed) & filter_bit(stream) == 0 {
-            return;
+        if may_have_waits(stream) {
+            Table::lock().forget_streams(self.state().id, stream.addr(), None);
         }
-        let is_gone =
-            |place: &Place| (place.context, place.handle) == (self.state().id, handle(stream));
-        with_list(|list| {
-            list.retain(|(place, _)| !(is_gone(place) && place.kind == Kind::NonBlocking));
-            // The legacy stream still follows a blocking one's work. One place stands for them all.
-            for (place, _) in list.iter_mut().filter(|(place, _)| is_gone(place)) {
-                *place = Place { kind: Kind::Blocking, ..Place::whole(self) };
-            }
-        });
     }
 
     pub(crate) fn waits_ahead(&self) -> WaitsAhead {
-        Place::whole(self).waits_ahead()
+        Table::lock().waits_ahead(Place::shared(self.state().id, Kind::WholeContext))
     }
 
-    pub(crate) fn put_behind(&self, waits: &[Arc<Verdict>]) {
-        Place::whole(self).put_behind(waits);
+    pub(crate) fn put_behind(&self, waits: &WaitsAhead) {
+        Table::lock().put_behind(Place::shared(self.state().id, Kind::WholeContext), waits);
     }
+}
+
+#[test]
+fn a_handles_reuse_removes_the_streams_that_had_it() {
+    let wait = std::sync::Arc::default();
+    let mut table = Table { waits: BTreeMap::new(), uses_to_next_sweep: 0 };
+    let place = |kind, handle, stream| Place { context: 1, kind, handle, stream };
+    let (alive, unrelated) = (place(Kind::NonBlocking, 16, 100), place(Kind::NonBlocking, 32, 1));
+    let gone =
+        (2..100).map(|id| place([Kind::NonBlocking, Kind::Blocking][id as usize % 2], 16, id));
+    gone.chain([alive, unrelated]).for_each(|it| table.put_behind(it, &WaitsAhead::one(&wait)));
+    table.forget_streams(1, alive.handle, Some(alive.stream));
+    assert!(table.waits.keys().eq(&[alive, unrelated, Place::shared(1, Kind::Blocking)]));
+    assert!(table.waits_ahead(Place::shared(1, Kind::Legacy)).matter());
 }

@@ -45,7 +45,7 @@ impl Context {
         let waits_ahead = awaited.waits_ahead()?;
         // SAFETY: both handles are borrowed from their keepers.
         unsafe { driver!(cuCtxWaitEvent(self.as_raw(), awaited.raw().as_raw())) }?;
-        self.put_behind(&waits_ahead.0);
+        self.put_behind(&waits_ahead);
         Ok(())
     }
 }

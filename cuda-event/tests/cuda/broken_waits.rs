@@ -126,3 +126,22 @@ fn the_legacy_stream_still_stands_behind_a_blocking_stream_that_was_dropped() ->
     assert_broken(outcome);
     Ok(finish_work(legacy)?)
 }
+
+#[test]
+fn a_wait_that_is_pending_at_a_clear_can_still_break_a_follower() -> Outcome {
+    let gpu = gpu();
+    let [held, follower] = [(); 2].map(|()| Stream::non_blocking(&gpu.ctx).unwrap());
+    // The second gate must outlast the clear, so its limit grows until it does.
+    for limit in (2..).map(|power| SHORT * (1 << power)) {
+        let (first, second) = (held.hold(Duration::ZERO)?, held.hold(limit)?);
+        follower.wait_stream(&held)?;
+        eventually(|| first.has_expired());
+        follower.clear_broken_waits()?;
+        if !second.has_expired() {
+            assert_broken(finish_work(&follower));
+            break;
+        }
+    }
+    follower.clear_broken_waits()?;
+    Ok(finish_work(&follower)?)
+}

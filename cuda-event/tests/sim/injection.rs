@@ -179,8 +179,8 @@ fn a_refused_stream_wait_leaves_the_counter_running() -> Outcome {
     let mut writer = this_test().stdin(OwnedFd::from(theirs)).spawn()?;
     let ctx = Context::primary(0)?;
     let (reader, stream) = (CounterReader::accept(&ctx, &socket)?, Stream::new(&ctx)?);
-    let _refusal = sim.set("cuStreamWaitValue64_v2", sys::CUresult::CUDA_ERROR_NOT_SUPPORTED.0);
-    assert_fails(reader.stream_wait(&stream, 1, 60 * SHORT), ErrorKind::Unsupported, "WaitValue");
+    let _refusal = sim.set("cuStreamBatchMemOp_v2", sys::CUresult::CUDA_ERROR_NOT_SUPPORTED.0);
+    assert_fails(reader.stream_wait(&stream, 1, 60 * SHORT), ErrorKind::Unsupported, "BatchMemOp");
     assert!(timed_out(reader.reaching(1).wait_timeout(120 * SHORT)));
     drop(socket);
     assert!(writer.wait()?.success());

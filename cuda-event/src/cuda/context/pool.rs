@@ -74,9 +74,18 @@ impl PooledEvent {
     }
 }
 
+/// What the driver has said about a stream.
+#[derive(Clone, Copy)]
+pub(crate) struct StreamIdentity {
+    pub id: u64,
+    pub is_blocking: bool,
+}
+
 /// What a stream's markers share.
 pub(crate) struct StreamState {
     pub history: StreamHistory,
+    /// It is asked for only if the stream may stand behind a wait that can break.
+    pub identity: OnceLock<StreamIdentity>,
     pool: Arc<Pool>,
     shard: usize,
     /// This is set only for a stream of ours. Nobody tells us when another crate's is destroyed,
@@ -90,6 +99,7 @@ impl StreamState {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         Arc::new(Self {
             history: StreamHistory::default(),
+            identity: OnceLock::new(),
             pool,
             shard: SERIAL.fetch_add(1, Ordering::Relaxed) % SHARDS,
             _context_owner: context_owner,

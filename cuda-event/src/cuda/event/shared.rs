@@ -140,7 +140,7 @@ impl SharedEvent {
         });
         let captured_records = state.captured_records;
         // Until the record returns, the driver may answer for the old one or the new.
-        state.waits_ahead.0.extend_from_slice(&waits_ahead.0);
+        state.waits_ahead.add(&waits_ahead);
         has_waits_ahead.store(!state.waits_ahead.is_empty(), Ordering::Relaxed);
         drop(state);
         if let Some(stream) = goes_on_in {

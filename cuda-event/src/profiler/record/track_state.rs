@@ -100,7 +100,7 @@ impl TrackState {
                 let _entered = stream.enter()?;
                 stream.refuse_capture("Track::wait_for")?;
                 stream.wait_event(&probe.event)?;
-                stream.put_behind(&probe.waits_ahead.0)?;
+                stream.put_behind(&*stream.state()?, &probe.waits_ahead)?;
                 self.share_waits_with_other_threads(timeline)?;
             }
             EndPoint::Captured(event) => {
