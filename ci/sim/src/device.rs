@@ -1,8 +1,8 @@
 //! Runs queued work up to the present.
 
-use crate::Handle;
 use crate::state::Sim;
 use crate::work::{Work, now};
+use crate::{Handle, dump};
 
 impl Sim {
     /// Work ends in order of time, whatever its stream, since kernels can share memory.
@@ -16,7 +16,12 @@ impl Sim {
             let Some((end, stream)) = ended.min_by_key(|(end, _)| *end) else { break };
             let (done, context) = (stream.queue.pop_front().unwrap(), stream.context);
             stream.places_taken -= done.work.places();
-            if matches!(done.work, Work::Trap) { self.fault(context) } else { done.finish(end) }
+            if matches!(done.work, Work::Trap { .. }) {
+                dump::write(Some("fault"));
+                self.fault(context);
+            } else {
+                done.finish(end);
+            }
         }
         self.streams.retain(|_, stream| !stream.destroyed || !stream.queue.is_empty());
     }

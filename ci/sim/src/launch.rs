@@ -4,7 +4,7 @@ use crate::clock_kernels::ClockKernel;
 use crate::entry::Out;
 use crate::state::{Module, Sim};
 use crate::stream::per_thread;
-use crate::work::{COPY_TIME, LAUNCH_TIME, PEAK_MHZ, Work};
+use crate::work::{COPY_TIME, FAULT_WINDOW, LAUNCH_TIME, PEAK_MHZ, Work};
 use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 
@@ -116,7 +116,7 @@ impl Sim {
                     length: parameter::<u32>(given, 1).into(),
                     turn: self.setting("turn"),
                 }),
-                _ => Work::Trap,
+                _ => Work::Trap { window: self.setting("fault window").unwrap_or(FAULT_WINDOW) },
             }
         })
     }

@@ -13,6 +13,8 @@ mod capture;
 mod clock_kernels;
 mod context;
 mod device;
+mod dump;
+mod dump_request;
 mod event;
 mod graph;
 mod graph_nodes;

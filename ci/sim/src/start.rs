@@ -27,6 +27,7 @@ extern "C" fn cuInit(_flags: u32) -> Code {
     static HAS_BEEN_CALLED: AtomicBool = AtomicBool::new(false);
     if !HAS_BEEN_CALLED.swap(true, Ordering::Relaxed) {
         start_tool();
+        dump_request::listen();
     }
     call("cuInit", |_| {
         if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| devices.is_empty()) {

@@ -9,6 +9,7 @@ use std::time::Instant;
 /// Stream time, in nanoseconds, as the H100 spends it.
 pub const LAUNCH_TIME: u64 = 1800;
 pub const TIMESTAMP_TIME: u64 = 1250;
+pub const FAULT_WINDOW: u64 = 2_000_000;
 pub const COPY_TIME: u64 = 20 * LAUNCH_TIME;
 /// The part of `LAUNCH_TIME` that a graph does not spend.
 const LAUNCH_GAP: u64 = 1000;
@@ -47,7 +48,10 @@ pub enum Work {
         limit: u64,
     },
     Clock(ClockKernel),
-    Trap,
+    /// The driver learns of the fault only after `window`. Until then the kernel seems to run.
+    Trap {
+        window: u64,
+    },
     WaitValue {
         address: usize,
         value: u32,
@@ -114,7 +118,8 @@ impl Queued {
                 Some(if is_released { now.clamp(start, start + limit) } else { start + limit })
             }
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
-            Work::Mark | Work::Trap | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
+            Work::Trap { window } => Some(start + window),
+            Work::Mark | Work::Publish(..) | Work::WriteValue64 { .. } => Some(start),
             &Work::WaitValue { address, value } => {
                 (word(address).load(Ordering::Acquire).wrapping_sub(value) as i32 >= 0)
                     .then_some(now)
