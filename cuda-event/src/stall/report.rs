@@ -7,7 +7,8 @@ use std::io::Write;
 const MAX_HEADLINE_BYTES: usize = 1200;
 const MAX_ITEM_BYTES: usize = 400;
 const MAX_ITEMS: usize = 8;
-/// No item is added past this size. That leaves room for the longest, and for counting the rest.
+/// No item is added past this size. That leaves room for the longest, for counting the rest, and for
+/// a last line.
 const FULL_BYTES: usize = 7000;
 
 /// A headline and some lists, in under 8 KB. Names cannot break its lines or steer a terminal.
@@ -35,6 +36,20 @@ impl Report {
         if let more @ 1.. = items.count() {
             self.0 += &format!("\n    and {more} more");
         }
+        self
+    }
+
+    /// Adds as many of the lines as there is room for.
+    pub fn lines(self, lines: impl IntoIterator<Item: Display>) -> Self {
+        let add = |report: Self, text| {
+            if report.0.len() < FULL_BYTES { report.end_with(text) } else { report }
+        };
+        lines.into_iter().fold(self, add)
+    }
+
+    /// Adds a last line, for which there is always room.
+    pub fn end_with(mut self, text: impl Display) -> Self {
+        self.0 += &format!("\n  {}", line(&text, MAX_ITEM_BYTES));
         self
     }
 
