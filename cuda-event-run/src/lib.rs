@@ -12,11 +12,14 @@ mod own_file;
 mod settings;
 mod sync;
 
-#[allow(dead_code, unused_imports)]
 mod python;
 
-#[allow(dead_code, unused_imports)]
 mod naming;
+
+mod fault_kinds;
+mod state;
+
+mod wording;
 
 mod driver;
 

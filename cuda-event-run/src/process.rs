@@ -2,7 +2,7 @@
 
 use crate::driver::calls;
 use crate::queues::follower;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use crate::sync::{IS_ACTIVE, shielded};
 use crate::waits::totals;
 use crate::{output, watchdog};
@@ -51,12 +51,12 @@ fn start_once() {
     static START: Once = Once::new();
     // Other threads wait here, so that none of them makes a call that we do not see.
     START.call_once(|| {
-        start(Settings::inherited());
+        start(settings::inherited());
         HAS_STARTED.store(true, SeqCst);
     });
 }
 
-fn start(settings: Settings) {
+fn start(settings: &'static Settings) {
     // This is our own copy of the standard library, so the program's hook is not affected.
     std::panic::set_hook(Box::new(|panic| output::print(format_args!("cuda-event: {panic}"))));
     if OBSTACLE.get().is_none() && !(follower::start() && watchdog::start(settings)) {
@@ -65,7 +65,7 @@ fn start(settings: Settings) {
     if let Some(cause) = OBSTACLE.get() {
         let lost = settings.what_is_lost();
         output::print(
-            Watch::new(settings.stall).report(format!("this process runs {lost}: {cause}")),
+            Watch::new(settings.stall_limit()).report(format!("this process runs {lost}: {cause}")),
         );
         return output::flush();
     }

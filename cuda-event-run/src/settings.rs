@@ -1,47 +1,58 @@
 //! What the command tells the library. It goes through the environment, which children inherit.
 
+use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 pub const VARIABLE: &str = "CUDA_EVENT_RUN";
+/// The driver's variables for where it writes a dump, and where it takes a request for one.
+pub const DUMP_FILE: &str = "CUDA_COREDUMP_FILE";
+pub const DUMP_PIPE: &str = "CUDA_COREDUMP_PIPE";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+const DEFAULT_STALL: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[command(group = clap::ArgGroup::new("limit").multiple(true))]
+#[serde(default)]
 pub struct Settings {
-    pub stall: Duration,
+    /// Report a wait in which the GPU makes no progress for this long, such as 90s or 1.5m [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = parse_limit, allow_hyphen_values = true, group = "limit")]
+    pub stall: Option<Duration>,
+    /// Report a process that has used the GPU, and then gives it no work for this long
+    #[arg(long, value_name = "TIME", value_parser = parse_limit, allow_hyphen_values = true, group = "limit")]
+    pub silence: Option<Duration>,
+    /// Exit with status 124 once --stall or --silence has run out; needs one of them
+    #[arg(long, requires = "limit")]
     pub abort: bool,
+    /// At a fault or an abort, keep a dump of the GPU and name the kernel that was running
+    #[arg(long)]
+    pub dump: bool,
+    /// At exit, print the number of waits, their time and the CPU that they used
+    #[arg(long)]
     pub verbose: bool,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self { stall: Duration::from_secs(120), abort: false, verbose: false }
-    }
+/// A program may clear the variable for its children, who then get the defaults.
+pub fn inherited() -> &'static Settings {
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+        let text = std::env::var(VARIABLE).unwrap_or_default();
+        serde_json::from_str(&text).unwrap_or_default()
+    });
+    &SETTINGS
 }
 
 impl Settings {
-    /// A program may clear the variable for its children, who then get the defaults.
-    pub fn inherited() -> Self {
-        std::env::var(VARIABLE).ok().and_then(|text| Self::decode(&text)).unwrap_or_default()
+    pub fn stall_limit(&self) -> Duration {
+        self.stall.unwrap_or(DEFAULT_STALL)
     }
 
     /// Says what a program goes without, where we cannot see it.
-    pub fn what_is_lost(self) -> &'static str {
+    pub fn what_is_lost(&self) -> &'static str {
         if self.abort {
-            "without cheap waits or hang reports, and --abort does not guard it"
+            "without cheap waits or reports, and --abort does not guard it"
         } else {
-            "without cheap waits or hang reports"
+            "without cheap waits or reports"
         }
-    }
-
-    pub fn encode(self) -> String {
-        let Self { stall, abort, verbose } = self;
-        format!("{},{abort},{verbose}", stall.as_secs_f64())
-    }
-
-    fn decode(text: &str) -> Option<Self> {
-        let mut fields = text.split(',');
-        let stall = parse_limit(fields.next()?).ok()?;
-        let mut flag = || fields.next()?.parse().ok();
-        Some(Self { stall, abort: flag()?, verbose: flag()? })
     }
 }
 
@@ -69,13 +80,5 @@ mod tests {
         for text in ["", "0", "0s", "-5", "nan", "inf", "1,5m", "1:30", "soon"] {
             assert!(parse_limit(text).is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn settings_survive_the_environment() {
-        let stall = Duration::from_millis(1500);
-        let settings = Settings { stall, abort: true, verbose: false };
-        assert_eq!(Settings::decode(&settings.encode()), Some(settings));
-        assert_eq!(Settings::decode("rubbish"), None);
     }
 }

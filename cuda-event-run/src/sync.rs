@@ -1,9 +1,10 @@
 //! Locks and threads, as a guest in somebody else's process needs them.
 
 use crate::cancellation::Uncancellable;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+pub use cuda_event::internal::shielded;
+use cuda_event::internal::unpoisoned;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -15,13 +16,12 @@ pub static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 
 /// Ignores poison, since a panic of ours must not spread to the program's other threads.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    unpoisoned(mutex.lock())
 }
 
-/// Keeps a panic of ours from the program.
-#[inline]
-pub fn shielded<T>(ours: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(ours)).ok()
+/// Returns the number that `top` and debuggers show for the calling thread.
+pub fn this_thread() -> u32 {
+    rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs()
 }
 
 /// Starts a thread on which none of the program's signals can arrive.

@@ -28,21 +28,22 @@ def test_one_report_names_the_call_and_the_kernel_and_another_its_end(program, w
     monkeypatch.setenv("RANK", "3")
     done = run("--stall", "0.3", program, "steps", way, 1200)
     assert done.returncode == 0
-    headline, title, kernel, end = done.stderr.splitlines()
+    headline, launcher, waiter, _advice, end = done.stderr.splitlines()
     origin = rf"cuda-event \[20[-0-9]+T[:0-9]+Z, host {socket.gethostname()}, process \d+, rank 3\]"
-    assert re.match(rf"{origin} stall: thread \d+ \(program\) has been {CALLS[way]}", headline)
-    assert title.startswith("  unfinished on") and kernel == "    spin"
+    assert re.match(f"{origin} stall: the device has been stuck for .* in spin, on ", headline)
+    assert re.fullmatch(r"  launched by thread \d+ \(program\)", launcher)
+    assert re.match(rf"  thread \d+ \(program\) has been {CALLS[way]}", waiter)
     assert re.match(f"{origin} the stall has ended", end)
 
 
 def test_a_graph_is_listed_and_what_was_only_captured_is_not(program):
     report = run("--stall=300ms", program, "steps", "graph", 1200).stderr
-    assert "\n    graph 0x" in report and "spin" not in report
+    assert " in graph 0x" in report and "spin" not in report
 
 
 def test_many_threads_in_one_hang_give_one_small_report(program):
     report = run("--stall", "0.5", program, "many", "stream", 1500).stderr
-    assert report.count("stall:") == 1 and "and 11 more" in report
+    assert report.count("stall:") == 1 and "and 19 more likewise" in report
     assert len(report) < 8000
 
 
@@ -81,21 +82,22 @@ def scratch(tmp_path, monkeypatch):
 def test_abort_names_what_is_stuck_and_no_call_returns(program, way, scratch):
     done = run("--stall", "0.3", "--abort", program, "steps", way, 8000)
     assert (done.returncode, done.stdout) == (124, "")
-    headline, _title, oldest, last = done.stderr.splitlines()
-    assert "stall: thread" in headline and "exiting with status 124" in last
-    assert oldest.split()[0] == ("graph" if way == "graph" else "spin")
+    headline, *_, last = done.stderr.splitlines()
+    assert (" in graph" if way == "graph" else " in spin") in headline
+    assert "exiting with status 124" in last
     assert not list(scratch.iterdir())
 
 
 def test_abort_names_a_hold_and_no_kernel(program):
     done = run("--stall", "0.3", "--abort", program, "held")
-    assert done.returncode == 124 and "oldest first:\n    cuStreamWaitValue32\n" in done.stderr
+    assert done.returncode == 124 and " in cuStreamWaitValue32, on " in done.stderr
 
 
 @pytest.mark.parametrize("scenario", ["fault", "contexts"])
 def test_abort_changes_nothing_until_it_acts(program, scenario, scratch):
     plain, done = plainly(program, scenario), run("--stall", "60", "--abort", program, scenario)
-    assert (done.returncode, done.stderr) == (plain.returncode, plain.stderr) == (0, "")
+    assert done.returncode == plain.returncode == 0
+    assert done.stderr.count("cuda-event [") == (scenario == "fault")
     assert done.stdout.splitlines()[-1] == plain.stdout.splitlines()[-1]
     assert not list(scratch.iterdir())
     assert "COREDUMP" not in output("--stall", "60", "--abort", "env")

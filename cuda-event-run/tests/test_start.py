@@ -50,7 +50,7 @@ def test_a_missing_program_gives_127_and_one_that_cannot_run_126(tmp_path):
         (["--stall", "soon", "true"], "such as 90, 90s, 1.5m or 2h"),
         (["--stall", "-5", "true"], "above zero"),
         (["--abort", "true"], "--stall"),
-        (["--fast", "true"], "[--stall TIME] [--abort] [--verbose]"),
+        (["--fast", "true"], "[--stall TIME] [--silence TIME] [--abort]"),
         ([], "PROGRAM"),
     ],
 )

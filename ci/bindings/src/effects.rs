@@ -62,12 +62,17 @@ pub const RULES: &[(&str, &str)] = &[
     ),
     // These can load code, which waits for the device.
     ("cu(Module|Kernel)GetFunction|cu(Module|Library)Get(Global|Managed|Module).*", "MayBlock"),
+    // A fault does not make these fail.
+    (
+        "cuGet.*|cu(Driver|Device)Get.*|cuCtx(Get|Set|Push|Pop)Current.*|cuThreadExchange.*\
+         |cu(TexRef|SurfRef|Param|Link|Logs|Coredump|UserObject).*",
+        "",
+    ),
     // These only read or describe something, and programs make many of them.
     (
-        ".*Get[A-Z].*|.*Is[A-Z].*|cuDeviceGet|cuCtx(Set|Push|Pop)Current.*|cuThreadExchange.*\
-         |cu(Occupancy|TensorMap|TexRef|SurfRef|Param|Link|Logs|Coredump|UserObject).*\
+        ".*Get[A-Z].*|.*Is[A-Z].*|cu(Occupancy|TensorMap).*\
          |cuStream(Set|Copy)Attributes?|cuStreamUpdateCapture.*|cuEventElapsedTime.*",
-        "",
+        "Reads",
     ),
     (".*", "Queues({CUstream}, Other)"),
     (".*", "MayBlock"),

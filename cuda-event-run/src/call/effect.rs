@@ -6,13 +6,15 @@ use crate::sync::IS_ACTIVE;
 use cuda_event::sys::{
     CUcontext, CUevent, CUgraphNodeType, CUlaunchAttribute, CUlaunchConfig, CUstream,
 };
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 
 /// An upload of up to this many bytes can return before the stream's earlier work has finished.
 const MAX_ASYNCHRONOUS_UPLOAD: usize = 64 << 10;
 /// The launch attributes that record an event: the programmatic one, and the launch's completion.
 const EVENT_ATTRIBUTES: [c_uint; 2] = [7, 12];
+/// The attribute for programmatic dependent launch.
+const EARLY_START_ATTRIBUTE: c_uint = 6;
 
 /// A stream here is never null. A pointer called `made` or `found` is one that the driver writes.
 #[derive(Clone, Copy)]
@@ -50,6 +52,8 @@ pub enum Effect {
     DrainsContext,
     Ends(Ending),
     MayBlock,
+    /// The call only reads something, but it can be the first to return a fault.
+    Reads,
 }
 
 /// The work that a call queues.
@@ -78,6 +82,20 @@ pub fn or_default(stream: CUstream, default: CUstream) -> CUstream {
 }
 
 impl Effect {
+    /// Whether the call's success tells the program that work has finished.
+    #[inline]
+    pub fn waits(self) -> bool {
+        matches!(
+            self,
+            Self::WaitsForStream(_)
+                | Self::WaitsForEvent(_)
+                | Self::WaitsForContext(_)
+                | Self::PollsStream(_)
+                | Self::PollsEvent(_)
+                | Self::Queues(_, Request::BlockingCopy)
+        )
+    }
+
     /// # Safety
     ///
     /// `config` must be null, or valid for the driver's call.
@@ -138,16 +156,30 @@ impl Request {
 ///
 /// The attributes must be those of the call under way.
 pub unsafe fn events_in(attributes: *const [CUlaunchAttribute]) -> impl Iterator<Item = CUevent> {
-    #[repr(C)]
-    struct Start {
-        id: c_uint,
-        event: CUevent,
-    }
-    (0..attributes.len()).filter_map(move |index| {
-        // SAFETY: the caller vouches for the list, and both attributes with an event start so.
-        unsafe {
-            let attribute = attributes.cast::<CUlaunchAttribute>().add(index).cast::<Start>();
-            EVENT_ATTRIBUTES.contains(&(*attribute).id).then(|| (*attribute).event)
-        }
+    // SAFETY: the caller vouches for the list, and both these values start with an event.
+    unsafe { values_in(attributes, &EVENT_ATTRIBUTES) }
+}
+
+/// # Safety
+///
+/// The attributes must be those of the call under way.
+pub unsafe fn allows_early_start(attributes: *const [CUlaunchAttribute]) -> bool {
+    // SAFETY: the caller vouches for the list, and this value is an `int`.
+    unsafe { values_in(attributes, &[EARLY_START_ATTRIBUTE]) }.any(|allowed: c_int| allowed != 0)
+}
+
+/// # Safety
+///
+/// The list must be valid, and the value of each attribute with one of the ids must start with a `T`.
+unsafe fn values_in<T>(
+    attributes: *const [CUlaunchAttribute],
+    ids: &'static [c_uint],
+) -> impl Iterator<Item = T> {
+    const VALUE_OFFSET: usize = 8;
+    // SAFETY: the caller vouches for the list, and an attribute starts with its id.
+    (0..attributes.len()).filter_map(move |index| unsafe {
+        let attribute = attributes.cast::<CUlaunchAttribute>().add(index);
+        let is_wanted = ids.contains(&*attribute.cast::<c_uint>());
+        is_wanted.then(|| attribute.byte_add(VALUE_OFFSET).cast::<T>().read())
     })
 }

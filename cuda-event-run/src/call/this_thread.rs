@@ -3,14 +3,16 @@
 //! The handles and pointers in an `Effect` are the program's arguments. They are as valid for our
 //! calls as for the program's, which is the condition of each `unsafe` function here.
 
-use super::effect::{Effect, Request, events_in};
+use super::effect::{Effect, Request, allows_early_start, events_in};
 use super::storage;
 use crate::cancellation::Uncancellable;
 use crate::driver::{self, Handle, Real};
+use crate::python::{OwnStack, Stack};
 use crate::queues::endings::MayEnd;
-use crate::queues::kernels::{self, KnownKernels};
+use crate::queues::kernels::{self, Kernel, KnownKernels};
 use crate::queues::{
-    Context, MIN_FULL_LENGTH, Place, Recorder, StreamId, Work, captures, events, follower, streams,
+    Context, MIN_FULL_LENGTH, Origin, Place, Recorder, StreamId, Work, captures, events, follower,
+    streams,
 };
 use crate::sync::{Counted, IS_ACTIVE, lock, shielded};
 use crate::waits::overtaking::{self, Change};
@@ -25,6 +27,7 @@ struct Call {
     note: Arc<ThreadNote>,
     recorder: Recorder,
     kernels: KnownKernels,
+    stack: OwnStack,
     waiter: ThreadWaiter,
     // The rest last for one call.
     real: &'static Real,
@@ -64,6 +67,7 @@ impl Call {
             note: ThreadNote::for_this_thread(),
             recorder: Recorder::default(),
             kernels: KnownKernels::default(),
+            stack: OwnStack::default(),
             waiter: ThreadWaiter::new(),
             real: &NONE_YET,
             stream: None,
@@ -92,6 +96,8 @@ impl Call {
         // Other threads go on from here, and our own record can be made.
         self.pauses.clear();
         self.waiter.end();
+        let result = if effect.waits() { watchdog::fail_if_dumped(result) } else { result };
+        watchdog::check_for_fault(real, result);
         // SAFETY: as above.
         shielded(|| unsafe { self.after(effect, result) });
         self.note.leave();
@@ -146,21 +152,17 @@ impl Call {
         unsafe {
             match effect {
                 // It has finished, or very nearly, and the device may be waiting for the next launch.
-                Effect::Queues(_, Request::BlockingCopy) => {}
+                Effect::Queues(_, Request::BlockingCopy) => {
+                    self.recorder.queue().inspect(|queue| _ = queue.context.count_operation());
+                }
                 Effect::Queues(stream, request) if has_succeeded => self.add_work(stream, request),
                 Effect::WaitsForStream(_) if has_succeeded => {
                     let covered = self.recorder.queue().zip(self.covered);
                     covered.inspect(|(queue, last)| queue.finish_through(*last));
                 }
-                Effect::PollsStream(stream) if is_pending => self.note_poll_of(stream),
+                Effect::PollsStream(stream) if is_pending => self.note_poll_of_stream(stream),
                 Effect::PollsEvent(event) if is_pending => {
-                    if let Some(record) = events::record_of(Handle::of(event)) {
-                        self.note.poll(
-                            self.real.name,
-                            Target::Event(Handle::of(event)),
-                            record.queue,
-                        );
-                    }
+                    self.note_poll_of_event(Handle::of(event))
                 }
                 Effect::PollsStream(stream) => {
                     streams::id_of(stream).inspect(|id| self.note.end_poll(Target::Stream(*id)));
@@ -178,7 +180,7 @@ impl Call {
                 Effect::CreatesEvent { made, flags } if has_succeeded => {
                     events::created(Handle::of(*made), flags)
                 }
-                Effect::ImportsEvent(made) if has_succeeded => events::forget(Handle::of(*made)),
+                Effect::ImportsEvent(made) if has_succeeded => events::imported(Handle::of(*made)),
                 Effect::GetsKernel(made) if has_succeeded => {
                     kernels::note_library_kernel(Handle::of(*made))
                 }
@@ -264,7 +266,12 @@ impl Call {
         let runs = is_open && !unsafe { captures::takes(Handle::of(stream)) };
         // SAFETY: the request is the program's, and has succeeded.
         let work = runs.then(|| unsafe { self.work_of(request) });
-        let added = work.and_then(|work| self.recorder.add(work)).zip(self.recorder.queue());
+        let added = work.and_then(|work| {
+            // A record is never what is stuck or has faulted, and programs make many.
+            let stack = if let Work::Record = work { Stack::default() } else { self.stack.read() };
+            self.recorder.add(work, Origin { thread: self.note.id, stack })
+        });
+        let added = added.zip(self.recorder.queue());
         match request {
             Request::Record { event, is_external: true } => events::forget(Handle::of(event)),
             Request::Record { event, .. } => {
@@ -287,8 +294,12 @@ impl Call {
         match request {
             Request::Kernel(kernel) | Request::KernelWith(kernel, _) => {
                 self.waiter.note_launch(Handle::of(kernel));
-                // SAFETY: the driver has just launched it.
-                Work::Kernel(unsafe { self.kernels.get(Handle::of(kernel)) })
+                // SAFETY: the driver has just launched it, with those attributes.
+                unsafe {
+                    let may_start_early =
+                        matches!(request, Request::KernelWith(_, all) if allows_early_start(all));
+                    Work::Kernel(Kernel { may_start_early, ..self.kernels.get(Handle::of(kernel)) })
+                }
             }
             Request::Graph(graph) => {
                 self.waiter.note_launch(Handle::of(graph));
@@ -336,12 +347,22 @@ impl Call {
         captures::end(id);
     }
 
-    fn note_poll_of(&mut self, stream: CUstream) {
+    fn note_poll_of_stream(&mut self, stream: CUstream) {
         self.select(stream, Activity::Other);
         let Some(polled) = self.recorder.queue() else { return };
         let busy = (polled.len() > 0).then(|| polled.clone());
         if let Some(busy) = busy.or_else(|| follower::busy_queues(|it| polled.covers(it)).pop()) {
-            self.note.poll(self.real.name, Target::Stream(polled.id), busy);
+            self.note.poll(self.real.name, Target::Stream(polled.id), Some(busy));
+        }
+    }
+
+    fn note_poll_of_event(&mut self, event: Handle) {
+        let poll = |queue| self.note.poll(self.real.name, Target::Event(event), queue);
+        match events::note_of(event) {
+            Some(events::Note { is_shared: true, .. }) => poll(None),
+            Some(events::Note { record: Some(record), .. }) => poll(Some(record.queue)),
+            // A graph or a launch records it, in a stream that we do not know.
+            _ => follower::longest_busy().into_iter().for_each(|queue| poll(Some(queue))),
         }
     }
 }

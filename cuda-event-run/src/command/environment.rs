@@ -14,7 +14,7 @@ const ASAN_OPTIONS: &str = "ASAN_OPTIONS";
 
 pub type Changes = Vec<(&'static str, OsString)>;
 
-pub fn changes(settings: Settings) -> Result<Changes> {
+pub fn changes(settings: &Settings) -> Result<Changes> {
     let library = std::env::current_exe()?;
     ensure!(library.is_file(), "{} has been removed", library.display());
     let file_name = library.file_name().unwrap_or_default();
@@ -27,7 +27,7 @@ pub fn changes(settings: Settings) -> Result<Changes> {
     // An outer command may have put another copy in these variables.
     let is_ours = |path: &Path| path.ends_with(file_name);
     let mut changes = vec![
-        (settings::VARIABLE, settings.encode().into()),
+        (settings::VARIABLE, serde_json::to_string(settings)?.into()),
         // A program built with AddressSanitizer refuses to start behind any preloaded library.
         (ASAN_OPTIONS, appended(ASAN_OPTIONS, "verify_asan_link_order=0".as_ref())),
     ];

@@ -1,5 +1,6 @@
 //! The `cuda-event` command.
 
+mod dumps;
 mod entry;
 mod environment;
 mod privileges;

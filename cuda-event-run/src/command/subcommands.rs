@@ -1,36 +1,31 @@
 //! Reads the command line, and does what it says.
 
-use super::{environment, privileges};
-use crate::settings::{Settings, parse_limit};
+use super::{dumps, environment, privileges};
+use crate::settings::Settings;
 use clap::Parser;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
 
 /// A shell gives the same two statuses.
 const NOT_FOUND: c_int = 127;
 const CANNOT_RUN: c_int = 126;
+const BAD_OPTION: c_int = 2;
 
 #[derive(Parser)]
 #[command(name = "cuda-event", version, about = "Tools for programs that use a GPU")]
 enum Command {
-    /// Run an unchanged CUDA program with cheap waits and hang reports
-    #[command(override_usage = "cuda-event run [--stall TIME] [--abort] [--verbose] -- PROGRAM...")]
+    /// Run an unchanged CUDA program with cheap waits, and say which line hung or faulted
+    #[command(
+        override_usage = "cuda-event run [--stall TIME] [--silence TIME] [--abort] [--dump] [--verbose] -- PROGRAM..."
+    )]
     Run(Options),
 }
 
 #[derive(clap::Args)]
 struct Options {
-    /// Report a wait in which the GPU makes no progress for this long, such as 90s or 1.5m [default: 2m]
-    #[arg(long, value_name = "TIME", value_parser = parse_limit, allow_hyphen_values = true)]
-    stall: Option<Duration>,
-    /// After a report, exit with status 124; needs --stall
-    #[arg(long, requires = "stall")]
-    abort: bool,
-    /// At exit, print the number of waits, their time and the CPU that they used
-    #[arg(long)]
-    verbose: bool,
+    #[command(flatten)]
+    settings: Settings,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     program: Vec<OsString>,
@@ -38,14 +33,20 @@ struct Options {
 
 /// Returns the exit status.
 pub fn main<'a>(words: impl Iterator<Item = &'a OsStr>) -> c_int {
-    let Command::Run(Options { stall, abort, verbose, program }) = Command::parse_from(words);
-    let settings = Settings { stall: stall.unwrap_or(Settings::default().stall), abort, verbose };
+    let Command::Run(Options { settings, program }) = Command::parse_from(words);
+    let for_dumps = match dumps::changes(&settings) {
+        Ok(changes) => changes,
+        Err(error) => {
+            say(&format!("{error:#}"));
+            return BAD_OPTION;
+        }
+    };
     let changes = if privileges::are_raised_by(&program[0]) {
         Err(anyhow::anyhow!(
             "the loader preloads nothing into a program that raises its privileges"
         ))
     } else {
-        environment::changes(settings)
+        environment::changes(&settings).map(|changes| [changes, for_dumps].concat())
     };
     let changes = changes.unwrap_or_else(|error| {
         say(&format!("the program runs {}: {error:#}", settings.what_is_lost()));

@@ -8,8 +8,8 @@ use crate::call::Effect::{self, *};
 use crate::call::Request::{self, *};
 use crate::call::{or_default, wrap};
 use crate::driver::{Real, call_real};
-use crate::process;
 use crate::queues::endings::Ending;
+use crate::{process, watchdog};
 use cuda_event::sys::{
     CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUcontext, CUevent, CUipcEventHandle, CUresult,
     CUstream,
@@ -64,6 +64,11 @@ unsafe fn dispatch(
     let (name, found) = match effect {
         Starts => return process::start_driver(driver_call),
         LooksUp { name, found } => (name, found),
+        Reads => {
+            let result = driver_call();
+            watchdog::check_for_fault(real, result);
+            return result;
+        }
         // SAFETY: the caller vouches for the effect.
         _ => return unsafe { wrap(real, effect, &driver_call) },
     };
@@ -89,5 +94,5 @@ fn substitute(name: &CStr, found: &mut *mut c_void) {
 #[test]
 fn every_wrapper_is_found_by_its_name() {
     assert!(WRAPPED.iter().all(|wrapped| find(wrapped.real.name.as_bytes()).is_some()));
-    assert!(find(b"cuCtxGetCurrent").is_none());
+    assert!(find(b"cuGetErrorName").is_none());
 }

@@ -63,6 +63,7 @@ impl Stack {
     }
 
     /// Returns the user's innermost frame, or else the innermost.
+    #[allow(dead_code)]
     pub fn users_frame(&self) -> Option<&Frame> {
         self.frames().iter().find(|frame| frame.is_users()).or(self.frames().first())
     }

@@ -6,7 +6,7 @@ use cuda_event::sys::{CUevent_flags, CUresult};
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 const EVENTS_AT_ONCE: usize = 32;
 
@@ -14,6 +14,7 @@ static LIVE: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
 
 /// It is never freed. Its events are never destroyed either, since that can block behind another
 /// thread's work: they end with the driver's context.
+#[derive(Default)]
 pub struct Context {
     pub handle: Handle,
     pub device: c_int,
@@ -23,7 +24,10 @@ pub struct Context {
     pub new_events: Pausable,
     /// Questions are paused during any call that may end the context.
     pub questions: Pausable,
+    /// Whether a fault in it has been reported.
+    pub has_faulted: AtomicBool,
     has_ended: AtomicBool,
+    operations: AtomicU64,
     idle_events: Mutex<Vec<Handle>>,
 }
 
@@ -39,10 +43,7 @@ impl Context {
         let device = unsafe { driver::in_context(handle, driver::current_device) }.ok()?;
         let mut live = lock(&LIVE);
         if !live.iter().any(|context| context.handle == handle) {
-            let (records, new_events, questions, has_ended, idle_events) = Default::default();
-            let context =
-                Self { handle, device, records, new_events, questions, has_ended, idle_events };
-            live.push(Box::leak(Box::new(context)));
+            live.push(Box::leak(Box::new(Self { handle, device, ..Self::default() })));
         }
         live.iter().copied().find(|context| context.handle == handle)
     }
@@ -53,6 +54,16 @@ impl Context {
 
     pub fn all() -> Vec<&'static Self> {
         lock(&LIVE).clone()
+    }
+
+    /// Counts an operation, and returns its place among the context's, from one.
+    #[inline]
+    pub fn count_operation(&self) -> u64 {
+        self.operations.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn operations(&self) -> u64 {
+        self.operations.load(Relaxed)
     }
 
     pub fn has_ended(&self) -> bool {

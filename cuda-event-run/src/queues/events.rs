@@ -1,6 +1,6 @@
 //! Where each of the program's events was last recorded.
 //!
-//! An event has a note only while we see all its records. One that is shared with another process,
+//! An event has a place only while we see all its records. One that is shared with another process,
 //! or that a graph or a launch's attribute records, has none.
 
 use super::queue::Place;
@@ -18,6 +18,8 @@ pub struct Note {
     context: Option<Handle>,
     /// Whether the program has chosen how the event is waited for.
     pub has_wait_flag: bool,
+    /// Whether another process can record it.
+    pub is_shared: bool,
     pub record: Option<Place>,
 }
 
@@ -35,17 +37,23 @@ pub fn record_of(event: Handle) -> Option<Place> {
 }
 
 pub fn created(event: Handle, flags: u32) {
-    if flags & CUevent_flags::CU_EVENT_INTERPROCESS.0 != 0 {
-        return forget(event);
-    }
+    let is_shared = flags & CUevent_flags::CU_EVENT_INTERPROCESS.0 != 0;
     let has_wait_flag = flags & CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 != 0;
-    let note = Note { context: driver::current_context(), has_wait_flag, record: None };
+    let note = Note { context: driver::current_context(), has_wait_flag, is_shared, record: None };
     shard(event).insert(event, note);
+}
+
+pub fn imported(event: Handle) {
+    created(event, CUevent_flags::CU_EVENT_INTERPROCESS.0);
+}
+
+pub fn is_shared(event: Handle) -> bool {
+    note_of(event).is_some_and(|note| note.is_shared)
 }
 
 /// `record` is `None` if the record is in no queue, as during a capture.
 pub fn recorded(event: Handle, record: Option<Place>) {
-    if let Some(note) = shard(event).get_mut(&event) {
+    if let Some(note) = shard(event).get_mut(&event).filter(|note| !note.is_shared) {
         note.record = record;
     }
 }

@@ -1,16 +1,18 @@
 //! The list of queues that have unfinished work, and the one thread that follows them.
 
-use super::queue::Queue;
+use super::queue::{FAULTED, LOOKS, Queue};
 use crate::driver::Relaxed;
 use crate::sync::{self, Pausable, lock};
 use rustc_hash::FxHashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed as Unordered, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed as Unordered, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// A round costs about 50 µs of CPU time, most of it for waking up.
-const PERIOD: Duration = Duration::from_millis(10);
+/// The sleep between looks. Two looks must fit in the window in which a fault can be placed.
+const PERIOD: Duration = Duration::from_micros(800);
+/// That makes a round about 10 ms.
+const LOOKS_IN_A_ROUND: u32 = 12;
 /// The thread parks after this many rounds with nothing to follow, since waking it costs a launch time.
 const IDLE_ROUNDS: u32 = 10;
 /// A queue keeps up if it finishes at least this many operations in a round, and has fewer left.
@@ -21,8 +23,14 @@ static BUSY: LazyLock<Mutex<FxHashMap<usize, Busy>>> = LazyLock::new(Mutex::defa
 static THREAD: OnceLock<Thread> = OnceLock::new();
 static IS_PARKED: AtomicBool = AtomicBool::new(false);
 static QUESTIONS: Pausable = Pausable::new();
-/// The watchdog's count of looks. It orders operations and waits, so that a launch reads no clock.
-pub static LOOKS: AtomicU64 = AtomicU64::new(0);
+static SIGHT: Mutex<Sight> = Mutex::new(Sight { last_look: None, unanswered_since: None });
+
+struct Sight {
+    /// When the last look that the driver answered began, and the count of looks before it.
+    last_look: Option<(Instant, u64)>,
+    /// When the next began, if it is still under way or has met a fault.
+    unanswered_since: Option<Instant>,
+}
 
 struct Busy {
     queue: Arc<Queue>,
@@ -60,6 +68,34 @@ pub fn busy_queues(wanted: impl Fn(&Queue) -> bool) -> Vec<Arc<Queue>> {
     queues.filter(|queue| queue.len() > 0 && wanted(queue)).cloned().collect()
 }
 
+/// Returns the queue whose oldest operation is the oldest of all.
+pub fn longest_busy() -> Option<Arc<Queue>> {
+    let oldest =
+        |queue: &Arc<Queue>| queue.read(|_, all| all.front().map_or(u64::MAX, |it| it.look));
+    busy_queues(|_| true).into_iter().min_by_key(oldest)
+}
+
+/// Returns the count of looks before the last one, if that began within `window` of the driver's
+/// first failure. The question that first fails can take half a second, so its start is what counts.
+pub fn last_look_within(window: Duration) -> Option<u64> {
+    let Sight { last_look, unanswered_since } = *lock(&SIGHT);
+    let (began, count) = last_look?;
+    (unanswered_since.unwrap_or_else(Instant::now) - began < window).then_some(count)
+}
+
+/// Finds how far each stream has got. Returns false if some could not be asked about. Call it in
+/// the relaxed capture mode.
+pub fn advance_all() -> bool {
+    let ask_all = || {
+        let queues = busy_queues(|_| true);
+        let may_ask = || queues.iter().all(|queue| !queue.context.questions.is_paused());
+        let could_ask = may_ask();
+        queues.iter().for_each(|queue| queue.advance(|event| queue.context.has_finished(event)));
+        could_ask && may_ask()
+    };
+    QUESTIONS.run(ask_all) == Some(true)
+}
+
 fn run() {
     let Some(Some(_relaxed)) = QUESTIONS.run(Relaxed::new) else { return };
     loop {
@@ -71,9 +107,23 @@ fn run() {
         IS_PARKED.store(false, SeqCst);
         let mut idle_rounds = 0;
         while idle_rounds < IDLE_ROUNDS {
-            thread::sleep(PERIOD);
-            idle_rounds = if round() || has_events() { 0 } else { idle_rounds + 1 };
+            for _ in 0..LOOKS_IN_A_ROUND {
+                look();
+                thread::sleep(PERIOD);
+            }
+            idle_rounds = if end_round() || has_events() { 0 } else { idle_rounds + 1 };
         }
+    }
+}
+
+fn look() {
+    let (began, count) = (Instant::now(), LOOKS.fetch_add(1, Unordered));
+    lock(&SIGHT).unanswered_since.get_or_insert(began);
+    let was_answered = advance_all();
+    if lock(&FAULTED).is_empty() {
+        let mut sight = lock(&SIGHT);
+        sight.last_look = was_answered.then_some((began, count)).or(sight.last_look);
+        sight.unanswered_since = None;
     }
 }
 
@@ -82,11 +132,8 @@ fn has_events() -> bool {
 }
 
 /// Returns whether any operation has finished since the last round.
-fn round() -> bool {
+fn end_round() -> bool {
     for queue in busy_queues(|_| true) {
-        queue.advance(|event| {
-            QUESTIONS.run(|| queue.context.has_finished(event)).unwrap_or(Ok(false))
-        });
         if queue.is_closed() && queue.last_marked().is_none() {
             // Its last operations shared an event that can no longer be recorded.
             queue.fail(cuda_event::sys::CUresult::CUDA_ERROR_INVALID_HANDLE);

@@ -21,6 +21,8 @@ pub struct Kernel {
     pub handle: Handle,
     /// As the driver gives it, which is mangled.
     pub name: Option<&'static [u8]>,
+    /// Whether this launch may start before the stream's last kernel has ended.
+    pub may_start_early: bool,
 }
 
 /// The kernels that one thread has launched since code was last unloaded.
@@ -45,7 +47,7 @@ impl KnownKernels {
             // SAFETY: the caller vouches for the handle.
             unsafe { driver::kernel_name(handle, is_library_kernel) }.map(keep)
         });
-        Kernel { handle, name: *name }
+        Kernel { handle, name: *name, may_start_early: false }
     }
 }
 

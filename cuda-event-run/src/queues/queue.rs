@@ -13,10 +13,12 @@ use super::kernels::Kernel;
 use super::room::Room;
 use super::stream_id::StreamId;
 use crate::driver::Handle;
+use crate::fault_kinds::FaultKind;
+use crate::python::Stack;
 use crate::sync::lock;
 use cuda_event::sys::CUresult;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 /// Operations past this many go unseen.
@@ -24,6 +26,12 @@ const MAX_OPERATIONS: usize = 1 << 14;
 /// The driver holds about a thousand launches, but any number of records and waits. Those must
 /// leave room for the launches, which are what shows progress.
 const MAX_FOR_RECORDS: usize = MAX_OPERATIONS / 2;
+
+/// How often the follower and the watchdog have looked. It stands in for the time, so that a launch
+/// reads no clock.
+pub static LOOKS: AtomicU64 = AtomicU64::new(0);
+/// The queues that a fault has ended, until it has been reported.
+pub static FAULTED: Mutex<Vec<(CUresult, Arc<Queue>)>> = Mutex::new(Vec::new());
 
 #[derive(Clone)]
 pub enum Work {
@@ -40,11 +48,21 @@ pub enum Work {
     Other(&'static str),
 }
 
+/// Who queued an operation.
+#[derive(Clone, Default)]
+pub struct Origin {
+    pub thread: u32,
+    pub stack: Stack,
+}
+
 #[derive(Clone)]
 pub struct Operation {
     pub work: Work,
-    /// The watchdog's count of looks when it was queued.
+    pub origin: Origin,
+    /// The count of looks when it was queued.
     pub look: u64,
+    /// Its place among the operations of all its context's streams.
+    pub order: u64,
     /// `None` if it shares the next operation's progress event.
     pub event: Option<Handle>,
 }
@@ -74,16 +92,27 @@ pub struct Queue {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
-struct State {
-    operations: VecDeque<Operation>,
+#[derive(Clone, Default)]
+pub struct Contents {
+    pub operations: VecDeque<Operation>,
     /// How many have finished, which is the number of the oldest that has not.
-    finished: u64,
-    /// Why nothing more can be known, such as a fault.
-    failure: Option<CUresult>,
+    pub finished: u64,
+    /// The `order` of the last that has finished.
+    pub finished_order: u64,
+    /// The frames of the last that has finished, among those that had any.
+    pub finished_stack: Stack,
+    /// The count of looks when the oldest was found to be the oldest.
+    pub moved_at: u64,
 }
 
-impl State {
+#[derive(Default)]
+struct State {
+    contents: Contents,
+    /// Why nothing more can be known, such as a fault, and the contents until then.
+    failure: Option<Box<(CUresult, Contents)>>,
+}
+
+impl Contents {
     fn index(&self, number: u64) -> Option<usize> {
         number.checked_sub(self.finished).map(|index| index as usize)
     }
@@ -146,25 +175,35 @@ impl Queue {
     }
 
     pub fn finished(&self) -> u64 {
-        lock(&self.state).finished
+        lock(&self.state).contents.finished
     }
 
     /// Lends the unfinished operations to `read`, with the number of the first.
     pub fn read<T>(&self, read: impl FnOnce(u64, &VecDeque<Operation>) -> T) -> T {
+        let contents = &lock(&self.state).contents;
+        read(contents.finished, &contents.operations)
+    }
+
+    /// After a failure, these are the contents until then.
+    pub fn contents(&self) -> Contents {
         let state = lock(&self.state);
-        read(state.finished, &state.operations)
+        state.failure.as_ref().map_or(&state.contents, |failure| &failure.1).clone()
     }
 
     /// Adds an operation that the driver has taken. Returns its number, and whether it is the only one.
-    pub fn push(&self, work: Work, look: u64) -> Option<(u64, bool)> {
-        let mut state = lock(&self.state);
-        let ahead = state.operations.len();
+    pub fn push(&self, work: Work, origin: Origin) -> Option<(u64, bool)> {
+        let (look, order) = (LOOKS.load(Relaxed), self.context.count_operation());
+        let State { contents, failure } = &mut *lock(&self.state);
+        let ahead = contents.operations.len();
         let is_record = matches!(work, Work::Record | Work::Wait(_));
         let room = if is_record { MAX_FOR_RECORDS } else { MAX_OPERATIONS };
-        (ahead < room && state.failure.is_none()).then(|| {
-            state.operations.push_back(Operation { work, look, event: None });
+        (ahead < room && failure.is_none()).then(|| {
+            if ahead == 0 {
+                contents.moved_at = look;
+            }
+            contents.operations.push_back(Operation { work, origin, look, order, event: None });
             self.length.store(ahead + 1, Relaxed);
-            (state.finished + ahead as u64, ahead == 0)
+            (contents.finished + ahead as u64, ahead == 0)
         })
     }
 
@@ -178,8 +217,8 @@ impl Queue {
             runs.then(|| self.context.record(self.stream))?
         };
         let Some(event) = self.context.records.run(record).flatten() else { return false };
-        let mut state = lock(&self.state);
-        match state.index(number).and_then(|index| state.operations.get_mut(index)) {
+        let contents = &mut lock(&self.state).contents;
+        match contents.index(number).and_then(|index| contents.operations.get_mut(index)) {
             Some(operation) => operation.event = Some(event),
             None => self.context.reuse([event]),
         }
@@ -199,34 +238,43 @@ impl Queue {
 
     /// Returns the last operation with an event among those numbered from `first` to `last`.
     fn marked_within(&self, first: u64, last: u64) -> Option<(u64, Handle)> {
-        let state = lock(&self.state);
-        let count = state.index(last)?.saturating_add(1).min(state.operations.len());
-        let mut numbers = (state.finished.max(first)..state.finished + count as u64).rev();
-        numbers.find_map(|number| {
-            Some((number, state.operations[(number - state.finished) as usize].event?))
-        })
+        let contents = &lock(&self.state).contents;
+        let Contents { operations, finished, .. } = contents;
+        let count = contents.index(last)?.saturating_add(1).min(operations.len());
+        let mut numbers = (first.max(*finished)..finished + count as u64).rev();
+        numbers.find_map(|number| Some((number, operations[(number - finished) as usize].event?)))
     }
 
     /// Notes that all operations up to `number` have finished.
     pub fn finish_through(&self, number: u64) {
-        let mut state = lock(&self.state);
-        let Some(index) = state.index(number) else { return };
-        let count = (index + 1).min(state.operations.len());
-        self.context.reuse(state.operations.drain(..count).filter_map(|it| it.event));
-        state.finished += count as u64;
-        self.length.store(state.operations.len(), Relaxed);
+        let contents = &mut lock(&self.state).contents;
+        let Some(index) = contents.index(number) else { return };
+        let Contents { operations, finished, finished_order, finished_stack, moved_at } = contents;
+        let count = (index + 1).min(operations.len());
+        self.context.reuse(operations.drain(..count).filter_map(|operation| {
+            *finished_order = operation.order;
+            if !operation.origin.stack.is_empty() {
+                *finished_stack = operation.origin.stack;
+            }
+            operation.event
+        }));
+        (*finished, *moved_at) = (*finished + count as u64, LOOKS.load(Relaxed));
+        self.length.store(operations.len(), Relaxed);
     }
 
     /// Gives up on the unfinished operations, and on all later ones.
-    pub fn fail(&self, code: CUresult) {
-        let mut state = lock(&self.state);
-        state.failure.get_or_insert(code);
-        state.operations.clear();
+    pub fn fail(self: &Arc<Self>, code: CUresult) {
+        let State { contents, failure: failure @ None } = &mut *lock(&self.state) else { return };
+        let empty = Contents { finished: contents.finished, ..Contents::default() };
+        *failure = Some(Box::new((code, std::mem::replace(contents, empty))));
+        if FaultKind::of(code).is_some() {
+            lock(&FAULTED).push((code, self.clone()));
+        }
         self.length.store(0, Relaxed);
     }
 
     /// Finds how far the device has got, by a binary search. `ask` is [`Context::has_finished`].
-    pub fn advance(&self, ask: impl Fn(Handle) -> Result<bool, CUresult>) {
+    pub fn advance(self: &Arc<Self>, ask: impl Fn(Handle) -> Result<bool, CUresult>) {
         let Some(last) = self.last() else { return };
         let mut unknown = self.finished()..last + 1;
         // The latest is tried first, since usually everything has finished.
@@ -262,10 +310,10 @@ impl Place {
         let Self { queue, number } = self;
         let Some((_, event)) = queue.marked_within(*number, *number) else {
             let state = lock(&queue.state);
-            return if state.finished > *number {
+            return if state.contents.finished > *number {
                 Ok(true)
             } else {
-                state.failure.map_or(Ok(false), Err)
+                state.failure.as_ref().map_or(Ok(false), |failure| Err(failure.0))
             };
         };
         let has_finished = queue.context.has_finished(event)?;

@@ -4,8 +4,8 @@
 //! limit: they come faster than Python can make them, and the device keeps up. The last of such a
 //! run gets its event when the thread next does something else.
 
-use super::follower::{self, LOOKS};
-use super::queue::{Place, Queue, Work};
+use super::follower;
+use super::queue::{Origin, Place, Queue, Work};
 use super::stream_id::StreamId;
 use super::streams;
 use cuda_event::sys::CUstream;
@@ -68,10 +68,10 @@ impl Recorder {
 
     /// Adds work that the driver has just taken to the selected queue, and returns its number.
     #[inline]
-    pub fn add(&mut self, work: Work) -> Option<u64> {
+    pub fn add(&mut self, work: Work, origin: Origin) -> Option<u64> {
         let queue = self.queue.as_ref()?;
         let may_share = matches!(work, Work::Kernel(_)) && queue.keeps_up.load(Relaxed);
-        let number = push(queue, work)?;
+        let number = push(queue, work, origin)?;
         if may_share && self.short_gaps >= SHORT_GAPS && self.sharing + 1 < MAX_SHARING {
             (self.unmarked, self.sharing) = (Some(number), self.sharing + 1);
         } else {
@@ -104,8 +104,8 @@ impl Drop for Recorder {
 }
 
 #[inline]
-fn push(queue: &Arc<Queue>, work: Work) -> Option<u64> {
-    let (number, is_only) = queue.push(work, LOOKS.load(Relaxed))?;
+fn push(queue: &Arc<Queue>, work: Work, origin: Origin) -> Option<u64> {
+    let (number, is_only) = queue.push(work, origin)?;
     if is_only {
         follower::list(queue, number);
     }
@@ -126,6 +126,7 @@ fn can_be_marked_now(queue: &Queue) -> bool {
 
 /// Records a progress event after all that is in the stream now, whether we saw it or not.
 pub fn cover(queue: &Arc<Queue>) -> Option<Place> {
-    let number = can_be_marked_now(queue).then(|| push(queue, Work::Record))??;
+    let number =
+        can_be_marked_now(queue).then(|| push(queue, Work::Record, Origin::default()))??;
     mark(queue, number).then(|| Place { queue: queue.clone(), number })
 }

@@ -28,9 +28,13 @@ pub fn id_of(stream: CUstream) -> Option<StreamId> {
     })
 }
 
+pub fn find(id: StreamId) -> Option<Arc<Queue>> {
+    lock(&OPEN).get(&id).cloned()
+}
+
 /// `id` must be what [`id_of`] gave for `stream`, in the call under way.
 pub fn queue_of(id: StreamId, stream: CUstream) -> Option<Arc<Queue>> {
-    let known = lock(&OPEN).get(&id).cloned();
+    let known = find(id);
     if known.is_some() || matches!(id, StreamId::Created(_)) {
         return known;
     }

@@ -1,9 +1,10 @@
 //! `--abort`: ends the process after a report.
 //!
-//! It takes no dump of the device. The driver can dump only a context that was made with dumps
-//! enabled, and in such a context a fault gives the program another error, or none.
+//! It takes a dump of the device only with `--dump`. The driver can dump only a context that was made
+//! with dumps enabled, and in such a context a fault gives the program another error.
 
-use crate::output;
+use super::dump::Dumps;
+use crate::{output, wording};
 use cuda_event::internal::Watch;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -21,9 +22,11 @@ pub fn wait_if_aborting() {
     }
 }
 
-pub fn abort(watch: &Watch) -> ! {
+pub fn abort(watch: &Watch, dumps: Option<Dumps>) -> ! {
     IS_ABORTING.store(true, SeqCst);
-    output::print(watch.report(format_args!("exiting with status {STATUS}, as --abort asks")));
+    let dump = dumps.map(|mut dumps| dumps.request().map(|(dump, _)| dump));
+    let report = watch.report(format_args!("exiting with status {STATUS}, as --abort asks"));
+    output::print(report.lines(dump.iter().flat_map(wording::dump_lines)));
     output::flush();
     // SAFETY: it may be called at any time. Exit handlers could wait for the device for ever.
     unsafe { libc::_exit(STATUS) }

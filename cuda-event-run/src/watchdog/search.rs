@@ -4,11 +4,11 @@
 //! since streams can hold each other up in ways that we do not see. There are only so many of
 //! those, so a stream that stays busy cannot hide another's stall.
 
-use super::causes::{queues_behind, unseen_steps};
-use super::threads::{self, Activity, Waiter};
-use super::wording;
-use crate::queues::{MAX_SHARING, Queue, follower};
-use cuda_event::internal::{Report, Watch};
+use super::causes::{self, streams_behind, unseen_steps};
+use super::describe;
+use super::threads::{self, Activity, Target, Waiter};
+use crate::queues::{LOOKS, MAX_SHARING, Queue, Snapshot, events, follower};
+use crate::state::{State, Trouble};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,9 +21,10 @@ const MAX_OPEN_STALLS: usize = 4;
 type Key = (u32, u64, bool);
 
 /// A thread that has waited for the limit, with no progress.
-pub struct Stuck {
-    pub waiter: Waiter,
-    pub queues: Vec<Arc<Queue>>,
+struct Stuck {
+    waiter: Waiter,
+    /// The queues that it waits for.
+    queues: Vec<Arc<Queue>>,
     /// How many operations had finished in those queues.
     finished: u64,
     still_for: Duration,
@@ -36,7 +37,11 @@ struct Progress {
 }
 
 pub struct Search {
-    pub watch: Watch,
+    limit: Duration,
+    /// A poller that asks less often than this, in looks, is not waiting.
+    max_quiet_looks: u32,
+    /// The threads that were in a call or polling at the last look, longest first.
+    waiters: Vec<Waiter>,
     progress: FxHashMap<Key, Progress>,
     /// The stalls that have been reported, and have not ended.
     open: Vec<Stuck>,
@@ -44,7 +49,9 @@ pub struct Search {
 
 #[derive(Default)]
 pub struct Findings {
-    pub reports: Vec<Report>,
+    pub stalls: Vec<(State, Trouble)>,
+    /// The thread of each stall that has ended.
+    pub ended: Vec<Waiter>,
     /// Whether some stall is too long to be several operations that we see as one.
     pub is_certain: bool,
 }
@@ -53,11 +60,6 @@ impl Stuck {
     fn may_share_a_cause_with(&self, other: &Self) -> bool {
         let is_shared = |queue| other.queues.iter().any(|it| Arc::ptr_eq(it, queue));
         self.queues.is_empty() || other.queues.is_empty() || self.queues.iter().any(is_shared)
-    }
-
-    /// The most operations that the device may have been getting through, unseen.
-    fn unseen_steps(&self) -> u32 {
-        self.queues.iter().map(|queue| unseen_steps(queue)).max().unwrap_or(1) as u32
     }
 
     /// Whether the same wait goes on, at the same operations.
@@ -75,76 +77,80 @@ fn finished_in(queues: &[Arc<Queue>]) -> u64 {
 }
 
 impl Search {
-    pub fn new(watch: Watch) -> Self {
-        Self { watch, progress: FxHashMap::default(), open: Vec::new() }
+    pub fn new(limit: Duration, period: Duration) -> Self {
+        let max_quiet_looks = (limit / 2).div_duration_f64(period) as u32;
+        let (waiters, progress, open) = Default::default();
+        Self { limit, max_quiet_looks, waiters, progress, open }
     }
 
-    pub fn look(&mut self) -> Findings {
-        let now = self.watch.tick();
-        let half_the_limit = (self.watch.limit() / 2).div_duration_f64(self.watch.period()) as u32;
-        let look = follower::LOOKS.fetch_add(1, Relaxed);
-        let mut waiters = threads::waiters(look, now, half_the_limit);
-        waiters.sort_by_key(|waiter| waiter.first_seen);
-        let stuck = self.find_stuck(&waiters, now);
-        let Self { watch, open, progress } = self;
+    /// Returns where the process stands, with the waits that the last look found.
+    pub fn state(&self, now: Duration) -> State {
+        self.state_with(&Snapshot::of_all(follower::busy_queues(|_| true)), None, now)
+    }
+
+    fn state_with(&self, streams: &[Snapshot], first: Option<&Waiter>, now: Duration) -> State {
+        // A call that only one look has seen is no wait.
+        let others = self.waiters.iter().filter(|it| it.is_active && it.first_seen < now);
+        let threads = describe::threads(first.into_iter().chain(others), now);
+        State { streams: describe::streams(streams), threads }
+    }
+
+    pub fn look(&mut self, now: Duration) -> Findings {
+        self.waiters = threads::waiters(LOOKS.fetch_add(1, Relaxed), now, self.max_quiet_looks);
+        self.waiters.sort_by_key(|waiter| waiter.first_seen);
+        let overdue = self.find_overdue(now);
+        let streams = Snapshot::of_all(follower::busy_queues(|_| !overdue.is_empty()));
+        let with_streams = |(waiter, still_for)| {
+            let behind = streams_behind(&waiter, &streams);
+            let queues = behind.iter().map(|it| streams[*it].queue.clone()).collect::<Vec<_>>();
+            (Stuck { waiter, finished: finished_in(&queues), queues, still_for }, behind)
+        };
+        let stuck: Vec<_> = overdue.into_iter().map(with_streams).collect();
         let mut findings = Findings::default();
-        open.retain(|stall| {
-            let goes_on = stall.is_unchanged(progress)
-                || stuck.iter().any(|it| it.may_share_a_cause_with(stall));
-            findings.reports.extend((!goes_on).then(|| wording::ended(watch, &stall.waiter, now)));
+        self.open.retain(|stall| {
+            let goes_on = stall.is_unchanged(&self.progress)
+                || stuck.iter().any(|(it, _)| it.may_share_a_cause_with(stall));
+            findings.ended.extend((!goes_on).then_some(stall.waiter));
             goes_on
         });
-        for stall in stuck.into_iter().filter(|it| it.waiter.is_active) {
-            let steps = stall.unseen_steps();
-            let is_certain = stall.still_for >= watch.limit().saturating_mul(steps);
+        for (stall, behind) in stuck.into_iter().filter(|(it, _)| it.waiter.is_active) {
+            let steps = behind.iter().map(|it| unseen_steps(&streams[*it])).max().unwrap_or(1);
+            let is_certain = stall.still_for >= self.limit.saturating_mul(steps as u32);
             findings.is_certain |= is_certain;
             // A few quick kernels that share an event are worth a report that says so. A longer
             // stretch without events may well be a backlog.
-            if !is_certain && steps > MAX_SHARING {
-                continue;
-            }
-            if open.len() < MAX_OPEN_STALLS
-                && !open.iter().any(|it| it.may_share_a_cause_with(&stall))
-            {
-                let is_other = |it: &&Waiter| {
-                    it.thread != stall.waiter.thread && it.is_active && it.first_seen < now
-                };
-                let others = waiters.iter().filter(is_other);
-                findings.reports.push(wording::stall(
-                    watch,
-                    &stall.waiter,
-                    &stall.queues,
-                    others,
-                    now,
-                ));
-                open.push(stall);
+            let is_due = is_certain || steps <= MAX_SHARING as usize;
+            let is_new = !self.open.iter().any(|it| it.may_share_a_cause_with(&stall));
+            if is_due && is_new && self.open.len() < MAX_OPEN_STALLS {
+                let suspects = describe::suspects(&streams, causes::of_stall(&behind, &streams));
+                let trouble = Trouble::Stall { seconds: stall.still_for.as_secs_f64(), suspects };
+                findings
+                    .stalls
+                    .push((self.state_with(&streams, Some(&stall.waiter), now), trouble));
+                self.open.push(stall);
             }
         }
         findings
     }
 
-    fn find_stuck(&mut self, waiters: &[Waiter], now: Duration) -> Vec<Stuck> {
+    /// Returns the threads that have seen no progress for the limit, each with how long.
+    fn find_overdue(&mut self, now: Duration) -> Vec<(Waiter, Duration)> {
         let before = std::mem::take(&mut self.progress);
-        let busy = if waiters.is_empty() { Vec::new() } else { follower::busy_queues(|_| true) };
-        let mut stuck = Vec::new();
-        for &waiter in waiters {
+        let busy = follower::busy_queues(|_| !self.waiters.is_empty());
+        let mut overdue = Vec::new();
+        for &waiter in &self.waiters {
             let key = key(&waiter);
             let (operations_ahead, is_device_busy) = count_ahead(&busy, waiter.first_look);
-            let may_be_stuck = is_device_busy || waiter.activity == Activity::Waiting;
+            let is_for_another_process =
+                matches!(waiter.target, Target::Event(event) if events::is_shared(event));
+            let may_be_stuck =
+                is_device_busy || is_for_another_process || waiter.activity == Activity::Waiting;
             let unmoved = before.get(&key).filter(|it| it.operations_ahead == operations_ahead);
             let moved_at = unmoved.filter(|_| may_be_stuck).map_or(now, |it| it.moved_at);
             self.progress.insert(key, Progress { operations_ahead, moved_at });
-            if now - moved_at >= self.watch.limit() {
-                let queues = queues_behind(waiter.target);
-                stuck.push(Stuck {
-                    waiter,
-                    finished: finished_in(&queues),
-                    queues,
-                    still_for: now - moved_at,
-                });
-            }
+            overdue.extend((now - moved_at >= self.limit).then_some((waiter, now - moved_at)));
         }
-        stuck
+        overdue
     }
 }
 

@@ -6,7 +6,7 @@
 
 use crate::driver::{Handle, Real};
 use crate::queues::{Queue, StreamId};
-use crate::sync::lock;
+use crate::sync::{self, lock};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, Weak};
@@ -54,7 +54,7 @@ pub struct Waiter {
 #[derive(Default)]
 pub struct ThreadNote {
     /// The number that `top` and debuggers show.
-    id: u32,
+    pub id: u32,
     /// It goes up when the thread enters a call and when it leaves, so it is odd in between.
     steps: AtomicU64,
     launches: AtomicU64,
@@ -74,17 +74,27 @@ struct Seen {
 struct Poll {
     call: &'static str,
     target: Target,
-    queue: Arc<Queue>,
+    /// `None` if the work is another process's.
+    queue: Option<Arc<Queue>>,
     launches: u64,
     first_seen: Option<(u64, Duration)>,
     /// How many looks have passed since the thread last asked about that queue.
     quiet_looks: u32,
 }
 
+impl Poll {
+    fn is_about(&self, target: Target, queue: Option<&Arc<Queue>>) -> bool {
+        self.queue.as_ref().zip(queue).map_or(self.target == target, |(a, b)| Arc::ptr_eq(a, b))
+    }
+
+    fn may_be_pending(&self) -> bool {
+        self.queue.as_ref().is_none_or(|queue| queue.len() > 0)
+    }
+}
+
 impl ThreadNote {
     pub fn for_this_thread() -> Arc<Self> {
-        let id = rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs();
-        let note = Arc::new(Self { id, ..Self::default() });
+        let note = Arc::new(Self { id: sync::this_thread(), ..Self::default() });
         lock(&THREADS).push(Arc::downgrade(&note));
         note
     }
@@ -110,14 +120,14 @@ impl ThreadNote {
     }
 
     /// Notes that the thread has been told that work in `queue` has not finished.
-    pub fn poll(&self, call: &'static str, target: Target, queue: Arc<Queue>) {
+    pub fn poll(&self, call: &'static str, target: Target, queue: Option<Arc<Queue>>) {
         let launches = self.launches.load(Relaxed);
         let poll = &mut lock(&self.seen).poll;
         match poll.as_mut().filter(|poll| poll.launches == launches) {
-            Some(poll) if Arc::ptr_eq(&poll.queue, &queue) => {
+            Some(poll) if poll.is_about(target, queue.as_ref()) => {
                 (poll.call, poll.target, poll.quiet_looks) = (call, target, 0);
             }
-            Some(poll) if poll.quiet_looks < ABANDONED_AFTER_LOOKS && poll.queue.len() > 0 => {}
+            Some(poll) if poll.quiet_looks < ABANDONED_AFTER_LOOKS && poll.may_be_pending() => {}
             _ => {
                 *poll =
                     Some(Poll { call, target, queue, launches, first_seen: None, quiet_looks: 0 })
@@ -150,9 +160,12 @@ impl ThreadNote {
         // Once the work that it first asked about has finished, the next question starts afresh.
         poll.take_if(|poll| {
             let (first_look, _) = *poll.first_seen.get_or_insert((look, now));
+            let has_got_past = |queue: &Arc<Queue>| {
+                queue.read(|_, all| all.front().is_none_or(|it| it.look > first_look))
+            };
             poll.launches != self.launches.load(Relaxed)
                 || poll.quiet_looks > max_quiet_looks
-                || poll.queue.read(|_, all| all.front().is_none_or(|it| it.look > first_look))
+                || poll.queue.as_ref().is_some_and(has_got_past)
         });
         let poll = poll.as_mut()?;
         let (Poll { call, target, .. }, (first_look, first_seen)) = (&*poll, poll.first_seen?);
