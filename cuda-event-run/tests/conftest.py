@@ -1,13 +1,17 @@
 """C programs to run under the command."""
 
 import functools
+import os
 import signal
 
 import pytest
-from building import LINK_DRIVER, build
+from building import HERE, LINK_DRIVER, build
 
 # A shell starts background jobs with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The Python programs import their CUDA library from there.
+_paths = [str(HERE / "programs/site-packages"), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
 
 
 @pytest.fixture(scope="session")
