@@ -26,7 +26,7 @@ pub use histogram::Histogram;
 pub use label::{Ending, Label, next_id};
 pub use moment::{Moment, STATED_ERROR};
 pub use running::Running;
-pub use shared_timeline::SharedTimeline;
+pub use shared_timeline::{Load, SharedTimeline};
 pub use span::Span;
 #[cfg(feature = "metrics")]
 pub use summary::MAX_NAMES;

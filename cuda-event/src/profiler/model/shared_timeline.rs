@@ -4,10 +4,10 @@ use super::end_point::EndPoint;
 use crate::cuda::{AsStream, Context};
 use crate::error::{ErrorKind, Result};
 use crate::os::lock::unpoisoned;
-use crate::profiler::cuda::{IdleQuestion, Probes};
+use crate::profiler::cuda::{IdleQuestion, Probe, Probes};
 use crate::sys::CU_STREAM_PER_THREAD;
 use crate::timeline::{BorrowedTimeline, Timeline};
-use crate::wait::{Wait, WaitPolicy};
+use crate::wait::{Completion, Wait, WaitPolicy};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,6 +19,18 @@ const TIME_TO_PASS: Duration = Duration::from_millis(10);
 pub struct SharedTimeline {
     share: Mutex<Option<(Share, Arc<Probes>)>>,
     question: IdleQuestion,
+}
+
+/// What a stream says of its work.
+#[derive(Clone)]
+pub enum Load {
+    Idle,
+    /// It has work, but cannot be marked, so it may or may not be getting through that.
+    Busy,
+    /// It has yet to pass this probe.
+    Before(Probe),
+    /// It has passed the probe of the last answer, and has yet to pass this one.
+    MovedOn(Probe),
 }
 
 enum Share {
@@ -47,22 +59,29 @@ impl SharedTimeline {
         Ok(share.map(new).map(Arc::new))
     }
 
-    /// Returns whether the stream has finished all its work, or `None` if it cannot be asked.
+    /// Returns `None` if the stream cannot be asked. `earlier` is the probe of the last answer.
     ///
     /// It can block, as `Probes::record` does.
-    pub fn is_idle(&self) -> Option<bool> {
+    pub fn load(&self, earlier: Option<Probe>) -> Option<Load> {
         let share = unpoisoned(self.share.lock());
         let Some((Share::Stream(stream), probes)) = &*share else { return None };
         let stream = stream.as_stream();
         if stream.is_created() {
             let is_alive = !stream.context().ok()?.was_reset();
-            return is_alive.then(|| self.question.ask(stream))?;
+            let is_idle = is_alive.then(|| self.question.ask(stream))??;
+            return Some(if is_idle { Load::Idle } else { Load::Busy });
+        }
+        let has_moved = earlier.as_ref().map(Probe::is_complete).transpose().ok()?;
+        if has_moved == Some(false) {
+            return earlier.map(Load::Before);
         }
         // The legacy stream's probe is in a stream of our own, so it harms no capture.
         let probe = probes.record(stream).ok()??;
         match Wait::new().policy(WaitPolicy::Sleep).timeout(TIME_TO_PASS).one(&probe.event) {
-            Ok(()) => Some(true),
-            Err(error) => (error.kind() == ErrorKind::TimedOut).then_some(false),
+            Ok(()) => Some(Load::Idle),
+            Err(error) if error.kind() != ErrorKind::TimedOut => None,
+            Err(_) if has_moved.is_some() => Some(Load::MovedOn(probe)),
+            Err(_) => Some(Load::Before(probe)),
         }
     }
 

@@ -11,7 +11,7 @@ use super::wording;
 use crate::os::lock::unpoisoned;
 use crate::profiler::collect::Pipeline;
 use crate::profiler::follow::{DeviceProgress, Lane, Progress};
-use crate::profiler::model::Label;
+use crate::profiler::model::{Label, SharedTimeline};
 use crate::stall::Watch;
 use crate::timeline::DeviceId;
 use std::collections::{HashMap, HashSet};
@@ -90,10 +90,8 @@ impl StallSearch {
         let mut known = std::mem::take(&mut self.suspects);
         for Located { position, lane, .. } in &lanes {
             let mut suspect = known.remove(position).unwrap_or_else(|| Suspect::new(now));
-            suspect.update(*lane, now, self.wanted.limit, || {
-                let track = lane.label.track.as_ref();
-                self.asker
-                    .ask(track.and_then(|it| unpoisoned(pipeline.tracks.lock()).share(&it.key)))
+            suspect.update(*lane, now, self.wanted.limit, |earlier| {
+                self.asker.ask(share_of(pipeline, *lane), earlier)
             });
             self.suspects.insert(*position, suspect);
         }
@@ -162,7 +160,9 @@ impl StallSearch {
         if age < self.wanted.limit || suspect.is_in_doubt(lane, now) {
             return None;
         }
-        let stall = wording::stuck(&self.watch, progress, (device, lane), blame.cause(age), age);
+        let may_be_working = suspect.may_be_working(lane);
+        let stuck = wording::Stuck { device, lane, age, may_be_working };
+        let stall = wording::stuck(&self.watch, progress, stuck, blame.cause(age));
         self.open.push(OpenStall {
             position: Some(position),
             blame,
@@ -201,6 +201,10 @@ impl StallSearch {
         });
         Some(stall)
     }
+}
+
+fn share_of(pipeline: &Pipeline, lane: Lane<'_>) -> Option<Arc<SharedTimeline>> {
+    unpoisoned(pipeline.tracks.lock()).share(&lane.label.track.as_ref()?.key)
 }
 
 /// Leaves out a stream while a replay is under way on its track, since the replay's lane can name the

@@ -2,7 +2,9 @@
 
 use super::stall::StallCause;
 use super::stream_asker::Answer;
+use crate::profiler::cuda::Probe;
 use crate::profiler::follow::Lane;
+use crate::profiler::model::Load;
 use std::time::Duration;
 
 /// A stream whose scope the host has yet to end is asked this many times within the limit.
@@ -34,11 +36,11 @@ impl Blame {
 /// Times are those of the watchdog's clock.
 pub(super) struct Suspect {
     pub since: Duration,
-    /// Since when the device may have had work here without a break. `None` if it was last seen
-    /// with none.
+    /// Since when the device may have been at the same work here. `None` if it was last seen with
+    /// none.
     busy_since: Option<Duration>,
-    /// Whether the stream said whether it had work, when it was last asked.
-    has_answered: bool,
+    /// What the stream said when it was last asked, if it could say.
+    load: Option<Load>,
     asked_at: Duration,
     answer: Option<Answer>,
 }
@@ -46,7 +48,7 @@ pub(super) struct Suspect {
 impl Suspect {
     pub fn new(now: Duration) -> Self {
         let busy_since = Some(now);
-        Self { since: now, busy_since, has_answered: false, asked_at: now, answer: None }
+        Self { since: now, busy_since, load: None, asked_at: now, answer: None }
     }
 
     /// Takes the stream's last answer, and asks again if that is due.
@@ -55,19 +57,25 @@ impl Suspect {
         lane: Lane<'_>,
         now: Duration,
         limit: Duration,
-        ask: impl FnOnce() -> Answer,
+        ask: impl FnOnce(Option<Probe>) -> Answer,
     ) {
-        if let Some(is_idle) = self.answer.take_if(|answer| answer.get().is_some()) {
-            let is_idle = is_idle.get().copied().flatten();
-            self.has_answered = is_idle.is_some();
-            self.busy_since = self.busy_since.or(Some(now)).filter(|_| is_idle == Some(false));
+        if let Some(answer) = self.answer.take_if(|answer| answer.get().is_some()) {
+            self.load = answer.get().cloned().flatten();
+            self.busy_since = match self.load {
+                None | Some(Load::Idle) => None,
+                Some(Load::Busy | Load::Before(_)) => self.busy_since.or(Some(now)),
+                Some(Load::MovedOn(_)) => Some(now),
+            };
         }
         let is_due = now - self.asked_at >= limit / QUESTIONS_PER_LIMIT;
         if lane.has_queued_boundaries() || self.answer.is_some() && is_due {
             self.busy_since.get_or_insert(now);
         } else if is_due {
             self.asked_at = now;
-            self.answer = Some(ask());
+            self.answer = Some(ask(match &self.load {
+                Some(Load::Before(probe) | Load::MovedOn(probe)) => Some(probe.clone()),
+                _ => None,
+            }));
         }
     }
 
@@ -76,15 +84,20 @@ impl Suspect {
         match self.busy_since {
             Some(since) if lane.is_in_a_scope() => (Blame::DeviceInScope, now - since),
             Some(since) => (Blame::DeviceBetweenScopes, now - since),
-            None if self.has_answered => (Blame::Host, now - self.since),
+            None if self.load.is_some() => (Blame::Host, now - self.since),
             None => (Blame::HostOrDevice, now - self.since),
         }
+    }
+
+    /// Whether all that is known against the device is that it had work whenever it was asked.
+    pub fn may_be_working(&self, lane: Lane<'_>) -> bool {
+        !lane.has_queued_boundaries() && matches!(self.load, Some(Load::Busy))
     }
 
     /// Whether it is too soon to blame the device, since the stream has not had time to answer.
     pub fn is_in_doubt(&self, lane: Lane<'_>, now: Duration) -> bool {
         !lane.has_queued_boundaries()
-            && !self.has_answered
+            && self.load.is_none()
             && self.busy_since.is_some()
             && (self.answer.is_none() || now - self.asked_at < MIN_TIME_TO_ANSWER)
     }

@@ -7,13 +7,21 @@ use crate::stall::Watch;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// What is known of a lane that has not moved.
+pub(super) struct Stuck<'a> {
+    pub device: &'a DeviceProgress,
+    pub lane: Lane<'a>,
+    pub age: Duration,
+    pub may_be_working: bool,
+}
+
 pub(super) fn stuck(
     watch: &Watch,
     progress: &Progress,
-    (device, lane): (&DeviceProgress, Lane<'_>),
+    stuck: Stuck<'_>,
     cause: StallCause,
-    age: Duration,
 ) -> Stall {
+    let Stuck { device, lane, age, may_be_working } = stuck;
     let now = progress.asked;
     let scope = lane.innermost(now);
     let place = place(lane.label, scope.as_ref());
@@ -25,6 +33,11 @@ pub(super) fn stuck(
         ),
         StallCause::StuckHostOrDevice => {
             format!("stall: either the device or {thread} has been stuck for {age:.1?}, {place}")
+        }
+        _ if may_be_working => {
+            format!(
+                "stall: the device has been stuck, or busy without a break, for {age:.1?}, {place}"
+            )
         }
         _ => format!("stall: the device has been stuck for {age:.1?}, {place}"),
     };

@@ -135,6 +135,7 @@ fn a_stuck_host_is_told_from_a_stuck_device_and_its_thread_is_named() -> Outcome
     let (_open, _gate) = (track.scope("waits")?, gpu.a.hold(LONG)?);
     let stall = stalls.recv_timeout(LONG)?;
     assert!(matches!(stall.cause(), StallCause::LongScope) && stall.thread_number().is_none());
+    assert!(stall.to_string().contains("stuck, or busy without a break"), "{stall}");
     Ok(())
 }
 
@@ -153,6 +154,28 @@ fn a_stuck_host_is_told_from_a_stuck_device_on_the_legacy_stream() -> Outcome {
     let stall = stalls.recv_timeout(LONG)?;
     assert!(matches!(stall.cause(), StallCause::LongScope), "{stall}");
     Ok(())
+}
+
+#[test]
+fn a_legacy_stream_that_gets_through_its_work_is_not_stuck() -> Outcome {
+    isolated(&[], || {
+        let (gpu, profiler) = (gpu(), Profiler::new());
+        let legacy = gpu.ctx.default_stream();
+        let track = profiler.track("a", legacy)?;
+        let (_watch, stalls) = watch(&profiler, StallWatch::new(8 * LIMIT).host(false));
+        let _open = track.scope("other work")?;
+        gpu.kernels.spin(legacy, LIMIT / 2)?;
+        for _ in 0..40 {
+            let last = legacy.mark()?;
+            gpu.kernels.spin(legacy, LIMIT / 2)?;
+            last.wait()?;
+        }
+        assert!(stalls.try_recv().is_err());
+        let _gate = legacy.hold(LONG)?;
+        let stall = stalls.recv_timeout(LONG)?;
+        assert!(stall.to_string().contains("the device has been stuck for "), "{stall}");
+        Ok(())
+    })
 }
 
 /// Captures on one stream again and again, while watchdogs ask about it or about the legacy stream.
