@@ -46,6 +46,7 @@ mod _native {
             scope::Scope,
             stall::Stall,
             subscription::Subscription,
+            waypoint::Waypoint,
         },
         timer::Timer,
         wakeups::{PendingWait, Wakeups},

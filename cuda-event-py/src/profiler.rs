@@ -23,6 +23,7 @@ pub mod scope;
 pub mod stall;
 pub mod subscription;
 mod waited_streams;
+pub mod waypoint;
 
 /// Times named scopes on streams, in graphs and on host threads.
 #[pyclass(frozen, subclass, module = "cuda_event")]

@@ -309,6 +309,13 @@ class Profiler:
         """
 
 @final
+class Waypoint:
+    """Each call names the track's work that follows, for a report of a hang. It times nothing."""
+
+    def __new__(cls, track: Track, name: str | None) -> Waypoint: ...
+    def __call__(self) -> None: ...
+
+@final
 class Track:
     """A stream that a `Profiler` follows under a name. `Profiler.track` makes one."""
 

@@ -15,6 +15,7 @@ mod summary;
 mod thread;
 mod track;
 mod unmarked;
+mod waypoints;
 
 pub use arguments::{Arguments, DROPPED_ARROWS};
 pub use captured::{CapturedScope, Sequence};

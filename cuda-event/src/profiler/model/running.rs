@@ -44,6 +44,13 @@ impl Running {
         self.age
     }
 
+    /// Returns the part of this scope that follows a waypoint, as if it were a scope inside it.
+    pub(crate) fn after_waypoint(mut self, name: &str) -> Self {
+        let label = Label::now(name.to_owned().into(), self.label.track.clone());
+        self.outer.push(std::mem::replace(&mut self.label, label));
+        self
+    }
+
     /// Shows the scopes around it with their arguments, then itself and its track. A long path
     /// loses its middle, so that the scope's own name always fits in a report.
     pub(crate) fn place(&self) -> String {

@@ -1,6 +1,7 @@
 //! A track's timeline, which the profiler may mark for as long as the track allows.
 
 use super::end_point::EndPoint;
+use super::waypoints::Waypoints;
 use crate::cuda::{AsStream, Context};
 use crate::error::{ErrorKind, Result};
 use crate::os::lock::unpoisoned;
@@ -19,6 +20,7 @@ const TIME_TO_PASS: Duration = Duration::from_millis(10);
 pub struct SharedTimeline {
     share: Mutex<Option<(Share, Arc<Probes>)>>,
     question: IdleQuestion,
+    pub waypoints: Waypoints,
 }
 
 /// What a stream says of its work.
@@ -55,6 +57,7 @@ impl SharedTimeline {
         let new = |share| Self {
             share: Mutex::new(Some((share, probes.clone()))),
             question: IdleQuestion::default(),
+            waypoints: Waypoints::default(),
         };
         Ok(share.map(new).map(Arc::new))
     }
@@ -103,6 +106,7 @@ impl SharedTimeline {
 
     /// Waits for any use that is under way, and lets go of the timeline.
     pub fn revoke(&self) {
+        self.waypoints.clear();
         let _dropped_unlocked = unpoisoned(self.share.lock()).take();
     }
 }

@@ -117,9 +117,9 @@ impl TrackTable {
         }
     }
 
-    /// Returns the track's timeline, for a watchdog to ask about.
-    pub fn share(&self, key: &TrackKey) -> Option<Arc<SharedTimeline>> {
-        self.entries.get(key)?.shares.first().cloned()
+    /// Returns the track's timeline as each of its users shares it, for a watchdog to ask about.
+    pub fn shares(&self, key: &TrackKey) -> Vec<Arc<SharedTimeline>> {
+        self.entries.get(key).map(|entry| entry.shares.clone()).unwrap_or_default()
     }
 
     pub fn live(&self) -> Vec<LiveTrack> {

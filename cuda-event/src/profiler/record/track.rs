@@ -51,6 +51,20 @@ impl<T: Timeline> Track<T> {
         Scope::start(&self.state, self.timeline.as_timeline(), name)
     }
 
+    /// Names the work that follows in the open scope, for a report of a hang, and times nothing.
+    /// With `None`, the work is the scope's own again. It is for `cuda_event.torch`, and does
+    /// nothing in a capture, or on a stream that cannot be shared.
+    #[doc(hidden)]
+    pub fn waypoint(&self, name: Option<Arc<str>>) -> Result<(), Error> {
+        fork::check("Track::waypoint")?;
+        match (&self.state.share, self.timeline.as_timeline().stream()) {
+            (Some(share), Some(stream)) if self.state.pipeline().is_enabled() => {
+                share.waypoints.add(stream, name).inspect_err(|error| self.state.notice(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Makes later work here wait for the end of a scope, on the device.
     ///
     /// The trace has an arrow from that scope to the next one on this track. The end of a captured

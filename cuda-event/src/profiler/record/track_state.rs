@@ -31,7 +31,7 @@ pub(super) struct Causes {
 pub(super) struct TrackState {
     pub label: Arc<TrackLabel>,
     pub device: Arc<Device>,
-    share: Option<Arc<SharedTimeline>>,
+    pub share: Option<Arc<SharedTimeline>>,
     causes: Mutex<Causes>,
     /// On the per-thread handle, a wait holds only the stream of the thread that made it. This
     /// stamp comes after all the waits so far, so that other threads' scopes can follow them too.

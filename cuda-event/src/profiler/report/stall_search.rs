@@ -91,11 +91,11 @@ impl StallSearch {
         for Located { position, lane, .. } in &lanes {
             let mut suspect = known.remove(position).unwrap_or_else(|| Suspect::new(now));
             suspect.update(*lane, now, self.wanted.limit, |earlier| {
-                self.asker.ask(share_of(pipeline, *lane), earlier)
+                self.asker.ask(shares_of(pipeline, *lane).into_iter().next(), earlier)
             });
             self.suspects.insert(*position, suspect);
         }
-        stalls.extend(self.new_stall(progress, &lanes, now));
+        stalls.extend(self.new_stall(pipeline, progress, &lanes, now));
 
         let is_silent = lanes.is_empty() && pipeline.is_enabled() && self.faulted.is_empty();
         if !is_silent || self.moves_at_last_look != progress.findings.moves {
@@ -143,6 +143,7 @@ impl StallSearch {
 
     fn new_stall(
         &mut self,
+        pipeline: &Pipeline,
         progress: &Progress,
         lanes: &[Located<'_>],
         now: Duration,
@@ -161,7 +162,9 @@ impl StallSearch {
             return None;
         }
         let may_be_working = suspect.may_be_working(lane);
-        let stuck = wording::Stuck { device, lane, age, may_be_working };
+        let mut shares = shares_of(pipeline, lane).into_iter().filter(|_| !lane.is_replay());
+        let waypoint = shares.find_map(|it| it.waypoints.last_passed_in(lane.label.id));
+        let stuck = wording::Stuck { device, lane, age, may_be_working, waypoint };
         let stall = wording::stuck(&self.watch, progress, stuck, blame.cause(age));
         self.open.push(OpenStall {
             position: Some(position),
@@ -203,8 +206,9 @@ impl StallSearch {
     }
 }
 
-fn share_of(pipeline: &Pipeline, lane: Lane<'_>) -> Option<Arc<SharedTimeline>> {
-    unpoisoned(pipeline.tracks.lock()).share(&lane.label.track.as_ref()?.key)
+fn shares_of(pipeline: &Pipeline, lane: Lane<'_>) -> Vec<Arc<SharedTimeline>> {
+    let track = lane.label.track.as_ref();
+    track.map(|it| unpoisoned(pipeline.tracks.lock()).shares(&it.key)).unwrap_or_default()
 }
 
 /// Leaves out a stream while a replay is under way on its track, since the replay's lane can name the

@@ -13,6 +13,7 @@ pub(super) struct Stuck<'a> {
     pub lane: Lane<'a>,
     pub age: Duration,
     pub may_be_working: bool,
+    pub waypoint: Option<Arc<str>>,
 }
 
 pub(super) fn stuck(
@@ -21,10 +22,15 @@ pub(super) fn stuck(
     stuck: Stuck<'_>,
     cause: StallCause,
 ) -> Stall {
-    let Stuck { device, lane, age, may_be_working } = stuck;
+    let Stuck { device, lane, age, may_be_working, waypoint } = stuck;
     let now = progress.asked;
-    let scope = lane.innermost(now);
-    let place = place(lane.label, scope.as_ref());
+    let mut scope = lane.innermost(now);
+    let mut doubt = "";
+    if let Some((name, outer)) = waypoint.and_then(|name| Some((name, scope.take()?))) {
+        // A waypoint marks no end.
+        (scope, doubt) = (Some(outer.after_waypoint(&name)), " or just after it");
+    }
+    let place = place(lane.label, scope.as_ref()) + doubt;
     let thread = thread_of(lane.label);
     let headline = match cause {
         StallCause::StuckHost => format!(

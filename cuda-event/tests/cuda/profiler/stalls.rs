@@ -157,6 +157,27 @@ fn a_stuck_host_is_told_from_a_stuck_device_on_the_legacy_stream() -> Outcome {
 }
 
 #[test]
+fn a_hang_is_placed_after_the_last_waypoint_of_its_scope() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    let track = profiler.track("model", &gpu.a)?;
+    let (_watch, stalls) = watch(&profiler, StallWatch::new(LIMIT).host(false));
+    for (last, expected) in [(Some("layer 2"), "layer 2"), (None, "step")] {
+        let step = track.scope("step")?;
+        (0..2000).try_for_each(|_| track.waypoint(Some("layer 1".into())))?;
+        track.waypoint(last.map(Into::into))?;
+        let gate = track.timeline().hold(LONG)?;
+        track.waypoint(Some("layer 3".into()))?;
+        drop(step);
+        assert_eq!(stalls.recv_timeout(LONG)?.scope().unwrap().name(), expected);
+        drop(gate);
+        assert_it_ends(&stalls);
+    }
+    let (_next, _gate) = (track.scope("next")?, track.timeline().hold(LONG)?);
+    assert_eq!(stalls.recv_timeout(LONG)?.scope().unwrap().name(), "next");
+    Ok(())
+}
+
+#[test]
 fn a_legacy_stream_that_gets_through_its_work_is_not_stuck() -> Outcome {
     isolated(&[], || {
         let (gpu, profiler) = (gpu(), Profiler::new());
