@@ -1,7 +1,8 @@
 //! Staying out of other threads' graph captures.
 
 use crate::error::Result;
-use crate::sys::CUstreamCaptureMode;
+use crate::os::fork;
+use crate::sys::{self, CUstreamCaptureMode};
 use std::marker::PhantomData;
 
 /// Keeps this thread from invalidating other threads' captures, until dropped.
@@ -23,8 +24,11 @@ impl Relaxed {
 impl Drop for Relaxed {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the pointer is to a field.
-        let _ = unsafe { driver!(cuThreadExchangeStreamCaptureMode(&mut self.previous)) };
+        // This is in every query, and is shorter without the code that would build an error.
+        if !fork::in_child() {
+            // SAFETY: the pointer is to a field.
+            let _ = unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut self.previous) };
+        }
     }
 }
 

@@ -65,22 +65,19 @@ impl<'a> BorrowedEvent<'a> {
     /// See [`Event::is_complete`](crate::Event::is_complete).
     #[inline]
     pub fn is_complete(self) -> Result<bool, Error> {
-        let ask = || {
-            let _uncaptured = self.lock_uncaptured("cuEventQuery")?;
-            self.raw.is_complete()
-        };
-        if self.has_waits_ahead() { self.check_waits_after(ask) } else { ask() }
+        match self.tracked {
+            Some(tracked) if tracked.needs_lock_to_ask() => is_complete_with_lock(tracked),
+            _ => self.raw.is_complete(),
+        }
     }
 
     /// See [`Event::synchronize`](crate::Event::synchronize).
     #[inline]
     pub fn synchronize(self) -> Result<(), Error> {
-        // Holding the lock through the wait would block other threads' records.
-        drop(self.lock_uncaptured("cuEventSynchronize")?);
-        if self.has_waits_ahead() {
-            return self.check_waits_after(|| self.raw.synchronize().map(|()| true)).map(drop);
+        match self.tracked {
+            Some(tracked) if tracked.needs_lock_to_ask() => synchronize_with_lock(tracked),
+            _ => self.raw.synchronize(),
         }
-        self.raw.synchronize()
     }
 
     /// See [`Event::elapsed_since`](crate::Event::elapsed_since).
@@ -107,17 +104,6 @@ impl<'a> BorrowedEvent<'a> {
         waits_ahead.check().map(|()| elapsed)
     }
 
-    #[inline]
-    fn has_waits_ahead(self) -> bool {
-        self.tracked.is_some_and(TrackedEvent::has_waits_ahead)
-    }
-
-    /// Fails if the record has finished, but behind a broken wait.
-    #[cold]
-    fn check_waits_after(self, has_finished: impl FnOnce() -> Result<bool>) -> Result<bool> {
-        self.waits_ahead()?.confirm(has_finished()?)
-    }
-
     /// Returns the waits ahead of the latest record that we saw.
     #[inline]
     pub(crate) fn waits_ahead(self) -> Result<WaitsAhead> {
@@ -128,6 +114,21 @@ impl<'a> BorrowedEvent<'a> {
     fn lock_uncaptured(self, call: &'static str) -> Result<Option<impl Sized>> {
         self.tracked.map_or(Ok(None), |tracked| tracked.lock_uncaptured(call))
     }
+}
+
+#[cold]
+fn is_complete_with_lock(event: &TrackedEvent) -> Result<bool> {
+    let waits_ahead = event.waits_ahead()?;
+    let _uncaptured = event.lock_uncaptured("cuEventQuery")?;
+    waits_ahead.confirm(event.raw().is_complete()?)
+}
+
+#[cold]
+fn synchronize_with_lock(event: &TrackedEvent) -> Result<()> {
+    // Holding the lock through the wait would block other threads' records.
+    drop(event.lock_uncaptured("cuEventSynchronize")?);
+    let waits_ahead = event.waits_ahead()?;
+    event.raw().synchronize().and_then(|()| waits_ahead.check())
 }
 
 #[cold]

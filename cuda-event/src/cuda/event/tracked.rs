@@ -138,7 +138,7 @@ impl TrackedEvent {
     }
 
     #[inline]
-    pub fn has_waits_ahead(&self) -> bool {
+    fn has_waits_ahead(&self) -> bool {
         self.has_waits_ahead.load(Ordering::Relaxed)
     }
 
@@ -179,6 +179,12 @@ impl TrackedEvent {
                 || self.was_ever_captured.load(Ordering::Relaxed)
                 || self.has_waits_ahead()
         })
+    }
+
+    /// Whether a question must look at the shared state, for a capture or for waits ahead.
+    #[inline]
+    pub fn needs_lock_to_ask(&self) -> bool {
+        self.was_ever_captured.load(Ordering::Acquire) | self.has_waits_ahead()
     }
 
     /// See [`SharedEvent::lock_uncaptured`].
