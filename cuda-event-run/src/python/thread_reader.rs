@@ -136,3 +136,26 @@ fn agreed<'a>(first: &'a [Link], second: &[Link]) -> &'a [Link] {
     }
     &first[first.len() - count..]
 }
+
+#[test]
+fn a_frame_is_kept_only_if_its_callers_stood_still() {
+    let link = |address, code, instruction| Link {
+        address,
+        code,
+        instruction,
+        copy: 0,
+        owner: Owner::Thread,
+    };
+    let first = [link(3, 30, 0), link(2, 20, 0), link(1, 10, 0)];
+    let cases: [(&[Link], usize); 6] = [
+        (&first, 3),
+        (&[link(3, 30, 2), first[1], first[2]], 3),
+        (&[link(3, 31, 0), first[1], first[2]], 2),
+        (&[first[0], link(2, 20, 2), first[2]], 2),
+        (&first[2..], 1),
+        (&first[..2], 0),
+    ];
+    for (second, count) in cases {
+        assert!(agreed(&first, second) == &first[3 - count..]);
+    }
+}
