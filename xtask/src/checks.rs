@@ -1,6 +1,7 @@
 //! `cargo xtask test`
 
 mod command;
+mod interpreters;
 mod linked;
 mod lint;
 mod loaded;
@@ -42,6 +43,8 @@ pub enum Stage {
     Valgrind,
     /// The `cuda-event` command, with C programs under it
     Command,
+    /// The command's Python stacks, on each version of CPython. It needs micromamba
+    Interpreters,
     /// The Python package: its types, its stubs and its tests
     Python,
     /// `cuda_event.torch`, on PyTorch's CPU build. It needs micromamba
@@ -80,6 +83,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::Peers => with_peers(sh, &sim),
             Stage::Valgrind => valgrind::run(sh, &sim),
             Stage::Command => command::run(sh, &sim),
+            Stage::Interpreters => interpreters::run(sh, &sim),
             Stage::Python => python::run(sh, &sim),
             Stage::Pytorch => python::with_pytorch(sh, &sim),
             Stage::FreeThreaded => python::free_threaded(sh, &sim),

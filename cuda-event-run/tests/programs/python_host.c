@@ -1,0 +1,33 @@
+// Runs Python from its shared library: python_host LIBPYTHON SCRIPT HELD_STREAM SCENARIO.
+//
+// With LINKED it links that library. Otherwise it launches, loads the library, runs the script,
+// unloads the library, and launches again.
+#include "checks.h"
+
+#include <dlfcn.h>
+
+#ifdef LINKED
+int Py_BytesMain(int, char **);
+extern char PyCode_Type[];
+
+int main(int count, char **given) {
+    // Without PIE, this use moves the type from the library into the executable.
+    CHECK(PyCode_Type[0] || count);
+    return Py_BytesMain(count - 1, given + 1);
+}
+#else
+static void call(void *library, const char *name) { ((void (*)(void))dlsym(library, name))(); }
+
+int main(int count, char **given) {
+    void *held_stream = dlopen(given[3], RTLD_NOW);
+    CHECK(held_stream);
+    call(held_stream, "begin");
+    call(held_stream, "launch");
+    void *python = dlopen(given[1], RTLD_NOW | RTLD_GLOBAL);
+    CHECK(python);
+    int status = ((int (*)(int, char **))dlsym(python, "Py_BytesMain"))(count - 1, given + 1);
+    CHECK(dlclose(python) == 0);
+    call(held_stream, "launch");
+    return status;
+}
+#endif
