@@ -73,6 +73,14 @@ impl Profiler {
         Scope::new(Place { track: None, profiler, owner: this.into_any() }, name, args)
     }
 
+    fn count_missed(&self, name: &str, reason: &str) {
+        self.profiler.count_missed(name, reason);
+    }
+
+    fn explain_if_empty(&self, text: &str) {
+        self.profiler.explain_if_empty(text);
+    }
+
     #[getter]
     fn enabled(&self) -> bool {
         self.profiler.is_enabled()

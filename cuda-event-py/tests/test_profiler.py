@@ -354,6 +354,47 @@ def profile_of_a_few_steps(stream):
     return profiler.drain()
 
 
+def test_a_sleep_in_a_scope_is_bound_by_the_host_and_a_replay_is_not(stream):
+    profiler = Profiler()
+    track = profiler.track("compute", stream)
+    with stream.capturing() as replay, track.scope("layer"):
+        stream.spin(0.001)
+    with track.scope("make a batch"):
+        time.sleep(0.2)
+    replay()
+    assert profiler.wait_for_stream_scopes(PATIENCE)
+    profile = profiler.drain()
+    batch, layer = profile.summary
+    assert batch.host_bound > 0.8 * batch.total and batch.host_mean >= 0.2
+    assert (layer.host_bound, layer.host_mean) == (0, None)
+    bound = {row["name"]: row["host_bound"] for row in profile.records()}
+    assert bound == pytest.approx({"make a batch": batch.host_bound, "layer": 0})
+    assert "busy" not in str(profile)
+
+
+def test_scopes_can_be_sampled_cancelled_or_counted_as_missed(stream):
+    profiler = Profiler()
+    track = profiler.track("compute", stream)
+    profiler.explain_if_empty("the model has not run")
+    assert str(profiler.snapshot()).endswith("\nthe model has not run")
+    with track.scope("taken back") as outer:
+        with track.scope("block") as block:
+            block.mark_sampled()
+        with stream.capturing():
+            outer.cancel()
+    profiler.count_missed("block", "its output was replaced")
+    assert profiler.wait_for_stream_scopes(PATIENCE)
+    profile = profiler.drain()
+    [row] = profile.summary
+    assert (row.name, row.is_sampled, row.missed, profile.dropped) == ("block", True, 1, 0)
+    assert profile.missed == {("block", "its output was replaced"): 1}
+    assert (profiler.running(), profiler.drain().missed) == ([], {})
+    with profiler.host_scope("host") as host:
+        for call in [host.cancel, host.mark_sampled, outer.cancel]:
+            with raises("InvalidArgument", "a track's scope"):
+                call()
+
+
 def test_records_are_flat_and_inherit_arguments(stream):
     layer, step = profile_of_a_few_steps(stream).records()[-2:]
     assert (layer["name"], layer["parent"], layer["step"]) == ("layer", step["id"], "39")

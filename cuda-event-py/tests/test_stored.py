@@ -41,7 +41,9 @@ def test_each_format_opens_whole_and_can_be_pickled_again(name):
         starts = ("busy", "running", "scopes", "error", "missed")
         notes = [line for line in table if line.startswith(starts)]
         for profile in [loaded, pickle.loads(pickle.dumps(loaded))]:
-            assert type(profile) is Profile and answers(profile) == expected
+            assert type(profile) is Profile
+            given = answers(profile)
+            assert {key: given[key] for key in expected} == expected
             assert len(notes) > 2 and set(notes) <= set(str(profile).splitlines())
             assert {row["step"] for row in profile.records() if row["name"] == "layer.1"} > {"29"}
 
@@ -53,9 +55,16 @@ def test_a_pickled_profile_gives_the_same_answers(profile, protocol):
     assert loaded.spans == copy.deepcopy(profile).spans == profile.spans
 
 
+def test_the_first_format_gets_a_tree_and_claims_nothing_of_the_host():
+    profile = sample("format-1")[0][0]
+    [layer] = [line for line in str(profile).splitlines() if line.endswith("    layer.0")]
+    assert layer.split()[6:8] == ["49.2%", "?"]
+    assert {it.host_bound for it in [*profile.spans, *profile.summary]} == {None}
+
+
 def test_a_summary_is_pickled_without_the_spans(profile):
     def figures(rows):
-        return [(it.name, it.count, it.total, [*map(it.percentile, PERCENTS)]) for it in rows]
+        return [(repr(it), [*map(it.percentile, PERCENTS)]) for it in rows]
 
     for source in [profile, sample("format-1")[0][0]]:
         pickled = pickle.dumps(source.summary)

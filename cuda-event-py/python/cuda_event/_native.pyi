@@ -15,7 +15,7 @@ from typing_extensions import Self, disjoint_base
 
 from ._benchmark import Options
 from ._errors import Error
-from ._profile import Profile, Span, SpanFields
+from ._profile import Profile, Span, SpanFields, SummaryFields
 from ._streams import StreamLike
 
 _Seconds: TypeAlias = float | timedelta
@@ -265,6 +265,15 @@ class Profiler:
         Keyword arguments are attached to the span as text.
         """
 
+    def count_missed(self, name: str, reason: str) -> None:
+        """Count a span that should have had this name, but could not be timed.
+
+        The table gives the count and the reason. Nothing is counted while the profiler is off.
+        """
+
+    def explain_if_empty(self, text: str) -> None:
+        """Set a line that the table shows whenever it has no row for the device."""
+
     def wait_for_stream_scopes(self, timeout: _Seconds | None = None) -> bool:
         """Block until the device has finished the work of every scope whose block has ended.
 
@@ -338,6 +347,15 @@ class Scope:
 
         Outside the block it raises `Error`.
         """
+
+    def mark_sampled(self) -> None:
+        """Say that this scope of a track stands for others that were not opened, to save their cost.
+
+        The table then takes its share from just those spans around it that hold such scopes.
+        """
+
+    def cancel(self) -> None:
+        """Take back an open scope of a track, with no use of its stream. It gives no span."""
 
     def __exit__(self, kind: type[BaseException] | None, /, *_details: object) -> None: ...
 
@@ -519,8 +537,11 @@ class Collected:
     def spans(self) -> list[SpanFields]:
         """Return the fields of each `Span`."""
 
-    def summary(self) -> list[tuple[str, bool, int, float]]:
-        """Return each row's name, whether it is on the device, its count and its total seconds."""
+    def summary(self) -> list[SummaryFields]:
+        """Return the fields of each `Summary`."""
+
+    def missed(self) -> dict[tuple[str, str], int]:
+        """Return the value of `Profile.missed`."""
 
     def percentile(self, row: int, percent: float) -> float:
         """Return a percentile, in seconds, of the summary's row with that index."""

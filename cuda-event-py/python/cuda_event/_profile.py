@@ -13,8 +13,11 @@ from typing import Any, TypeAlias
 from ._errors import Error
 from ._native import Collected
 
-SpanFields: TypeAlias = tuple[str, str | None, int, int | None, dict[str, str], float, float, bool]
-_COLUMNS = ("name", "track", "id", "parent", "start", "duration", "is_replayed")
+SpanFields: TypeAlias = tuple[
+    str, str | None, int, int | None, dict[str, str], float, float, bool, float | None
+]
+SummaryFields: TypeAlias = tuple[str, bool, int, float, float | None, float | None, bool, int]
+_COLUMNS = ("name", "track", "id", "parent", "start", "duration", "is_replayed", "host_bound")
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +40,9 @@ class Span:
     """How many seconds the work took."""
     is_replayed: bool
     """Whether it is from a graph's replay."""
+    host_bound: float | None = None
+    """The seconds of `duration` for which the device had caught up with the host, which was slow or
+    was waiting for the device. It is `None` for a host scope, and where it cannot be told."""
 
     def __repr__(self) -> str:
         return f"<Span {self.name!r}: {self.duration * 1e6:.2f}µs>"
@@ -54,6 +60,14 @@ class Summary:
     """How many there were."""
     total: float
     """Their total time."""
+    host_bound: float | None
+    """The part of `total` that was bound by the host, as `Span.host_bound` has it."""
+    host_mean: float | None
+    """The mean time that the host spent in their blocks, or `None` for replays."""
+    is_sampled: bool
+    """Whether they were timed in only some steps, so that `count` and `total` cover only those."""
+    missed: int
+    """How many more were counted as missed. `Profile.missed` has the reasons."""
     _table: "Profile" = field(repr=False)
     _index: int = field(repr=False)
 
@@ -71,7 +85,7 @@ class Summary:
 
 
 class Profile:
-    """What a `Profiler` has collected. `str` gives its summary as a table. It can be pickled."""
+    """What a `Profiler` has collected. `str` gives it as a table. It can be pickled."""
 
     def __init__(self, source: Collected) -> None:
         self._source = source
@@ -96,6 +110,11 @@ class Profile:
     def dropped(self) -> int:
         """How many scopes are missing from `spans`, because of a limit or an error."""
         return self._source.counts()[0]
+
+    @property
+    def missed(self) -> dict[tuple[str, str], int]:
+        """How many spans could not be timed, for each name and reason."""
+        return self._source.missed()
 
     @property
     def pending(self) -> int:

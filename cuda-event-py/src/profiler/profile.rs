@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Makes a `cuda_event.Profile`, which must be a plain Python class for the first pickles to open.
 pub fn to_python(py: Python<'_>, profile: cuda_event::Profile) -> PyResult<Bound<'_, PyAny>> {
@@ -17,13 +18,53 @@ pub fn to_python(py: Python<'_>, profile: cuda_event::Profile) -> PyResult<Bound
 }
 
 /// The fields of a `cuda_event.Span`, in order.
-type SpanFields<'a> =
-    (&'a str, Option<&'a str>, u64, Option<u64>, BTreeMap<&'a str, &'a str>, f64, f64, bool);
+type SpanFields<'a> = (
+    &'a str,
+    Option<&'a str>,
+    u64,
+    Option<u64>,
+    BTreeMap<&'a str, &'a str>,
+    f64,
+    f64,
+    bool,
+    Option<f64>,
+);
+/// The fields of a `cuda_event.Summary`, in order.
+type SummaryFields<'a> = (&'a str, bool, u64, f64, Option<f64>, Option<f64>, bool, u64);
 
 pub fn span_fields(span: &cuda_event::Span) -> SpanFields<'_> {
     let [start, duration] = [span.start(), span.duration()].map(|time| time.as_secs_f64());
-    let args = span.args().collect();
-    (span.name(), span.track(), span.id(), span.parent(), args, start, duration, span.is_replayed())
+    let (args, host_bound) = (span.args().collect(), seconds(span.host_bound()));
+    (
+        span.name(),
+        span.track(),
+        span.id(),
+        span.parent(),
+        args,
+        start,
+        duration,
+        span.is_replayed(),
+        host_bound,
+    )
+}
+
+fn summary_fields(row: &cuda_event::Summary) -> SummaryFields<'_> {
+    let [host_bound, host_mean] = [row.host_bound(), row.host_mean()].map(seconds);
+    let total = row.total().as_secs_f64();
+    (
+        row.name(),
+        row.on_device(),
+        row.count(),
+        total,
+        host_bound,
+        host_mean,
+        row.is_sampled(),
+        row.missed(),
+    )
+}
+
+fn seconds(time: Option<Duration>) -> Option<f64> {
+    time.as_ref().map(Duration::as_secs_f64)
 }
 
 /// The data of a `Profile`.
@@ -51,10 +92,12 @@ impl Collected {
         self.0.spans().iter().map(span_fields).collect()
     }
 
-    fn summary(&self) -> Vec<(&str, bool, u64, f64)> {
-        let rows = self.0.summary().iter();
-        rows.map(|row| (row.name(), row.on_device(), row.count(), row.total().as_secs_f64()))
-            .collect()
+    fn summary(&self) -> Vec<SummaryFields<'_>> {
+        self.0.summary().iter().map(summary_fields).collect()
+    }
+
+    fn missed(&self) -> BTreeMap<(&str, &str), u64> {
+        self.0.missed().map(|(name, reason, count)| ((name, reason), count)).collect()
     }
 
     fn percentile(&self, row: usize, percent: f64) -> f64 {

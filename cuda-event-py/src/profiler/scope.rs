@@ -84,6 +84,18 @@ impl Scope {
         });
     }
 
+    /// Gives `change` the guard of a track's open scope, which it may take.
+    fn change_guard(
+        &mut self,
+        call: &'static str,
+        change: impl FnOnce(&mut OptionalGuard<'_>),
+    ) -> Result<()> {
+        let open = self.open.as_mut().filter(|open| open.borrow_owner().track.is_some());
+        let refused =
+            || refusal(ErrorKind::InvalidArgument, call, "call it in the block of a track's scope");
+        open.map(|open| open.with_dependent_mut(|_, guard| change(guard))).ok_or_else(refused)
+    }
+
     fn enter(&mut self, py: Python<'_>) -> Result<()> {
         let place = self.place.take().ok_or_else(|| {
             refusal(ErrorKind::InvalidArgument, "Scope", "it covers one block; make a new scope")
@@ -129,6 +141,24 @@ impl Scope {
             return Err(refusal(ErrorKind::InvalidArgument, "Scope.arg", "call it in the block"));
         }
         self.set_argument(key, &text(value)?);
+        Ok(())
+    }
+
+    fn mark_sampled(&mut self) -> Result<()> {
+        self.change_guard("Scope.mark_sampled", |guard| {
+            if let Some(Guard::Track(scope)) = guard {
+                scope.mark_sampled();
+            }
+        })
+    }
+
+    fn cancel(&mut self) -> Result<()> {
+        self.change_guard("Scope.cancel", |guard| {
+            if let Some(Guard::Track(scope)) = guard.take() {
+                scope.cancel();
+            }
+        })?;
+        drop((self.open.take().map(ManuallyDrop::into_inner), self.stream_in_use.take()));
         Ok(())
     }
 

@@ -20,7 +20,7 @@ FIELDS = ["name", "track", "id", "parent", "args", "start", "duration", "is_repl
 
 
 def answers(profile):
-    """Return what every release can say of a profile, as JSON would give it back."""
+    """Return all that can be asked of a profile, as JSON would give it back."""
     with tempfile.TemporaryDirectory() as folder:
         profile.write_chrome_trace(path := Path(folder, "trace.json"))
         trace = json.loads(path.read_bytes())
@@ -34,6 +34,9 @@ def answers(profile):
         "counts": [profile.dropped, profile.pending],
         "error": error and [str(error), error.kind, error.call, error.code],
         "trace": trace,
+        "host_bound": [span.host_bound for span in profile.spans],
+        "rows": [[it.host_bound, it.host_mean, it.is_sampled, it.missed] for it in profile.summary],
+        "missed": [[*key, count] for key, count in profile.missed.items()],
     }
 
 
@@ -45,9 +48,12 @@ def rich_profile():
     for step in range(30):
         with profiler.host_scope("request", user=ODD), track.scope("step", step=step, name="mine"):
             for layer in range(2):
-                with track.scope(f"layer.{layer}"):
+                with track.scope(f"layer.{layer}") as scope:
+                    scope.mark_sampled()
                     stream.spin(0.0001 * (step % 7))
         profiler.wait_for_stream_scopes()
+    profiler.count_missed("layer.0", ODD)
+    profiler.explain_if_empty(ODD)
     for _ in range(2):
         replay()
     with other.scope(ODD, long="é" * 200), profiler.host_scope("x" * 300):

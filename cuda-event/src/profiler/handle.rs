@@ -80,6 +80,24 @@ impl Profiler {
         HostScope::new(&self.0, name)
     }
 
+    /// Counts a span that should have had this name, but whose scope could not be opened or ended.
+    ///
+    /// The table gives the count and the reason, as does [`Profile::missed`]. Nothing is counted
+    /// while the profiler is off.
+    pub fn count_missed(&self, name: &str, reason: &str) {
+        let Ok(pipeline) = self.pipeline("Profiler::count_missed") else { return };
+        if pipeline.is_enabled() && !pipeline.remarks().count_missed(name, reason) {
+            pipeline.boundaries.count_dropped();
+        }
+    }
+
+    /// Sets a line that the table shows whenever it has no row for the device, to say why that may be.
+    pub fn explain_if_empty(&self, text: &str) {
+        if let Ok(pipeline) = self.pipeline("Profiler::explain_if_empty") {
+            pipeline.remarks().explain_if_empty(text);
+        }
+    }
+
     /// Switches the profiler off or on. It starts on.
     ///
     /// While it is off, new scopes and replays give no spans, and are not counted as dropped. What
@@ -170,20 +188,22 @@ impl Profiler {
     pub fn snapshot(&self) -> Result<Profile, Error> {
         let round = self.collect_for("Profiler::snapshot")?;
         let collected = round.store.collected.clone();
-        Ok(Profile::new(collected, &self.0.pipeline.progress()))
+        let remarks = self.0.pipeline.remarks().clone();
+        Ok(Profile::new(collected, remarks, &self.0.pipeline.progress()))
     }
 
     /// Collects, and takes the profile so far, which gives each finished span once.
     ///
-    /// The summaries and the counts of what was dropped start again too.
+    /// The summaries and the counts of what was dropped or missed start again too.
     ///
     /// # Errors
     ///
     /// As for [`snapshot`](Self::snapshot).
     pub fn drain(&self) -> Result<Profile, Error> {
         let mut round = self.collect_for("Profiler::drain")?;
+        let remarks = self.0.pipeline.remarks().drain();
         let mut progress = self.0.pipeline.progress();
-        let profile = Profile::new(std::mem::take(&mut round.store.collected), &progress);
+        let profile = Profile::new(std::mem::take(&mut round.store.collected), remarks, &progress);
         progress.findings.error = None;
         Ok(profile)
     }

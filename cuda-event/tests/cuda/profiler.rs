@@ -10,6 +10,7 @@ mod per_thread;
 mod stalls;
 #[cfg(feature = "trace")]
 mod stored;
+mod table;
 mod waits;
 
 const NASTY: &str = "a\"b\\c\n\u{1b}[2J\u{202e}<b>é";

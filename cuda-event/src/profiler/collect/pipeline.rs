@@ -10,7 +10,7 @@ use crate::os::fork::HomeProcess;
 use crate::os::lock::unpoisoned;
 use crate::profiler::follow::Progress;
 use crate::profiler::inbox::{Activity, BoundaryInbox, HostInbox, UnrecordedEnds};
-use crate::profiler::model::{Device, TrackTable};
+use crate::profiler::model::{Device, Remarks, TrackTable};
 use crate::timeline::BorrowedTimeline;
 use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -27,6 +27,7 @@ pub struct Pipeline {
     pub boundaries: BoundaryInbox,
     pub unrecorded_ends: UnrecordedEnds,
     pub host_scopes: HostInbox,
+    remarks: Mutex<Remarks>,
     /// This is never locked across a driver call that can block, so a stall can always be reported.
     progress: Mutex<Progress>,
     store: Mutex<Store>,
@@ -50,6 +51,7 @@ impl Pipeline {
             boundaries: BoundaryInbox::default(),
             unrecorded_ends: UnrecordedEnds::default(),
             host_scopes: HostInbox::new(capacity),
+            remarks: Mutex::default(),
             progress: Mutex::new(Progress::new(epoch)),
             store: Mutex::new(Store::new(capacity)),
         }
@@ -70,6 +72,10 @@ impl Pipeline {
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
         unpoisoned(self.progress.lock())
+    }
+
+    pub fn remarks(&self) -> MutexGuard<'_, Remarks> {
+        unpoisoned(self.remarks.lock())
     }
 
     /// Returns the timeline's device, which is added if it is new.

@@ -47,20 +47,18 @@ impl Store {
 #[test]
 fn host_spans_that_find_no_room_still_count_in_the_summary() {
     use crate::profiler::inbox::HostInbox;
-    use crate::profiler::model::{Ending, Label};
     const ROOM: usize = 262_144;
 
     let inbox = HostInbox::new(ROOM);
-    let label = Label::now("step".into(), None);
-    let span = Span::on_host(label.clone(), None, Ending::default(), label.began);
+    let span = Span::for_test("step");
     // The second round has the same room, so the first gave all of it back.
     for _ in 0..2 {
         let mut store = Store::new(usize::MAX);
-        (0..ROOM + 10).for_each(|_| inbox.close(inbox.open(1), span.clone()));
+        (0..ROOM + 10).for_each(|_| inbox.close(inbox.open(&span.label), span.clone()));
         inbox.drain().for_each(|batch| store.add_host_batch(batch));
         let Collected { spans, totals, dropped } = store.collected;
         assert_eq!((spans.len(), dropped), (ROOM, 10));
-        assert_eq!(totals.sorted()[0].count(), ROOM as u64 + 10);
+        assert_eq!(totals.into_rows()[0].all.count, ROOM as u64 + 10);
         assert!(inbox.is_empty());
     }
 }

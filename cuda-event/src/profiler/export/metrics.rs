@@ -45,7 +45,6 @@ fn record(names: &mut HashSet<Arc<str>>, on: &'static str, span: &Span) {
 
 #[test]
 fn spans_are_still_exported_after_the_exporter_has_forgotten_an_idle_metric() {
-    use crate::profiler::model::{Ending, Label};
     use metrics_exporter_prometheus::PrometheusBuilder;
     use std::time::Duration;
 
@@ -53,8 +52,7 @@ fn spans_are_still_exported_after_the_exporter_has_forgotten_an_idle_metric() {
     let all = metrics_util::MetricKindMask::ALL;
     let recorder = PrometheusBuilder::new().idle_timeout(all, idle).build_recorder();
     let is_exported = || recorder.handle().render().contains(r#"name="step""#);
-    let label = Label::now("step".into(), None);
-    let span = Span::on_host(label.clone(), None, Ending::default(), label.began);
+    let span = Span::for_test("step");
     metrics::with_local_recorder(&recorder, || {
         let mut hook = hook();
         for _ in 0..2 {

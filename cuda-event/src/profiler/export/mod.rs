@@ -2,8 +2,12 @@
 
 #[cfg(feature = "metrics")]
 pub mod metrics;
+mod numbered;
 mod table;
 #[cfg(feature = "trace")]
 mod trace;
 #[cfg(feature = "trace")]
 mod trace_file;
+mod tree;
+#[cfg(test)]
+mod tree_tests;

@@ -224,10 +224,16 @@ impl<W: Write> Drawing<'_, W> {
         if bar.span.is_none() {
             arguments.insert("unfinished".into(), true.into());
         }
-        if let Some(error) =
-            bar.span.and_then(Span::start_uncertainty).filter(|_| side == Side::Device)
-        {
-            arguments.insert("start_uncertainty_us".into(), micros(error).into());
+        if let Some(span) = bar.span.filter(|_| side == Side::Device) {
+            let times = [
+                ("start_uncertainty_us", span.start_uncertainty()),
+                ("host_bound_us", span.host_bound.filter(|time| !time.is_zero())),
+            ];
+            arguments.extend(
+                times
+                    .into_iter()
+                    .filter_map(|(key, time)| Some((key.into(), micros(time?).into()))),
+            );
         }
         self.file.event(json!({
             "ph": "X", "name": bar.label.name, "cat": category, "pid": side as u64, "tid": row,

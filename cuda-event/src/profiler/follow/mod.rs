@@ -2,6 +2,7 @@
 
 mod device;
 mod findings;
+mod host_bound;
 mod lane;
 mod open_scopes;
 mod progress;

@@ -1,6 +1,6 @@
 //! The scopes that a device has started and not ended, on one stream or in one replay.
 
-use crate::profiler::model::{Ending, Label, Moment, Running, Span};
+use crate::profiler::model::{Ending, Label, Moment, NameHash, Path, Running, Span};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,6 +16,10 @@ pub(crate) struct OpenScope<Start> {
     pub started: Moment,
     /// The device's own record of the start.
     pub start: Start,
+    name: NameHash,
+    /// This is set as it closes, since a scope that ends before it does not hold it.
+    path: Path,
+    holds_samples: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +36,8 @@ impl<Start> OpenScope<Start> {
             start: self.started.at - epoch,
             start_error: self.started.error,
             duration,
+            path: self.path,
+            holds_samples: self.holds_samples,
             ..Span::on_host(self.label.clone(), parent, ending, epoch)
         }
     }
@@ -50,11 +56,24 @@ impl<Start> OpenScopes<Start> {
     pub fn open(&mut self, label: Arc<Label>, span: u64, started: Moment, start: Start) {
         let outer = self.0.range(..label.id).next_back();
         let parent = outer.map(|(&label, scope)| Parent { label, span: scope.span });
-        self.0.insert(label.id, OpenScope { label, span, parent, started, start });
+        let (name, path) = (label.name_hash(), Path::default());
+        self.0.insert(
+            label.id,
+            OpenScope { label, span, parent, started, start, name, path, holds_samples: false },
+        );
     }
 
-    pub fn close(&mut self, label: &Label) -> Option<OpenScope<Start>> {
-        self.0.remove(&label.id)
+    pub fn close(&mut self, label: &Label, is_sampled: bool) -> Option<OpenScope<Start>> {
+        let mut scope = self.0.remove(&label.id)?;
+        scope.path = Path::of(self.0.range(..label.id).map(|(_, outer)| outer.name), scope.name);
+        if is_sampled {
+            self.0
+                .range_mut(..label.id)
+                .rev()
+                .take(1)
+                .for_each(|(_, outer)| outer.holds_samples = true);
+        }
+        Some(scope)
     }
 
     pub fn get(&self, label: &Label) -> Option<&OpenScope<Start>> {

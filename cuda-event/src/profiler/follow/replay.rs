@@ -66,8 +66,13 @@ impl Replay {
     }
 
     /// Closes that scope, and returns it with its length. `overhead` is what an empty one reads.
-    pub fn end(&mut self, time: u64, overhead: u64) -> Option<(OpenScope<u64>, Duration)> {
-        let scope = self.open.close(&self.reached)?;
+    pub fn end(
+        &mut self,
+        time: u64,
+        overhead: u64,
+        is_sampled: bool,
+    ) -> Option<(OpenScope<u64>, Duration)> {
+        let scope = self.open.close(&self.reached, is_sampled)?;
         // A span is never negative, and never ends before one inside it does.
         self.covered_until = time.saturating_sub(overhead).max(scope.start).max(self.covered_until);
         let length = Duration::from_nanos(self.covered_until - scope.start);

@@ -12,7 +12,7 @@ use crate::profiler::model::{
 };
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// No more copies of one graph are followed at once. The oldest makes room, and loses its spans.
 const MAX_COPIES: usize = 256;
@@ -149,7 +149,7 @@ impl Replays {
             return replay.start(entry.time, moment);
         }
 
-        let ended = replay.end(entry.time, calibration.overhead);
+        let ended = replay.end(entry.time, calibration.overhead, captured.ending.is_sampled);
         if self.last_orders.get(&sequence).map_or(replay.open.is_empty(), |last| *last == order) {
             copies.remove(index);
             if copies.is_empty() {
@@ -174,6 +174,7 @@ impl Replays {
         let tick = calibration.tick as u32;
         findings.add(Span {
             tick,
+            host_bound: Some(Duration::ZERO),
             replayed: true,
             ..scope.to_span(length, ending, findings.epoch)
         });

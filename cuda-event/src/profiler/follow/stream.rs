@@ -6,10 +6,11 @@
 //! no time, and the last one, since only a query is sure to report a fault.
 
 use super::findings::Findings;
+use super::host_bound::HostBound;
 use super::open_scopes::OpenScopes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::profiler::inbox::{Boundary, BoundaryKind};
-use crate::profiler::model::{Anchor, Moment, STATED_ERROR};
+use crate::profiler::model::{Anchor, Moment, STATED_ERROR, Span};
 use crate::timeline::Stamp;
 use crate::wait::Completion;
 use std::collections::VecDeque;
@@ -26,11 +27,17 @@ enum Reading {
     Failed(Error),
 }
 
+pub(super) struct Start {
+    stamp: Stamp,
+    host_bound: HostBound,
+}
+
 #[derive(Default)]
 pub(super) struct StreamProgress {
     /// The boundaries that the device has not reached, oldest first.
     pub queued: VecDeque<Boundary>,
-    pub open: OpenScopes<Stamp>,
+    pub open: OpenScopes<Start>,
+    host_bound: HostBound,
     /// See `Findings::next_move`.
     pub last_move: u64,
 }
@@ -79,10 +86,11 @@ impl StreamProgress {
                 Reading::Start(anchor.and_then(|it| it.place(&boundary.stamp)))
             }
             (BoundaryKind::End(_), Some(scope)) => {
-                let length = boundary.stamp.time_since(&scope.start, "Profiler::collect");
+                let length = boundary.stamp.time_since(&scope.start.stamp, "Profiler::collect");
                 length.map_or_else(Reading::Failed, Reading::End)
             }
-            (BoundaryKind::End(_), None) | (BoundaryKind::Abandoned, _) => Reading::NoSpan,
+            (BoundaryKind::End(_), None)
+            | (BoundaryKind::Abandoned | BoundaryKind::Cancelled, _) => Reading::NoSpan,
         }
     }
 
@@ -94,18 +102,29 @@ impl StreamProgress {
             // Even with no anchor, the scope started between its queuing and now.
             let started = Moment::between(label.began, Instant::now()).or_surer(placed);
             let span = label.id;
-            return self.open.open(label, span, started, stamp);
+            self.host_bound.pass(label.began, started);
+            return self.open.open(
+                label,
+                span,
+                started,
+                Start { stamp, host_bound: self.host_bound },
+            );
         }
-        let mut scope = self.open.close(&label);
+        let is_sampled = matches!(&kind, BoundaryKind::End(ending) if ending.is_sampled);
+        let mut scope = self.open.close(&label, is_sampled);
         match (reading, kind, &mut scope) {
             (Reading::End(length), BoundaryKind::End(ending), Some(scope)) => {
                 // The anchor may be better now than when the scope started.
                 if scope.started.error > STATED_ERROR {
-                    let placed = anchor.and_then(|anchor| anchor.place(&scope.start));
+                    let placed = anchor.and_then(|anchor| anchor.place(&scope.start.stamp));
                     scope.started = scope.started.or_surer(placed);
                 }
-                findings.add(scope.to_span(length, ending, findings.epoch));
+                self.host_bound
+                    .pass(label.began + ending.host_duration, scope.started.later_by(length));
+                let host_bound = self.host_bound.since(scope.start.host_bound, length);
+                findings.add(Span { host_bound, ..scope.to_span(length, ending, findings.epoch) });
             }
+            (_, BoundaryKind::Cancelled, _) => {}
             (Reading::Failed(error), ..) => {
                 findings.dropped += 1;
                 findings.error.get_or_insert(error);
@@ -113,7 +132,9 @@ impl StreamProgress {
             // A scope that is not open was counted as dropped when its start failed.
             (_, _, scope) => findings.dropped += u64::from(scope.is_some()),
         }
-        findings.finished_stamps.extend(scope.map(|scope| scope.start).into_iter().chain([stamp]));
+        findings
+            .finished_stamps
+            .extend(scope.map(|scope| scope.start.stamp).into_iter().chain([stamp]));
     }
 
     /// Counts every unfinished scope as dropped, after a fault.
@@ -124,7 +145,7 @@ impl StreamProgress {
             .filter(|boundary| matches!(boundary.kind, BoundaryKind::Start))
             .count();
         findings.ended_scopes += self.queued.len() - starts;
-        let open = self.open.into_starts();
+        let open = self.open.into_starts().map(|start| start.stamp);
         findings.dropped += (starts + open.len()) as u64;
         findings
             .finished_stamps

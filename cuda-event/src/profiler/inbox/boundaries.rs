@@ -24,6 +24,8 @@ pub enum BoundaryKind {
     End(Ending),
     /// The end could not be recorded, so the boundary has the start's stamp again.
     Abandoned,
+    /// The same, but no span was wanted, so none counts as dropped.
+    Cancelled,
 }
 
 #[derive(Default)]

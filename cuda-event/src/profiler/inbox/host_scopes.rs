@@ -1,7 +1,7 @@
 //! Host scopes, from their start until they are collected.
 
 use crate::os::shards::Shards;
-use crate::profiler::model::{Span, Totals};
+use crate::profiler::model::{Label, NameHash, Path, Span, Totals};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -15,6 +15,7 @@ const RESERVATION: usize = 256;
 pub struct OpenHostScope {
     thread: usize,
     id: u64,
+    name: NameHash,
     /// The id of the scope around it.
     pub parent: Option<u64>,
 }
@@ -47,10 +48,12 @@ impl HostInbox {
     }
 
     /// Opens a scope on this thread.
-    pub fn open(&self, id: u64) -> OpenHostScope {
+    pub fn open(&self, label: &Label) -> OpenHostScope {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
-        let mut scope = OpenHostScope { thread: THREAD.with(|thread| *thread), id, parent: None };
+        let thread = THREAD.with(|thread| *thread);
+        let mut scope =
+            OpenHostScope { thread, id: label.id, name: label.name_hash(), parent: None };
         let open = &mut self.shards.lock(scope.thread).open;
         let outer = open.range(..scope).next_back().filter(|outer| outer.thread == scope.thread);
         scope.parent = outer.map(|outer| outer.id);
@@ -58,9 +61,11 @@ impl HostInbox {
         scope
     }
 
-    pub fn close(&self, scope: OpenHostScope, span: Span) {
+    pub fn close(&self, scope: OpenHostScope, mut span: Span) {
         let mut shard = self.shards.lock(scope.thread);
         shard.open.remove(&scope);
+        let outer = shard.open.range(OpenHostScope { id: 0, ..scope }..scope);
+        span.path = Path::of(outer.map(|outer| outer.name), scope.name);
         let batch = &mut shard.ended;
         let reserve = |reserved| (reserved < self.room).then_some(reserved + RESERVATION);
         if batch.spans.len() % RESERVATION != 0

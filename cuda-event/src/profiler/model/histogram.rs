@@ -8,6 +8,7 @@ const KEPT_BITS: u32 = 8;
 
 /// How many times were rounded to each number of nanoseconds.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "trace", derive(serde::Serialize, serde::Deserialize))]
 pub struct Histogram(pub BTreeMap<u64, u64>);
 
 impl Histogram {

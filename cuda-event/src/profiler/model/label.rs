@@ -1,6 +1,7 @@
 //! What is known of a scope on the host. It holds nothing of a driver, so profiles can keep it.
 
 use super::arguments::Arguments;
+use super::path::NameHash;
 use super::thread::ScopeThread;
 use super::track::TrackLabel;
 use crate::os::lock::unpoisoned;
@@ -44,6 +45,10 @@ impl Label {
         unpoisoned(self.arguments.lock()).clone()
     }
 
+    pub fn name_hash(&self) -> NameHash {
+        NameHash::of(&self.name, self.track.is_some())
+    }
+
     pub fn track_name(&self) -> Option<&str> {
         self.track.as_ref().map(|track| &*track.key.name)
     }
@@ -66,4 +71,6 @@ pub struct Ending {
     pub arguments: Arguments,
     /// The ids of the scopes that this one was made to wait for.
     pub causes: Box<[u64]>,
+    /// Whether such a scope is opened in only some of the scopes around it.
+    pub is_sampled: bool,
 }

@@ -2,6 +2,7 @@
 
 use super::label::{Ending, Label};
 use super::moment::STATED_ERROR;
+use super::path::Path;
 use super::thread::ScopeThread;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,7 +22,11 @@ pub struct Span {
     /// In nanoseconds, the step of the clock that gave the duration. Zero if it is unknown.
     pub(crate) tick: u32,
     pub(crate) host_start: Duration,
+    pub(crate) host_bound: Option<Duration>,
     pub(crate) replayed: bool,
+    /// These two serve only to add it to its row, so a loaded span lacks them.
+    pub(crate) path: Path,
+    pub(crate) holds_samples: bool,
 }
 
 impl Span {
@@ -40,10 +45,19 @@ impl Span {
             duration: ending.host_duration,
             tick: 0,
             host_start: label.began - epoch,
+            host_bound: None,
             replayed: false,
+            path: Path::default(),
+            holds_samples: false,
             label,
             ending,
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn for_test(name: &'static str) -> Self {
+        let label = Label::now(name.into(), None);
+        Self::on_host(label.clone(), None, Ending::default(), label.began)
     }
 
     /// Returns the scope's name.
@@ -104,6 +118,18 @@ impl Span {
     /// mean of many spans is still right.
     pub fn duration_uncertainty(&self) -> Option<Duration> {
         (self.tick > MAX_FINE_TICK).then(|| Duration::from_nanos(self.tick.into()))
+    }
+
+    /// Returns how much of [`duration`](Self::duration) was bound by the host.
+    ///
+    /// That is the time for which the device had passed the track's latest start or end of a scope,
+    /// and the host had yet to queue the next. The rest was queued ahead, so the host did not delay it.
+    /// A host that waits for the device there, as in a synchronisation, looks the same as a slow one.
+    ///
+    /// It is zero for a replay. It is `None` for a host scope, and if the clocks were compared too
+    /// roughly to tell.
+    pub fn host_bound(&self) -> Option<Duration> {
+        self.host_bound
     }
 
     /// Returns whether it is from a graph's replay. Its host times are then the capture's.

@@ -42,7 +42,7 @@ impl<'a> HostScope<'a> {
 impl Recording {
     fn start(collector: &Collector, name: Cow<'static, str>) -> Self {
         let host = HostSide::start(name, None);
-        Self { open: collector.pipeline.host_scopes.open(host.label.id), host }
+        Self { open: collector.pipeline.host_scopes.open(&host.label), host }
     }
 
     fn end(mut self, collector: &Collector) {

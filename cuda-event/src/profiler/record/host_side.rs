@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub(super) struct HostSide {
     pub label: Arc<Label>,
     arguments: Arguments,
+    pub is_sampled: bool,
     /// Shows the scope to NVIDIA's profilers until it is dropped. Scopes can cross and change
     /// threads, so this is a free range, and not one on a thread's stack.
     #[cfg(feature = "nvtx")]
@@ -24,6 +25,7 @@ impl HostSide {
             _range: nvtx::Range::new(c_text(&label.name)),
             label,
             arguments: Arguments::default(),
+            is_sampled: false,
         }
     }
 
@@ -36,7 +38,12 @@ impl HostSide {
 
     pub fn end(&mut self, causes: Box<[u64]>) -> Ending {
         let arguments = std::mem::take(&mut self.arguments);
-        Ending { host_duration: self.label.began.elapsed(), arguments, causes }
+        Ending {
+            host_duration: self.label.began.elapsed(),
+            arguments,
+            causes,
+            is_sampled: self.is_sampled,
+        }
     }
 }
 

@@ -81,6 +81,16 @@ impl<'a> Scope<'a> {
         self
     }
 
+    /// Says that this scope stands for others that were not opened, to save their cost.
+    ///
+    /// The table then takes its share from just those spans around it that hold such scopes.
+    pub fn mark_sampled(&mut self) -> &mut Self {
+        if let Some(recording) = &mut self.recording {
+            recording.host.is_sampled = true;
+        }
+        self
+    }
+
     /// Ends the scope, and returns its end for other tracks or the host to wait for.
     ///
     /// The end is recorded even while the profiler is off.
@@ -99,15 +109,24 @@ impl<'a> Scope<'a> {
     /// has been closed under it.
     #[doc(hidden)]
     pub fn abandon(self) {
+        self.forget(BoundaryKind::Abandoned);
+    }
+
+    /// Takes the scope back, with no use of its stream. It gives no span, and is not counted.
+    pub fn cancel(self) {
+        self.forget(BoundaryKind::Cancelled);
+    }
+
+    fn forget(self, kind: BoundaryKind) {
         let mut this = ManuallyDrop::new(self);
         let Some(recording) = this.recording.take().filter(|_| !fork::in_child()) else { return };
         let label = recording.host.label.clone();
         match recording.start {
-            Start::Stamped(stamp) => {
-                this.track.send(Boundary { label, stamp, kind: BoundaryKind::Abandoned });
+            Start::Stamped(stamp) => this.track.send(Boundary { label, stamp, kind }),
+            Start::Captured { .. } if matches!(kind, BoundaryKind::Abandoned) => {
+                this.track.pipeline().boundaries.count_dropped()
             }
-            Start::Captured { .. } => this.track.pipeline().boundaries.count_dropped(),
-            Start::Refused => {}
+            Start::Captured { .. } | Start::Refused => {}
         }
     }
 

@@ -3,11 +3,11 @@
 use crate::error::Error;
 use crate::profiler::collect::Collected;
 use crate::profiler::follow::Progress;
-use crate::profiler::model::{Running, Span, Summary};
+use crate::profiler::model::{Remarks, Row, Running, Span, Summary};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-/// A copy of what a [`Profiler`](crate::Profiler) has collected. `Display` gives its summary table.
+/// A copy of what a [`Profiler`](crate::Profiler) has collected. `Display` gives it as a table.
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub(crate) epoch: Instant,
@@ -15,7 +15,10 @@ pub struct Profile {
     #[cfg_attr(not(feature = "trace"), allow(dead_code))]
     pub(crate) process_name: Option<String>,
     pub(crate) spans: Vec<Span>,
+    /// There is one for each path, and `summary` has them merged by name.
+    pub(crate) rows: Vec<Row>,
     pub(crate) summary: Vec<Summary>,
+    pub(crate) remarks: Remarks,
     pub(crate) running: Vec<Running>,
     pub(crate) dropped: u64,
     pub(crate) unsummarised: u64,
@@ -40,7 +43,9 @@ pub fn summary_alone(profile: &Profile) -> Profile {
     Profile {
         process_name: None,
         spans: Vec::new(),
+        rows: profile.rows.clone(),
         summary: profile.summary.clone(),
+        remarks: profile.remarks.clone(),
         running: Vec::new(),
         error: None,
         first_format: None,
@@ -49,19 +54,23 @@ pub fn summary_alone(profile: &Profile) -> Profile {
 }
 
 impl Profile {
-    pub(crate) fn new(collected: Collected, progress: &Progress) -> Self {
+    pub(crate) fn new(collected: Collected, remarks: Remarks, progress: &Progress) -> Self {
         let epoch = progress.findings.epoch;
         let now = Instant::now();
         let fault = progress.devices.iter().find_map(|device| device.fault.as_ref());
+        let unsummarised = collected.totals.unsummarised();
+        let rows = collected.totals.into_rows();
         Self {
             epoch,
             wall_clock_epoch: SystemTime::now() - (now - epoch),
             process_name: None,
             spans: collected.spans.into(),
-            summary: collected.totals.sorted(),
+            summary: Summary::of(&rows, &remarks),
+            rows,
+            remarks,
             running: progress.running(now),
             dropped: collected.dropped,
-            unsummarised: collected.totals.unsummarised,
+            unsummarised,
             pending: progress.unfinished_ends().count(),
             error: fault.map(|fault| &fault.error).or(progress.findings.error.as_ref()).cloned(),
             first_format: None,
@@ -103,6 +112,11 @@ impl Profile {
     /// replays that outran collection.
     pub fn dropped(&self) -> u64 {
         self.dropped
+    }
+
+    /// Returns each name and reason given to [`count_missed`](crate::Profiler::count_missed), with its count.
+    pub fn missed(&self) -> impl Iterator<Item = (&str, &str, u64)> {
+        self.remarks.missed()
     }
 
     /// Returns the fault of a device, or else the first error that cost a span since the last drain.

@@ -1,23 +1,27 @@
 //! The state that the Python package 0.2.0 pickled, as JSON. Times are in seconds.
 
-use super::format_2::{Stored, StoredCode, StoredError, StoredRow, StoredSpan};
+use super::format_2::{Stored, StoredCode, StoredError, StoredSpan};
+use crate::profiler::model::{Path, Row};
 use crate::profiler::report::FirstFormat;
 use serde::Deserialize;
 use serde_json::{Result, Value};
-use std::collections::BTreeMap;
-use std::num::NonZeroU64;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 const KEPT_LINES: [&str; 3] = ["busy ", "running: ", "scopes in graphs "];
+const BUSY_MEANS: &str =
+    "stored by 0.2.0, whose busy share is all the time in scopes, waiting included";
 const UNSUMMARISED: &str = "scopes left out of this table: ";
 
 /// A span's name, track, id, parent, arguments, start and duration, and whether it was replayed.
 type Span = (String, Option<String>, u64, Option<u64>, BTreeMap<String, String>, f64, f64, bool);
+/// A name, whether it is on the device, its count and its total.
+type Totals = (String, bool, u64, f64);
 
 #[derive(Deserialize)]
 struct State {
     spans: Vec<Span>,
-    /// Each row's name, whether it is on the device, its count and its total.
-    summary: Vec<(String, bool, NonZeroU64, f64)>,
+    summary: Vec<Totals>,
     /// For each row, every time that a percentile can be, after the last rank that gives it.
     steps: Vec<Vec<(u64, f64)>>,
     /// The dropped and the pending scopes.
@@ -46,7 +50,9 @@ pub(super) fn read(json: &[u8]) -> Result<Stored> {
     let since_base =
         first_span.zip(first_start).map_or(0, |(time, start)| time.saturating_sub(start));
     let is_kept = |line: &&str| KEPT_LINES.iter().any(|start| line.starts_with(start));
-    let lines = table.lines().filter(is_kept).map(String::from).collect();
+    let caution = table.contains("\nbusy ").then_some(BUSY_MEANS);
+    let lines =
+        caution.into_iter().chain(table.lines().filter(is_kept)).map(String::from).collect();
     let unsummarised = table.lines().find_map(|line| line.strip_prefix(UNSUMMARISED)?.parse().ok());
 
     let mut tracks = BTreeMap::new();
@@ -66,10 +72,10 @@ pub(super) fn read(json: &[u8]) -> Result<Stored> {
     };
     Ok(Stored {
         unix_epoch: serde_json::from_str::<Trace>(&trace)?.base.saturating_add(since_base),
+        rows: rows_of(summary, steps, &spans),
         spans: spans.into_iter().map(span).collect(),
         tracks: tracks.into_iter().map(|(name, index)| (index, name)).collect(),
         threads: vec![None],
-        rows: summary.into_iter().zip(steps).map(|(row, steps)| row_of(row, &steps)).collect(),
         dropped: counts.0,
         unsummarised: unsummarised.unwrap_or(0),
         pending: counts.1,
@@ -99,15 +105,32 @@ fn events_of(trace: &str) -> Result<(String, Option<u64>)> {
     Ok((events, starts.into_iter().min()))
 }
 
-fn row_of(
-    (name, on_device, count, total): (String, bool, NonZeroU64, f64),
-    steps: &[(u64, f64)],
-) -> StoredRow {
-    let (mut times, mut counted) = (BTreeMap::new(), 0);
-    for &(last_rank, time) in steps {
-        times.insert(nanos(time), last_rank.saturating_sub(counted));
-        counted = last_rank;
+/// Gives each name one row. It goes under another's if all of its spans that were kept ran there.
+fn rows_of(summary: Vec<Totals>, steps: Vec<Vec<(u64, f64)>>, spans: &[Span]) -> Vec<Row> {
+    let ids: HashMap<_, _> = summary.iter().map(|row| (row.0.clone(), row.1)).zip(1..).collect();
+    let path_of = |span: &Span| ids.get(&(span.0.clone(), span.1.is_some())).copied().unwrap_or(0);
+    let paths: HashMap<_, _> = spans.iter().map(|span| (span.2, path_of(span))).collect();
+    let mut parents = HashMap::new();
+    for span in spans {
+        let parent = span.3.and_then(|id| paths.get(&id)).copied().unwrap_or(0);
+        parents
+            .entry(paths[&span.2])
+            .and_modify(|it| *it = if *it == parent { parent } else { 0 })
+            .or_insert(parent);
     }
-    let [min, max] = [steps.first(), steps.last()].map(|step| step.map_or(0, |step| nanos(step.1)));
-    StoredRow { name, on_device, count, total: nanos(total), min, max, times }
+    let time = |seconds| Duration::from_nanos(nanos(seconds));
+    let row = |(((name, on_device, count, total), steps), id): ((Totals, Vec<(u64, f64)>), u64)| {
+        let path = Path { id, parent: parents.get(&id).copied().unwrap_or(0) };
+        let [min, max] =
+            [steps.first(), steps.last()].map(|step| time(step.map_or(0.0, |it| it.1)));
+        let mut row = Row { name, on_device, path, min, max, ..Row::default() };
+        (row.all.count, row.all.total) = (count, time(total));
+        let mut counted = 0;
+        for (last_rank, seconds) in steps {
+            row.times.0.insert(nanos(seconds), last_rank.saturating_sub(counted));
+            counted = last_rank;
+        }
+        row
+    };
+    summary.into_iter().zip(steps).zip(1..).map(row).collect()
 }

@@ -2,12 +2,11 @@
 
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::profiler::model::{
-    Arguments, Ending, Histogram, Label, Running, ScopeThread, Span, Summary, TrackLabel,
+    Arguments, Ending, Label, Path, Remarks, Row, Running, ScopeThread, Span, Summary, TrackLabel,
 };
 use crate::profiler::report::{FirstFormat, Profile};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
-use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -22,7 +21,8 @@ pub(super) struct Stored {
     pub tracks: BTreeMap<usize, String>,
     pub threads: Vec<Option<String>>,
     pub spans: Vec<StoredSpan>,
-    pub rows: Vec<StoredRow>,
+    pub rows: Vec<Row>,
+    pub remarks: Remarks,
     pub running: Vec<StoredRunning>,
     pub dropped: u64,
     pub unsummarised: u64,
@@ -45,23 +45,13 @@ pub(super) struct StoredSpan {
     pub times: [u64; 3],
     /// The start and the duration on the host.
     pub host: [u64; 2],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_bound: Option<u64>,
     /// For a replay, the step of its clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_tick: Option<u32>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub causes: Box<[u64]>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct StoredRow {
-    pub name: String,
-    pub on_device: bool,
-    pub count: NonZeroU64,
-    pub total: u64,
-    pub min: u64,
-    pub max: u64,
-    /// How many times were rounded to each of these.
-    pub times: BTreeMap<u64, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -113,6 +103,7 @@ impl From<&Profile> for Stored {
             parent: span.parent,
             times: [span.start, span.start_error, span.duration].map(nanos),
             host: [span.host_start, span.host_duration()].map(nanos),
+            host_bound: span.host_bound.map(nanos),
             replay_tick: span.replayed.then_some(span.tick),
             causes: span.ending.causes.clone(),
         };
@@ -130,7 +121,8 @@ impl From<&Profile> for Stored {
             unix_epoch: nanos(profile.unix_epoch()),
             process_name: profile.process_name.clone(),
             spans,
-            rows: profile.summary.iter().map(StoredRow::from).collect(),
+            rows: profile.rows.clone(),
+            remarks: profile.remarks.clone(),
             running: profile.running.iter().map(running).collect(),
             tracks,
             threads,
@@ -172,7 +164,7 @@ impl Stored {
             let [host_start, host_duration] = span.host.map(time);
             Some(Span {
                 label,
-                ending: Ending { host_duration, arguments, causes: span.causes },
+                ending: Ending { host_duration, arguments, causes: span.causes, is_sampled: false },
                 id: span.id,
                 parent: span.parent,
                 start,
@@ -180,7 +172,10 @@ impl Stored {
                 duration,
                 tick: span.replay_tick.unwrap_or(0),
                 host_start,
+                host_bound: span.host_bound.map(time),
                 replayed: span.replay_tick.is_some(),
+                path: Path::default(),
+                holds_samples: false,
             })
         };
         let running = |running: StoredRunning| {
@@ -197,7 +192,9 @@ impl Stored {
             wall_clock_epoch,
             process_name: self.process_name,
             spans: self.spans.into_iter().map(span).collect::<Option<_>>()?,
-            summary: self.rows.into_iter().map(Summary::from).collect(),
+            summary: Summary::of(&self.rows, &self.remarks),
+            rows: self.rows,
+            remarks: self.remarks,
             running: self.running.into_iter().map(running).collect::<Option<_>>()?,
             dropped: self.dropped,
             unsummarised: self.unsummarised,
@@ -205,37 +202,6 @@ impl Stored {
             error: self.error.map(Error::from),
             first_format: self.first_format.map(Arc::new),
         })
-    }
-}
-
-impl From<&Summary> for StoredRow {
-    fn from(row: &Summary) -> Self {
-        let [total, min, max] = [row.total, row.min, row.max].map(nanos);
-        let count = NonZeroU64::new(row.count).expect("a row is made for a span");
-        Self {
-            name: row.name().into(),
-            on_device: row.on_device,
-            count,
-            total,
-            min,
-            max,
-            times: row.times.0.clone(),
-        }
-    }
-}
-
-impl From<StoredRow> for Summary {
-    fn from(row: StoredRow) -> Self {
-        let [total, min, max] = [row.total, row.min, row.max].map(Duration::from_nanos);
-        Self {
-            name: row.name.into(),
-            on_device: row.on_device,
-            count: row.count.get(),
-            total,
-            min,
-            max,
-            times: Histogram(row.times),
-        }
     }
 }
 

@@ -1,0 +1,145 @@
+//! Arranges a profile's rows as the lines of a tree, with each series of blocks folded into one.
+
+use super::numbered::{joint_name, series};
+use crate::profiler::model::{Row, share};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+/// A block stands out if it differs from the median block by this share of that one's time,
+const MIN_DIFFERENCE: f64 = 0.25;
+/// and the difference comes to this share of the top-level scope.
+const MIN_WEIGHT: f64 = 0.002;
+/// If more stand out, the rest share a line, as when every other layer is of another kind.
+const MAX_SHOWN_ALONE: usize = 4;
+/// Only a damaged profile is deeper.
+const MAX_DEPTH: usize = 32;
+
+pub struct Line {
+    pub depth: usize,
+    pub row: Row,
+    /// Its share of its top-level scope. For such a scope, its share of them all.
+    pub share: Option<f64>,
+    /// If it was not always timed: in how many of the spans around it, and of how many.
+    pub sampling: Option<(u64, u64)>,
+}
+
+/// Rows that are shown as one.
+struct Node {
+    row: Row,
+    paths: Vec<u64>,
+}
+
+impl Node {
+    fn absorb(&mut self, other: &Row, paths: &[u64]) {
+        self.row.merge(other);
+        self.paths.extend(paths);
+    }
+}
+
+struct Tree<'a> {
+    /// The rows that have no line yet, by the id of the path around them.
+    children: HashMap<u64, Vec<&'a Row>>,
+    lines: Vec<Line>,
+}
+
+/// Returns the device's lines and then the host's, with the longest first at each level.
+pub fn lines(rows: &[Row]) -> Vec<Line> {
+    let mut tree = Tree { children: HashMap::new(), lines: Vec::new() };
+    let paths: HashSet<_> = rows.iter().map(|row| row.path.id).collect();
+    // A graph's scopes do not nest in those around its launch, so they are compared among themselves.
+    let mut tops = BTreeMap::<_, Vec<_>>::new();
+    for row in rows {
+        if paths.contains(&row.path.parent) {
+            tree.children.entry(row.path.parent).or_default().push(row);
+        } else {
+            tops.entry((!row.on_device, row.on_host.count == 0)).or_default().push(row);
+        }
+    }
+    for rows in tops.into_values() {
+        let total =
+            rows.iter().map(|row| row.all.total).fold(Duration::ZERO, Duration::saturating_add);
+        for node in fold(&rows, |row| share(row.all.total, total)) {
+            let share = (!node.row.is_sampled).then(|| share(node.row.all.total, total));
+            tree.add(Line { depth: 0, row: node.row, share, sampling: None }, &node.paths);
+        }
+    }
+    tree.lines
+}
+
+impl Tree<'_> {
+    /// Adds a line, and those of the rows inside `paths`.
+    fn add(&mut self, line: Line, paths: &[u64]) {
+        let (depth, sampling) = (line.depth + 1, line.sampling);
+        let Row { all, holding_samples, .. } = line.row;
+        let whole = line.share.filter(|_| depth > 1).unwrap_or(1.0);
+        self.lines.push(line);
+        let rows: Vec<_> =
+            paths.iter().filter_map(|it| self.children.remove(it)).flatten().collect();
+        let share_of = |row: &Row| {
+            whole * share(row.all.total, if row.is_sampled { holding_samples } else { all }.total)
+        };
+        for Node { row, paths } in fold(&rows, share_of).into_iter().filter(|_| depth < MAX_DEPTH) {
+            let is_partial = row.is_sampled && holding_samples.count < all.count;
+            let sampling = sampling.or(is_partial.then_some((holding_samples.count, all.count)));
+            self.add(Line { depth, share: Some(share_of(&row)), sampling, row }, &paths);
+        }
+    }
+}
+
+/// Makes a node of each series of siblings, and of each block that stands out from its series.
+fn fold(rows: &[&Row], share_of: impl Fn(&Row) -> f64) -> Vec<Node> {
+    let mut by_name = BTreeMap::<&str, Node>::new();
+    for &row in rows {
+        let entry = by_name.entry(&row.name).and_modify(|node| node.absorb(row, &[row.path.id]));
+        entry.or_insert_with(|| Node { row: row.clone(), paths: vec![row.path.id] });
+    }
+    let mut nodes = Vec::new();
+    for blocks in series(by_name) {
+        let usual =
+            [0, 1, 2].map(|index| median(blocks.iter().map(|(_, it)| means(&it.row)[index])));
+        let oddness = |(_, node): &(&str, Node)| oddness(&node.row, usual, share_of(&node.row));
+        let (mut odd, alike): (Vec<_>, Vec<_>) =
+            blocks.into_iter().partition(|it| oddness(it) > 0.0);
+        odd.sort_by(|a, b| oddness(b).total_cmp(&oddness(a)));
+        let others = odd.split_off(odd.len().min(MAX_SHOWN_ALONE));
+        let (slower, faster) = others.into_iter().partition(|(_, it)| means(&it.row)[0] > usual[0]);
+        nodes.extend(odd.into_iter().map(|(_, node)| node));
+        nodes.extend([alike, slower, faster].into_iter().filter_map(joined));
+    }
+    nodes.sort_by_key(|node| Reverse(node.row.all.total));
+    nodes
+}
+
+fn joined(blocks: Vec<(&str, Node)>) -> Option<Node> {
+    let name = joint_name(blocks.iter().map(|(name, _)| *name));
+    let mut nodes = blocks.into_iter().map(|(_, node)| node);
+    let mut first = nodes.next()?;
+    nodes.for_each(|node| first.absorb(&node.row, &node.paths));
+    first.row.name = name;
+    Some(first)
+}
+
+/// Returns a span's mean seconds, those that were bound by the host, and the host's own.
+fn means(row: &Row) -> [f64; 3] {
+    let [mean, on_host] =
+        [row.all, row.on_host].map(|sum| sum.mean().unwrap_or_default().as_secs_f64());
+    [mean, mean * row.host_bound_share().unwrap_or(0.0), on_host]
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2]
+}
+
+/// Returns the seconds by which a block differs from the usual one, or zero if it does not stand out.
+fn oddness(row: &Row, usual: [f64; 3], share: f64) -> f64 {
+    let [mean, host_bound, on_host] = means(row);
+    // A host that is far ahead blocks wherever the driver's queue fills up, and that delays nothing.
+    let host_delay = if host_bound > 0.0 { on_host - usual[2] } else { 0.0 };
+    let difference = (mean - usual[0]).abs().max(host_bound - usual[1]).max(host_delay);
+    let stands_out =
+        difference > MIN_DIFFERENCE * usual[0] && difference * share >= MIN_WEIGHT * mean;
+    if stands_out { difference } else { 0.0 }
+}
