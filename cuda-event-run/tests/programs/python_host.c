@@ -1,7 +1,7 @@
 // Runs Python from its shared library: python_host LIBPYTHON SCRIPT HELD_STREAM SCENARIO.
 //
-// With LINKED it links that library. Otherwise it launches, loads the library, runs the script,
-// unloads the library, and launches again.
+// With LINKED it links that library. Otherwise it loads, starts, finalises and unloads one
+// interpreter, with launches all along, and then runs the script in a second.
 #include "checks.h"
 
 #include <dlfcn.h>
@@ -23,10 +23,18 @@ int main(int count, char **given) {
     CHECK(held_stream);
     call(held_stream, "begin");
     call(held_stream, "launch");
-    void *python = dlopen(given[1], RTLD_NOW | RTLD_GLOBAL);
+
+    void *python = dlopen(given[1], RTLD_NOW | RTLD_LOCAL);
     CHECK(python);
+    call(held_stream, "launch");
+    call(python, "Py_Initialize");
+    call(held_stream, "launch");
+    call(python, "Py_Finalize");
+    CHECK(dlclose(python) == 0 && !dlopen(given[1], RTLD_NOW | RTLD_NOLOAD));
+    call(held_stream, "launch");
+
+    CHECK(python = dlopen(given[1], RTLD_NOW | RTLD_GLOBAL));
     int status = ((int (*)(int, char **))dlsym(python, "Py_BytesMain"))(count - 1, given + 1);
-    CHECK(dlclose(python) == 0);
     call(held_stream, "launch");
     return status;
 }
