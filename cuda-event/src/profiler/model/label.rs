@@ -1,6 +1,7 @@
 //! What is known of a scope on the host. It holds nothing of a driver, so profiles can keep it.
 
 use super::arguments::Arguments;
+use super::id::next_id;
 use super::path::NameHash;
 use super::thread::ScopeThread;
 use super::track::TrackLabel;
@@ -9,7 +10,6 @@ use crate::os::threads;
 use crate::text::clip_name;
 use std::borrow::Cow;
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -56,12 +56,6 @@ impl Label {
     pub fn track_index(&self) -> Option<usize> {
         self.track.as_ref().map(|track| track.index)
     }
-}
-
-/// Counts up. Ids are unique among profilers, so that another one's scope draws no arrow here.
-pub fn next_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// What the host has added to a scope's label by the time that it ends the scope.

@@ -3,7 +3,7 @@
 //! Each is an untimed event. Nothing asks about them until a report needs to know how far the
 //! device has got inside a scope.
 
-use super::label::next_id;
+use super::id::next_id;
 use crate::cuda::driver::Relaxed;
 use crate::cuda::{BorrowedStream, Event, EventFlags};
 use crate::error::Result;
