@@ -112,7 +112,7 @@ def added_cpu(turns: list[Turn], plain: list[Turn]) -> float:
 
 
 def compare_speed(program: Program, index: int, name: str, output: str) -> None:
-    plain, blocking, ours = take_turns(program.copies, index, name)
+    plain, blocking, ours, *serial = take_turns(program.copies, index, name)
     target, cpu = target_of(program.name, name), wait_cpu(ours)
     if name.startswith(FULL_QUEUE):
         spent, threads = "blocked time", "all threads"
@@ -129,14 +129,15 @@ def compare_speed(program: Program, index: int, name: str, output: str) -> None:
         f"{program.name}, {name}: {target.speed}{wanted}",
         f"{speed(ours, plain):.4f}, {cpu:.1%} ({threads}); {output}",
         f"plain {step:.3f} ms, {wait_cpu(plain):.0%}; "
-        f"blocking flag {speed(blocking, plain):.3f}, {wait_cpu(blocking):.0%}",
+        f"blocking flag {speed(blocking, plain):.3f}, {wait_cpu(blocking):.0%}"
+        + "".join(f"; CUDA_LAUNCH_BLOCKING {speed(its, plain):.3f}" for its in serial),
     )
 
 
 def compare_workload(program: Program, index: int, name: str) -> None:
     for copy in program.copies:
         copy.pin(False)
-    plain, blocking, ours = program.outputs(index)
+    plain, blocking, ours, *_ = program.outputs(index)
     is_same = ours in (plain, blocking)
     # Where the plain copies differ from each other, only the speed can be judged.
     if name.startswith(ONLY_OUTPUT) or (plain == blocking and not is_same):
@@ -166,6 +167,6 @@ def compare(program: Program, is_wanted: Callable[[str], bool] = lambda _: True)
                     program.kill()
                     losses, is_lost = losses + 1, True
                     raise
-    plain, _, ours = program.finish()
+    plain, _, ours, *_ = program.finish()
     if ours != plain and not is_lost:
         verdict(False, f"{program.name}: the same exit status", str(ours), str(plain))

@@ -128,7 +128,10 @@ class Copy:
 
 
 class Program:
-    """Three copies that stay alive together: plain, with the blocking flag, and ours."""
+    """Copies that stay alive together: plain, with the blocking flag, and ours.
+
+    PyTorch has a fourth, whose launches block, since that is the usual way to place a fault.
+    """
 
     def __init__(self, name: str, words: Sequence[str], **variables: str) -> None:
         self.name, self.words, self.variables = name, words, variables
@@ -140,6 +143,9 @@ class Program:
             Copy("with the blocking flag", self.words, {**self.variables, "BLOCKING_FLAG": "1"}),
             Copy("under the command", [*COMMAND, *self.words], self.variables),
         ]
+        if self.name == "PyTorch":
+            variables = {**self.variables, "CUDA_LAUNCH_BLOCKING": "1"}
+            self.copies.append(Copy("whose launches block", self.words, variables))
 
     def workloads(self) -> list[str]:
         """Waits until every copy is ready."""

@@ -9,7 +9,7 @@ from lines import verdict
 
 
 def hangs(static_runtime: str) -> None:
-    for way, stuck in [("eager", "kernels::stuck"), ("graph", "graph 0x")]:
+    for way, stuck in [("eager", "stuck<5>"), ("graph", "graph 0x")]:
         words = within(20, [*COMMAND, "--stall", "1", "--abort", static_runtime, "hang", way])
         pipe = subprocess.PIPE
         with subprocess.Popen(words, stdout=pipe, stderr=subprocess.STDOUT, text=True) as child:
@@ -19,7 +19,7 @@ def hangs(static_runtime: str) -> None:
             report = child.stdout.readline()
             after = time.monotonic() - began
             report += child.stdout.read()
-        named = re.search(r"oldest first:\n +(.*)", report)
+        named = re.search(r"stuck for \S+ in (.*), on ", report)
         name = named[1] if named else report
         met = after <= 1.2 and stuck in name and child.returncode == 124
         target = f"a hung kernel, {way}: reported within 1.2 times the limit, and named"

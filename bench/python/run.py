@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import blame
 import failures
 import footprint
 from comparisons import OVERLAP, compare
@@ -19,7 +20,7 @@ from copies import Program, missed_on_failure
 HERE = Path(__file__).parent
 IN_PYTHON = ["PyTorch", "CuPy", "JAX", "transformers"]
 IN_C = ["C", "overlap", "idle", "memory", "hangs", "sanitizer"]
-PARTS = [*IN_PYTHON, "cudarc", *IN_C]
+PARTS = [*IN_PYTHON, "cudarc", *IN_C, "planted-hangs", "planted-faults"]
 
 
 def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
@@ -77,6 +78,12 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
     if "hangs" in parts:
         with missed_on_failure("a hung kernel"):
             failures.hangs(static_runtime)
+    if "planted-hangs" in parts:
+        with missed_on_failure("planted hangs"):
+            blame.hangs(folder)
+    if "planted-faults" in parts:
+        with missed_on_failure("planted faults"):
+            blame.faults()
 
 
 if __name__ == "__main__":
