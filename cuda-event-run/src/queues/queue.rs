@@ -19,7 +19,7 @@ use crate::sync::lock;
 use cuda_event::sys::CUresult;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Operations past this many go unseen.
 const MAX_OPERATIONS: usize = 1 << 14;
@@ -108,11 +108,20 @@ pub struct Contents {
 #[derive(Default)]
 struct State {
     contents: Contents,
+    /// How many operations have finished. `contents` catches up with this only when somebody needs
+    /// it to, which is usually the launching thread: its cache has the operations, and the
+    /// follower's does not.
+    finished: u64,
     /// Why nothing more can be known, such as a fault, and the contents until then.
     failure: Option<Box<(CUresult, Contents)>>,
 }
 
 impl Contents {
+    /// Returns the number that the next operation will get.
+    fn end(&self) -> u64 {
+        self.finished + self.operations.len() as u64
+    }
+
     fn index(&self, number: u64) -> Option<usize> {
         number.checked_sub(self.finished).map(|index| index as usize)
     }
@@ -175,25 +184,25 @@ impl Queue {
     }
 
     pub fn finished(&self) -> u64 {
-        lock(&self.state).contents.finished
+        lock(&self.state).finished
     }
 
     /// Lends the unfinished operations to `read`, with the number of the first.
     pub fn read<T>(&self, read: impl FnOnce(u64, &VecDeque<Operation>) -> T) -> T {
-        let contents = &lock(&self.state).contents;
+        let contents = &self.settled().contents;
         read(contents.finished, &contents.operations)
     }
 
     /// After a failure, these are the contents until then.
     pub fn contents(&self) -> Contents {
-        let state = lock(&self.state);
+        let state = self.settled();
         state.failure.as_ref().map_or(&state.contents, |failure| &failure.1).clone()
     }
 
     /// Adds an operation that the driver has taken. Returns its number, and whether it is the only one.
     pub fn push(&self, work: Work, origin: Origin) -> Option<(u64, bool)> {
         let (look, order) = (LOOKS.load(Relaxed), self.context.count_operation());
-        let State { contents, failure } = &mut *lock(&self.state);
+        let State { contents, failure, .. } = &mut *self.settled();
         let ahead = contents.operations.len();
         let is_record = matches!(work, Work::Record | Work::Wait(_));
         let room = if is_record { MAX_FOR_RECORDS } else { MAX_OPERATIONS };
@@ -227,7 +236,8 @@ impl Queue {
 
     /// Returns the number of the latest unfinished operation.
     pub fn last(&self) -> Option<u64> {
-        self.read(|first, all| (first..first + all.len() as u64).next_back())
+        let state = lock(&self.state);
+        (state.finished..state.contents.end()).next_back()
     }
 
     /// Returns the latest unfinished operation that has a progress event.
@@ -238,33 +248,45 @@ impl Queue {
 
     /// Returns the last operation with an event among those numbered from `first` to `last`.
     fn marked_within(&self, first: u64, last: u64) -> Option<(u64, Handle)> {
-        let contents = &lock(&self.state).contents;
-        let Contents { operations, finished, .. } = contents;
-        let count = contents.index(last)?.saturating_add(1).min(operations.len());
-        let mut numbers = (first.max(*finished)..finished + count as u64).rev();
-        numbers.find_map(|number| Some((number, operations[(number - finished) as usize].event?)))
+        let State { contents, finished, .. } = &*lock(&self.state);
+        let numbers = first.max(*finished)..last.saturating_add(1).min(contents.end());
+        let event_of = |number| contents.operations[(number - contents.finished) as usize].event;
+        numbers.rev().find_map(|number| Some((number, event_of(number)?)))
     }
 
     /// Notes that all operations up to `number` have finished.
     pub fn finish_through(&self, number: u64) {
-        let contents = &mut lock(&self.state).contents;
-        let Some(index) = contents.index(number) else { return };
-        let Contents { operations, finished, finished_order, finished_stack, moved_at } = contents;
-        let count = (index + 1).min(operations.len());
-        self.context.reuse(operations.drain(..count).filter_map(|operation| {
-            *finished_order = operation.order;
-            if !operation.origin.stack.is_empty() {
-                *finished_stack = operation.origin.stack;
-            }
-            operation.event
-        }));
-        (*finished, *moved_at) = (*finished + count as u64, LOOKS.load(Relaxed));
-        self.length.store(operations.len(), Relaxed);
+        let State { contents, finished, .. } = &mut *lock(&self.state);
+        let now_finished = contents.end().min(number + 1);
+        if now_finished > *finished {
+            (*finished, contents.moved_at) = (now_finished, LOOKS.load(Relaxed));
+            self.length.store((contents.end() - now_finished) as usize, Relaxed);
+        }
+    }
+
+    /// Locks the state, and takes the finished operations out of its contents.
+    #[inline]
+    fn settled(&self) -> MutexGuard<'_, State> {
+        let mut state = lock(&self.state);
+        let count = (state.finished - state.contents.finished) as usize;
+        let Contents { operations, finished, finished_order, finished_stack, .. } =
+            &mut state.contents;
+        if count > 0 {
+            *finished += count as u64;
+            self.context.reuse(operations.drain(..count).filter_map(|operation| {
+                *finished_order = operation.order;
+                if !operation.origin.stack.is_empty() {
+                    *finished_stack = operation.origin.stack;
+                }
+                operation.event
+            }));
+        }
+        state
     }
 
     /// Gives up on the unfinished operations, and on all later ones.
     pub fn fail(self: &Arc<Self>, code: CUresult) {
-        let State { contents, failure: failure @ None } = &mut *lock(&self.state) else { return };
+        let State { contents, failure: failure @ None, .. } = &mut *self.settled() else { return };
         let empty = Contents { finished: contents.finished, ..Contents::default() };
         *failure = Some(Box::new((code, std::mem::replace(contents, empty))));
         if FaultKind::of(code).is_some() {
@@ -297,7 +319,8 @@ impl Queue {
 impl Place {
     /// Whether the operation is not yet known to have finished. This asks the driver nothing.
     pub fn is_pending(&self) -> bool {
-        self.queue.read(|first, all| (first..first + all.len() as u64).contains(&self.number))
+        let state = lock(&self.queue.state);
+        (state.finished..state.contents.end()).contains(&self.number)
     }
 
     /// Whether it is pending, and has a progress event of its own.
@@ -310,7 +333,7 @@ impl Place {
         let Self { queue, number } = self;
         let Some((_, event)) = queue.marked_within(*number, *number) else {
             let state = lock(&queue.state);
-            return if state.contents.finished > *number {
+            return if state.finished > *number {
                 Ok(true)
             } else {
                 state.failure.as_ref().map_or(Ok(false), |failure| Err(failure.0))
