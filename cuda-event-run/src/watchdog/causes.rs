@@ -15,10 +15,10 @@ pub struct Causes {
 
 impl Causes {
     fn new(operations: Vec<(usize, usize)>, in_one_stream: Doubt) -> Self {
-        let mut by_stream = operations.chunk_by(|one, next| one.0 == next.0);
+        let by_stream = || operations.chunk_by(|one, next| one.0 == next.0);
         let doubts = [
-            (by_stream.clone().count() > 1).then_some(Doubt::SeveralStreams),
-            by_stream.any(|same| same.len() > 1).then_some(in_one_stream),
+            (by_stream().count() > 1).then_some(Doubt::SeveralStreams),
+            by_stream().any(|same| same.len() > 1).then_some(in_one_stream),
         ];
         Self { doubts: doubts.into_iter().flatten().collect(), operations }
     }
