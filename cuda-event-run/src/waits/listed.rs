@@ -7,9 +7,10 @@
 use crate::driver::Handle;
 use crate::queues::{Place, Queue};
 use crate::sync::lock;
+use cuda_event::internal::unpoisoned;
 use cuda_event::sys::CUresult;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::Duration;
 
 /// The driver takes far less CPU time than this to begin a wait.
@@ -89,14 +90,14 @@ impl Wait {
             *stage = Stage::Hurried;
         }
         let hurried = self.stage_changed.wait_while(stage, |stage| *stage == Stage::Hurried);
-        let mut stage = hurried.unwrap_or_else(PoisonError::into_inner);
+        let mut stage = unpoisoned(hurried);
         if *stage != Stage::InDriver || self.has_spun.load(SeqCst) {
             return;
         }
         let cpu_before = self.waiters_cpu_time();
         for _ in 0..MAX_CHECKS {
             let waited = self.stage_changed.wait_timeout(stage, SPIN);
-            stage = waited.unwrap_or_else(PoisonError::into_inner).0;
+            stage = unpoisoned(waited).0;
             if *stage != Stage::InDriver || self.waiters_cpu_time() >= cpu_before + SPIN {
                 break;
             }
@@ -119,7 +120,7 @@ impl Wait {
     pub fn outlast(&self) {
         let goes_on = |stage: &mut Stage| !matches!(stage, Stage::Covered | Stage::Returned);
         let ended = self.stage_changed.wait_while(lock(&self.stage), goes_on);
-        drop(ended.unwrap_or_else(PoisonError::into_inner));
+        drop(unpoisoned(ended));
     }
 }
 
