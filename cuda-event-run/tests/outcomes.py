@@ -20,6 +20,11 @@ def same_output(*words):
     return expected
 
 
+def has_spun(usage):
+    """A spin sleeps only when it meets a lock, and a cheap wait does so hundreds of times."""
+    return int(usage.split()[1]) < 100
+
+
 def is_cheap(usage):
     """Read a line of `print_usage_since`. A busy host can give a spin a small share too."""
     share, sleeps = usage.split()

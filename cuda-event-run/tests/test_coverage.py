@@ -2,7 +2,7 @@
 
 import pytest
 from commands import DRIVER, output, run
-from outcomes import is_cheap, plain_output, same_output, simulated_only
+from outcomes import has_spun, is_cheap, plain_output, same_output, simulated_only
 
 needs_green_contexts = pytest.mark.skipif(
     not hasattr(DRIVER, "cuGreenCtxStreamCreate"), reason="the driver is too old"
@@ -48,5 +48,4 @@ def test_a_wait_is_cheap_though_the_current_context_chose_to_spin(built):
 
 
 def test_a_wait_spins_if_the_context_of_its_stream_chose_to(built):
-    _, sleeps = output(built("coverage"), "other-context", "stream-spins").split()
-    assert int(sleeps) < 20
+    assert has_spun(output(built("coverage"), "other-context", "stream-spins"))

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from commands import COMMAND, output, plainly, run
@@ -64,7 +65,9 @@ def test_a_stopped_process_is_no_hang(program):
     words = [COMMAND, "run", "--stall", "1", "--abort", program, "announce", "", "2300"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         assert child.stdout.readline() == b"waiting\n"
-        time.sleep(0.1)
+        status = Path(f"/proc/{child.pid}/status")
+        while "sleeping" not in status.read_text():
+            assert child.poll() is None
         os.kill(child.pid, signal.SIGSTOP)
         time.sleep(2)
         os.kill(child.pid, signal.SIGCONT)

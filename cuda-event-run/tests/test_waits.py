@@ -2,6 +2,7 @@
 
 import pytest
 from commands import COMMAND, IS_SIMULATED, cpu_shares, output, plainly, run
+from outcomes import has_spun
 
 WAYS = ["stream", "default", "graph", "event", "context", "copy", "async-copy"]
 CAPTURES = ["capture", "capture-beside", "capture-past-event"]
@@ -19,7 +20,7 @@ def test_a_wait_sleeps_and_ends_only_after_its_work(program, way):
 
 
 def test_a_context_that_chose_to_spin_does(program):
-    assert sleeps(output(program, "steps", "spinning-context", 50, 6)) < 20
+    assert has_spun(output(program, "steps", "spinning-context", 50, 6))
 
 
 @pytest.mark.skipif(not IS_SIMULATED, reason="it counts the driver's calls")

@@ -38,7 +38,9 @@ typedef struct {
 int cuInit(int);
 int cuGetProcAddress_v2(const char *, void *, int, Wide, void *);
 int cuDevicePrimaryCtxRetain(Handle *, int);
+int cuDevicePrimaryCtxReset_v2(int);
 int cuCtxCreate_v2(Handle *, int, int);
+int cuCtxDestroy_v2(Handle);
 int cuCtxSetCurrent(Handle);
 int cuCtxGetCurrent(Handle *);
 int cuCtxSynchronize(void);
@@ -94,6 +96,7 @@ int cuGraphExecDestroy(Handle);
 #define OPTIONAL __attribute__((weak))
 OPTIONAL int cuMemcpyBatchAsync_v2(Wide *, Wide *, size_t *, size_t, CopyAttributes *, size_t *,
                                    size_t, Handle);
+OPTIONAL int cuCtxRecordEvent(Handle, Handle);
 OPTIONAL int cuDeviceGetDevResource(int, void *, int);
 OPTIONAL int cuDevSmResourceSplitByCount(void *, unsigned *, void *, void *, int, int);
 OPTIONAL int cuDevResourceGenerateDesc(Handle *, void *, int);

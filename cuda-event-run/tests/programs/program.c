@@ -1,43 +1,16 @@
 // A CUDA program that knows nothing of cuda-event. Its arguments choose a scenario.
-// It declares the driver's calls itself, so that it builds with no toolkit.
-#define _GNU_SOURCE
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+#include "checks.h"
+#include "driver.h"
 
-typedef void *Handle;
-typedef unsigned long long Wide;
+#include <signal.h>
+#include <sys/wait.h>
+
 typedef int Launch(Handle, int, int, int, int, int, int, int, Handle, void **, void **);
 typedef int OnHandle(Handle);
 typedef int LookUp(const char *, void *, int, Wide, void *);
-Launch cuLaunchKernel;
-LookUp cuGetProcAddress_v2;
-OnHandle cuStreamSynchronize, cuStreamDestroy_v2, cuEventSynchronize, cuEventQuery, cuCtxSetCurrent,
-    cuStreamQuery, cuCtxDestroy_v2, cuEventDestroy_v2;
-int cuInit(int), cuCtxSynchronize(void), cuDevicePrimaryCtxRetain(Handle *, int),
-    cuDevicePrimaryCtxReset_v2(int), cuCtxCreate_v2(Handle *, int, int),
-    cuModuleLoadData(Handle *, const char *), cuModuleGetFunction(Handle *, Handle, const char *),
-    cuStreamCreate(Handle *, int), cuEventCreate(Handle *, int), cuEventRecord(Handle, Handle),
-    cuMemAlloc_v2(Wide *, size_t), cuMemFree_v2(Wide), cuMemHostAlloc(void *, size_t, int),
-    cuMemcpyDtoH_v2(void *, Wide, size_t), cuMemcpyDtoHAsync_v2(void *, Wide, size_t, Handle),
-    cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *),
-    cuGraphInstantiateWithFlags(Handle *, Handle, Wide), cuGraphLaunch(Handle, Handle),
-    cuGraphGetNodes(Handle, Handle *, size_t *), cuStreamWaitValue32_v2(Handle, void *, int, int);
-__attribute__((weak)) int cuCtxRecordEvent(Handle, Handle);
-__attribute__((weak)) Wide simCount(const char *);
 
-#define CHECK(condition) \
-    if (!(condition)) printf("line %d: %s\n", __LINE__, #condition), fflush(stdout), _exit(1)
-#define OK(call) CHECK((call) == 0)
 #define IS(text) (strcmp(way, text) == 0)
 
-enum { NOT_READY = 600, CAPTURE_UNSUPPORTED = 900, SCHED_SPIN = 1, BLOCKING_EVENT = 1 };
-static char ptx[8192];
 static const char *way = "";
 static Handle context, kernel, stream, event;
 static Launch *launch = cuLaunchKernel;
@@ -45,13 +18,15 @@ static OnHandle *synchronize = cuStreamSynchronize;
 static volatile int *word;
 static Wide on_device;
 
+#include "waiter.h"
+
 static void prepare_context(void) {
     Handle module;
     OK(cuCtxSetCurrent(context));
-    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleLoadData(&module, kernels_text()));
     OK(cuModuleGetFunction(&kernel, module, "spin"));
     OK(cuStreamCreate(&stream, 1));
-    OK(cuEventCreate(&event, IS("blocking-event") ? BLOCKING_EVENT : 0));
+    OK(cuEventCreate(&event, IS("blocking-event") ? BLOCKING_SYNC : 0));
     OK(cuMemHostAlloc(&word, 64, 2));
     OK(cuMemAlloc_v2(&on_device, 64));
     word[0] = word[1] = 0;
@@ -108,27 +83,10 @@ static void step(double milliseconds) {
     CHECK(*word == value);
 }
 
-static long sleeps_so_far(void) {
-    char line[256];
-    long count = 0;
-    FILE *status = fopen("/proc/thread-self/status", "r");
-    while (fgets(line, sizeof line, status)) sscanf(line, "voluntary_ctxt_switches: %ld", &count);
-    fclose(status);
-    return count;
-}
-
-static double thread_cpu(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * 1e3 + time.tv_nsec / 1e6;
-}
-
-// Prints the share of the steps' time for which this thread used the CPU, and how often it slept.
 static void steps(int count, double milliseconds) {
-    double cpu = thread_cpu();
-    long sleeps = sleeps_so_far();
+    Usage before = usage_so_far();
     for (int index = 0; index < count; index++) step(milliseconds);
-    printf("%.2f %ld\n", (thread_cpu() - cpu) / count / milliseconds, sleeps_so_far() - sleeps);
+    print_usage_since(before);
     fflush(stdout);
 }
 
@@ -166,25 +124,18 @@ static void hold(Handle held) {
     OK(cuStreamWaitValue32_v2(held, (void *)(word + 1), 1, 0));
 }
 
-static volatile int is_waiting;
-static void *wait_for_first_step(void *unused) {
-    OK(cuCtxSetCurrent(context));
-    is_waiting = 1;
+static void wait_for_first_step(void) {
     OK(strstr(way, "event") ? cuEventSynchronize(event) : cuStreamSynchronize(stream));
     CHECK(*word == 1);
-    return unused;
 }
 
 // Changes what another thread is waiting for. That wait must still be for the first step alone.
 static void interfere(void) {
-    pthread_t waiter;
     Handle other, graph;
     OK(cuStreamCreate(&other, 1));
     spin(stream, 600, 1);
     OK(cuEventRecord(event, stream));
-    pthread_create(&waiter, NULL, wait_for_first_step, NULL);
-    while (!is_waiting) usleep(1000);
-    usleep(200000);
+    start_waiter(wait_for_first_step);
     if (IS("later-work")) hold(stream);
     if (IS("record-event")) OK(cuEventRecord(event, other));
     if (IS("destroy-stream")) OK(cuStreamDestroy_v2(stream));
@@ -195,7 +146,7 @@ static void interfere(void) {
         OK(cuStreamEndCapture(captured, &graph));
     }
     if (IS("capture-past-event")) OK(cuStreamBeginCapture_v2(other, 0));
-    pthread_join(waiter, NULL);
+    join_waiter();
     if (IS("capture-past-event")) OK(cuStreamEndCapture(other, &graph));
     CHECK(word[1] == 0);
     let_go(1);
@@ -234,7 +185,7 @@ static void contexts(void) {
 
 static void fault(void) {
     Handle module, faulty;
-    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleLoadData(&module, kernels_text()));
     OK(cuModuleGetFunction(&faulty, module, "fault"));
     spin(stream, 20, 1);
     OK(launch(faulty, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
@@ -279,7 +230,6 @@ int main(int count, char **arguments) {
     const char *scenario = arguments[1];
     way = count > 2 ? arguments[2] : "";
     double milliseconds = count > 3 ? atof(arguments[3]) : 0;
-    CHECK(fread(ptx, 1, sizeof ptx - 1, fopen(PTX_FILE, "r")) > 0);
 #define SCENARIO(name) if (strcmp(scenario, name) == 0)
     SCENARIO("forks") return forks(), 0;
     SCENARIO("contexts") return cuInit(0), contexts(), 0;

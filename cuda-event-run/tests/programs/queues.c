@@ -3,8 +3,6 @@
 
 #include "waiter.h"
 
-int cuDevicePrimaryCtxReset_v2(int);
-
 static Handle other;
 
 static void *wait_for_backlog(void *way) {
