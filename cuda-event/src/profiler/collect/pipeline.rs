@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 pub struct Pipeline {
-    pub epoch: Instant,
+    epoch: Instant,
     /// This is asked before any lock is taken. Tracks need a driver, so they use `fork::check`.
     pub home: HomeProcess,
     enabled: AtomicBool,
@@ -50,7 +50,7 @@ impl Pipeline {
             tracks: Mutex::default(),
             boundaries: BoundaryInbox::default(),
             unrecorded_ends: UnrecordedEnds::default(),
-            host_scopes: HostInbox::new(capacity),
+            host_scopes: HostInbox::new(capacity, epoch),
             remarks: Mutex::default(),
             progress: Mutex::new(Progress::new(epoch)),
             store: Mutex::new(Store::new(capacity)),

@@ -49,12 +49,12 @@ fn host_spans_that_find_no_room_still_count_in_the_summary() {
     use crate::profiler::inbox::HostInbox;
     const ROOM: usize = 262_144;
 
-    let inbox = HostInbox::new(ROOM);
-    let span = Span::for_test("step");
+    let Span { label, ending, .. } = Span::for_test("step");
+    let inbox = HostInbox::new(ROOM, label.began);
     // The second round has the same room, so the first gave all of it back.
     for _ in 0..2 {
         let mut store = Store::new(usize::MAX);
-        (0..ROOM + 10).for_each(|_| inbox.close(inbox.open(&span.label), span.clone()));
+        (0..ROOM + 10).for_each(|_| inbox.close(inbox.open(&label), label.clone(), ending.clone()));
         inbox.drain().for_each(|batch| store.add_host_batch(batch));
         let Collected { spans, totals, dropped } = store.collected;
         assert_eq!((spans.len(), dropped), (ROOM, 10));

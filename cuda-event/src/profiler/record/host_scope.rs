@@ -3,7 +3,6 @@
 use super::host_side::HostSide;
 use crate::profiler::collect::Collector;
 use crate::profiler::inbox::OpenHostScope;
-use crate::profiler::model::Span;
 use std::borrow::Cow;
 use std::fmt::Display;
 
@@ -49,8 +48,7 @@ impl Recording {
         let pipeline = &collector.pipeline;
         if !pipeline.home.is_elsewhere() {
             let ending = self.host.end(Box::default());
-            let span = Span::on_host(self.host.label, self.open.parent, ending, pipeline.epoch);
-            pipeline.host_scopes.close(self.open, span);
+            pipeline.host_scopes.close(self.open, self.host.label, ending);
             collector.wake_if_idle();
         }
     }
