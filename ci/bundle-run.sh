@@ -7,7 +7,6 @@ scratch=$(mktemp -d)
 log=$scratch/log
 trap 'rm -rf "$scratch"' EXIT
 failed=()
-python_sections=(python spans kernels models run)
 
 # Runs one program with a time limit, and notes a failure.
 attempt() {
@@ -16,6 +15,7 @@ attempt() {
 }
 
 install_wheel() {
+    if [[ -d $scratch/site ]]; then return; fi
     python3 -m pip install --quiet --no-index --target "$scratch/site" "$here"/wheel/*.whl
     export PYTHONPATH="$scratch/site${PYTHONPATH:+:$PYTHONPATH}"
     export CUDA_EVENT_COMMAND="$scratch/site/bin/cuda-event"
@@ -35,15 +35,16 @@ shift || true
 case $command in
 test)
     "$here/examples/device"
+    # One at a time, since tests measure time, and a GPU shares its time between processes.
     for suite in "$here"/tests/*; do
         attempt "$suite" --include-ignored --test-threads=1 --show-output "$@"
     done
-    if [[ $# -eq 0 || " $* " == *" python "* ]]; then
-        install_wheel
-        for suite in cuda-event-py cuda-event-run; do
-            attempt python3 -m pytest -q -p no:cacheprovider "$here/$suite/tests"
-        done
-    fi
+    for suite in python:cuda-event-py command:cuda-event-run; do
+        if [[ $# -eq 0 || " $* " == *" ${suite%:*} "* ]]; then
+            install_wheel
+            attempt python3 -m pytest -q -p no:cacheprovider "$here/${suite#*:}/tests"
+        fi
+    done
     if [[ $# -eq 0 ]]; then
         for example in "$here"/examples/*; do attempt "$example"; done
     fi
@@ -70,18 +71,8 @@ sanitize)
     ;;
 demo) "$here/demo" ;;
 bench)
-    in_rust=() in_python=()
-    for section; do
-        if [[ " ${python_sections[*]} " == *" $section "* ]]; then
-            in_python+=("$section")
-        else
-            in_rust+=("$section")
-        fi
-    done
-    if [[ $# -eq 0 ]]; then in_python=("${python_sections[@]}"); fi
-    if [[ $# -eq 0 || ${#in_rust[@]} -gt 0 ]]; then "$here/bench/bench" "${in_rust[@]}"; fi
-    if [[ ${#in_python[@]} -gt 0 ]]; then install_wheel; fi
-    for section in "${in_python[@]}"; do python3 "$here/bench/python/$section.py"; done
+    install_wheel
+    "$here/bench/bench" "$@"
     ;;
 *)
     echo "usage: $0 test [FILTER...] | sanitize [FILTER...] | demo | bench [SECTION...]" >&2

@@ -24,7 +24,11 @@ mod ways;
 
 use cuda_event::Context;
 use gpu::{Gpu, Result};
+use std::process::Command;
 use std::time::Instant;
+
+/// Each of these is a script in `python`, a folder beside this program.
+const PYTHON_SECTIONS: [&str; 5] = ["python", "spans", "kernels", "models", "run"];
 
 type Section = fn(&'static Gpu) -> Result;
 
@@ -68,12 +72,33 @@ fn main() -> Result {
     if chosen == [profiler::idle_neighbours::FLAG] {
         return profiler::idle_neighbours::rest();
     }
-    let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
+    let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).chain(PYTHON_SECTIONS).collect();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         return Err(
             format!("there is no section {unknown}; choose from {}", names.join(" ")).into()
         );
     }
+    let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
+    // These come first, because they would be disturbed by this process's context.
+    let mut failed = Vec::new();
+    for name in PYTHON_SECTIONS.into_iter().filter(|name| is_chosen(name)) {
+        let script = std::env::current_exe()?.with_file_name(format!("python/{name}.py"));
+        if !Command::new("python3").arg(script).status()?.success() {
+            failed.push(name);
+        }
+    }
+    let sections: Vec<_> = SECTIONS.iter().filter(|(name, _)| is_chosen(name)).collect();
+    if !sections.is_empty() {
+        run_sections(&sections)?;
+    }
+    if failed.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("these failed: {}", failed.join(" ")).into())
+    }
+}
+
+fn run_sections(sections: &[&(&str, Section)]) -> Result {
     let ctx = Context::primary(0)?;
     if support::is_simulated() {
         return Err("the benchmarks do not run on the simulated driver".into());
@@ -87,13 +112,11 @@ fn main() -> Result {
     }));
     println!("device: {}", support::device_name()?);
     profiler::start_minute(gpu)?;
-    for (name, section) in SECTIONS {
-        if chosen.is_empty() || chosen.iter().any(|choice| choice == name) {
-            println!("\n[{name}]");
-            let began = Instant::now();
-            section(gpu)?;
-            println!("({:.0?})", began.elapsed());
-        }
+    for (name, section) in sections {
+        println!("\n[{name}]");
+        let began = Instant::now();
+        section(gpu)?;
+        println!("({:.0?})", began.elapsed());
     }
     Ok(())
 }
