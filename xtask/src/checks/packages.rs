@@ -62,7 +62,8 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
 
     let installed = outside.join("from cargo");
     let install = cargo(sh, "install -q --locked --debug cuda-event-run --git");
-    install.arg(url).arg("--root").arg(&installed).run()?;
+    // In our folder, Cargo would take older builds of these crates for the repository's.
+    install.arg(url).arg("--root").arg(&installed).env_remove("CARGO_TARGET_DIR").run()?;
     run_command(sh, &installed.join("bin"), sim)
 }
 
