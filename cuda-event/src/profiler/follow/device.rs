@@ -168,7 +168,8 @@ impl DeviceProgress {
                 }
             }
         }
-        let starts = self.queued().filter(|boundary| matches!(boundary.kind, BoundaryKind::Start));
+        let starts =
+            self.queued().filter(|boundary| matches!(boundary.kind, BoundaryKind::Start(_)));
         let labels =
             starts.map(|boundary| &boundary.label).filter(|label| is_wanted(label.track_index()));
         waiting.extend(labels.cloned());

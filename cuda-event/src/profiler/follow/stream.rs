@@ -82,7 +82,7 @@ impl StreamProgress {
 
     fn read(&self, boundary: &Boundary, anchor: Option<&Anchor>) -> Reading {
         match (&boundary.kind, self.open.get(&boundary.label)) {
-            (BoundaryKind::Start, _) => {
+            (BoundaryKind::Start(_), _) => {
                 Reading::Start(anchor.and_then(|it| it.place(&boundary.stamp)))
             }
             (BoundaryKind::End(_), Some(scope)) => {
@@ -97,12 +97,12 @@ impl StreamProgress {
     fn take_oldest(&mut self, reading: Reading, anchor: Option<&Anchor>, findings: &mut Findings) {
         let Some(Boundary { label, stamp, kind }) = self.queued.pop_front() else { return };
         self.last_move = findings.next_move();
-        findings.ended_scopes += usize::from(!matches!(kind, BoundaryKind::Start));
-        if let Reading::Start(placed) = reading {
+        findings.ended_scopes += usize::from(!matches!(kind, BoundaryKind::Start(_)));
+        if let (&Reading::Start(placed), &BoundaryKind::Start(queued)) = (&reading, &kind) {
             // Even with no anchor, the scope started between its queuing and now.
             let started = Moment::between(label.began, Instant::now()).or_surer(placed);
             let span = label.id;
-            self.host_bound.pass(label.began, started);
+            self.host_bound.pass(queued, started);
             return self.open.open(
                 label,
                 span,
@@ -142,7 +142,7 @@ impl StreamProgress {
         let starts = self
             .queued
             .iter()
-            .filter(|boundary| matches!(boundary.kind, BoundaryKind::Start))
+            .filter(|boundary| matches!(boundary.kind, BoundaryKind::Start(_)))
             .count();
         findings.ended_scopes += self.queued.len() - starts;
         let open = self.open.into_starts().map(|start| start.stamp);

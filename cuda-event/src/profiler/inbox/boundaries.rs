@@ -5,6 +5,7 @@ use crate::profiler::model::{Ending, Label};
 use crate::timeline::Stamp;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 /// Each unfinished scope holds two of the driver's events, so their number is bounded.
 const MAX_UNFINISHED: usize = 65_536;
@@ -20,7 +21,8 @@ pub struct Boundary {
 }
 
 pub enum BoundaryKind {
-    Start,
+    /// The host had queued it by this time. An end has that time in its `Ending`.
+    Start(Instant),
     End(Ending),
     /// The end could not be recorded, so the boundary has the start's stamp again.
     Abandoned,
@@ -45,7 +47,7 @@ impl BoundaryInbox {
 
     /// Returns true if the boundary makes a burst, for which the collector should be woken early.
     pub fn push(&self, track: usize, boundary: Boundary) -> bool {
-        if matches!(boundary.kind, BoundaryKind::Start) {
+        if matches!(boundary.kind, BoundaryKind::Start(_)) {
             self.unfinished.fetch_add(1, Relaxed);
         }
         let mut boundaries = self.shards.lock(track);

@@ -20,6 +20,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// A named stretch of a [`Track`](crate::Track)'s work. It ends when dropped.
 #[must_use = "a scope ends when it is dropped"]
@@ -158,13 +159,14 @@ impl<'a> Scope<'a> {
         else {
             return self.end_without_span().map(Some);
         };
-        let ending = host.end(causes);
-        let label = host.label;
-        let id = Some(label.id);
+        let id = Some(host.label.id);
         let point = match start {
             Start::Refused => return self.end_without_span().map(Some),
             Start::Stamped(start) => {
-                match self.check_thread().and_then(|()| self.timeline.stamp(None)) {
+                // The record comes first, or a delay in it would pass for work of the device's.
+                let stamp = self.check_thread().and_then(|()| self.timeline.stamp(None));
+                let (ending, label) = (host.end(causes), host.label);
+                match stamp {
                     Ok(stamp) => {
                         let point = needs_end.then(|| EndPoint::Recorded(stamp.clone()));
                         self.track.send(Boundary { label, stamp, kind: BoundaryKind::End(ending) });
@@ -183,8 +185,8 @@ impl<'a> Scope<'a> {
             Start::Captured { stream, capture, site, earlier_runs: counted_runs } => {
                 let sequence = Sequence { track: self.track.label.index, capture };
                 let scope = CapturedScope {
-                    label,
-                    ending,
+                    ending: host.end(causes),
+                    label: host.label,
                     site,
                     sequence,
                     end_order: next_id(),
@@ -234,7 +236,8 @@ impl<'a> Recording<'a> {
         let start = match (timeline.stamp(None), timeline.stream()) {
             (Ok(stamp), _) => {
                 let label = host.label.clone();
-                track.send(Boundary { label, stamp: stamp.clone(), kind: BoundaryKind::Start });
+                let kind = BoundaryKind::Start(Instant::now());
+                track.send(Boundary { label, stamp: stamp.clone(), kind });
                 Start::Stamped(stamp)
             }
             (Err(error), Some(stream)) if error.kind() == ErrorKind::Capturing => {
