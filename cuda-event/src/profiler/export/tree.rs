@@ -6,10 +6,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-/// A block stands out if it differs from the median block by this share of that one's time,
+/// A block stands out if it usually differs from the median block by this share of that one's time,
+/// and the difference comes to `MIN_WEIGHT` of the top-level scope.
 const MIN_DIFFERENCE: f64 = 0.25;
-/// and the difference comes to this share of the top-level scope.
 const MIN_WEIGHT: f64 = 0.002;
+/// A busy host delays any block now and then, so one that is seldom slow must weigh this much.
+const MIN_WEIGHT_IF_SELDOM: f64 = 0.05;
 /// If more stand out, the rest share a line, as when every other layer is of another kind.
 const MAX_SHOWN_ALONE: usize = 4;
 /// Only a damaged profile is deeper.
@@ -97,13 +99,13 @@ fn fold(rows: &[&Row], share_of: impl Fn(&Row) -> f64) -> Vec<Node> {
     let mut nodes = Vec::new();
     for blocks in series(by_name) {
         let usual =
-            [0, 1, 2].map(|index| median(blocks.iter().map(|(_, it)| means(&it.row)[index])));
+            [0, 1, 2].map(|index| median(blocks.iter().map(|(_, it)| times(&it.row)[index])));
         let oddness = |(_, node): &(&str, Node)| oddness(&node.row, usual, share_of(&node.row));
         let (mut odd, alike): (Vec<_>, Vec<_>) =
             blocks.into_iter().partition(|it| oddness(it) > 0.0);
         odd.sort_by(|a, b| oddness(b).total_cmp(&oddness(a)));
         let others = odd.split_off(odd.len().min(MAX_SHOWN_ALONE));
-        let (slower, faster) = others.into_iter().partition(|(_, it)| means(&it.row)[0] > usual[0]);
+        let (slower, faster) = others.into_iter().partition(|(_, it)| times(&it.row)[2] > usual[2]);
         nodes.extend(odd.into_iter().map(|(_, node)| node));
         nodes.extend([alike, slower, faster].into_iter().filter_map(joined));
     }
@@ -120,11 +122,11 @@ fn joined(blocks: Vec<(&str, Node)>) -> Option<Node> {
     Some(first)
 }
 
-/// Returns a span's mean seconds, those that were bound by the host, and the host's own.
-fn means(row: &Row) -> [f64; 3] {
-    let [mean, on_host] =
-        [row.all, row.on_host].map(|sum| sum.mean().unwrap_or_default().as_secs_f64());
-    [mean, mean * row.host_bound_share().unwrap_or(0.0), on_host]
+/// Returns the seconds of the median span, of the median on the host, and of the mean.
+fn times(row: &Row) -> [f64; 3] {
+    let on_host = row.host_times.at_rank(row.on_host.count.div_ceil(2));
+    [Some(row.percentile(50.0)), on_host, row.all.mean()]
+        .map(|it| it.unwrap_or_default().as_secs_f64())
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
@@ -135,11 +137,14 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 
 /// Returns the seconds by which a block differs from the usual one, or zero if it does not stand out.
 fn oddness(row: &Row, usual: [f64; 3], share: f64) -> f64 {
-    let [mean, host_bound, on_host] = means(row);
+    let [median, on_host, mean] = times(row);
     // A host that is far ahead blocks wherever the driver's queue fills up, and that delays nothing.
-    let host_delay = if host_bound > 0.0 { on_host - usual[2] } else { 0.0 };
-    let difference = (mean - usual[0]).abs().max(host_bound - usual[1]).max(host_delay);
-    let stands_out =
-        difference > MIN_DIFFERENCE * usual[0] && difference * share >= MIN_WEIGHT * mean;
-    if stands_out { difference } else { 0.0 }
+    let host_delay = if row.host_bound.is_zero() { 0.0 } else { on_host - usual[1] };
+    let usually = (median - usual[0]).abs().max(host_delay);
+    let differences =
+        [(usually, usual[0], MIN_WEIGHT), (mean - usual[2], usual[2], MIN_WEIGHT_IF_SELDOM)];
+    let standing_out = differences.into_iter().filter(|&(difference, usual, weight)| {
+        difference > MIN_DIFFERENCE * usual && difference * share >= weight * mean
+    });
+    standing_out.map(|(difference, ..)| difference).fold(0.0, f64::max)
 }

@@ -65,6 +65,16 @@ fn a_block_in_which_the_host_lost_its_lead_stands_alone() {
 }
 
 #[test]
+fn a_single_delay_unfolds_a_block_only_if_it_weighs_much() {
+    let block = |index: usize| {
+        let delay = [2000, 50_000].get(index).unwrap_or(&0);
+        row(&format!("step b{index}"), &[1000, 1000, 1000 + delay], |_, _| ())
+    };
+    let rows: Vec<_> = (0..16).map(block).chain([plain("step", 100_000)]).collect();
+    assert_eq!(shown(&rows), ["step 100", ">b1 53", ">b{0,2-15} 47"]);
+}
+
+#[test]
 fn blocks_of_two_kinds_take_few_lines_and_one_that_weighs_nothing_stays_folded() {
     let block = |index: u64| plain(&format!("step b{index}"), 100 + 200 * (index % 2));
     let tiny = |index: u64| plain(&format!("step norm{index}"), 1 + 5 * (index / 3));

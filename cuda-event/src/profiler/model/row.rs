@@ -21,6 +21,8 @@ pub struct Row {
     pub host_bound: Duration,
     /// The host's time in the scopes. Replays have none.
     pub on_host: Sum,
+    /// Those times again, for a device scope.
+    pub host_times: Histogram,
     pub is_sampled: bool,
     /// The spans inside which sampled scopes were timed.
     pub holding_samples: Sum,
@@ -64,6 +66,9 @@ impl Row {
         self.judged.add_if(span.host_bound.is_some(), time);
         self.host_bound = self.host_bound.saturating_add(span.host_bound.unwrap_or_default());
         self.on_host.add_if(!span.replayed, span.host_duration());
+        if self.on_device && !span.replayed {
+            self.host_times.add(span.host_duration());
+        }
         self.is_sampled |= span.ending.is_sampled;
         self.holding_samples.add_if(span.holds_samples, time);
     }
@@ -75,6 +80,7 @@ impl Row {
         self.judged.merge(other.judged);
         self.host_bound = self.host_bound.saturating_add(other.host_bound);
         self.on_host.merge(other.on_host);
+        self.host_times.merge(&other.host_times);
         self.is_sampled |= other.is_sampled;
         self.holding_samples.merge(other.holding_samples);
     }
