@@ -13,7 +13,7 @@ const NAME: &[u8] = b"Simulated GPU\0";
 
 impl Context {
     fn new(id: Handle, flags: u32) -> Self {
-        Self { id, faulted: false, flags }
+        Self { id, faulted: false, flags, device: 0 }
     }
 }
 
@@ -97,9 +97,9 @@ entry_points! {
         flags.write(0);
         active.write(sim.contexts.contains_key(&PRIMARY).into());
     }
-    fn cuCtxCreate_v2(sim, context: Out<Handle>, flags: u32, _device: i32) {
+    fn cuCtxCreate_v2(sim, context: Out<Handle>, flags: u32, device: i32) {
         let id = *context.write(sim.handle());
-        sim.contexts.insert(id, Context::new(id, flags));
+        sim.contexts.insert(id, Context { device, ..Context::new(id, flags) });
         STACK.with_borrow_mut(|stack| stack.push(id));
     }
     fn cuCtxDestroy_v2(sim, context: Handle) {
@@ -128,7 +128,8 @@ entry_points! {
         if current_handle() != Some(PRIMARY) || sim.contexts.contains_key(&PRIMARY) {
             sim.current()?;
         }
-        device.write(0);
+        let current = current_handle().and_then(|handle| sim.contexts.get(&handle));
+        device.write(current.map_or(0, |context| context.device));
     }
     fn cuCtxGetId(sim, context: Handle, id: Out<u64>) {
         let context = if context == 0 { current_handle().ok_or(INVALID_CONTEXT)? } else { context };

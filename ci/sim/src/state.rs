@@ -69,6 +69,8 @@ pub struct Context {
     pub id: Handle,
     pub faulted: bool,
     pub flags: u32,
+    /// Only `cuCtxCreate` can choose another than the first.
+    pub device: i32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
