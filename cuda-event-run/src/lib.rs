@@ -29,6 +29,8 @@ mod waits;
 
 mod watchdog;
 
+mod profile;
+
 mod process;
 
 mod call;

@@ -5,7 +5,7 @@ use crate::queues::follower;
 use crate::settings::{self, Settings};
 use crate::sync::{IS_ACTIVE, shielded};
 use crate::waits::totals;
-use crate::{output, watchdog};
+use crate::{output, profile, watchdog};
 use cuda_event::internal::Watch;
 use cuda_event::sys::CUresult;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -59,7 +59,9 @@ fn start_once() {
 fn start(settings: &'static Settings) {
     // This is our own copy of the standard library, so the program's hook is not affected.
     std::panic::set_hook(Box::new(|panic| output::print(format_args!("cuda-event: {panic}"))));
-    if OBSTACLE.get().is_none() && !(follower::start() && watchdog::start(settings)) {
+    if OBSTACLE.get().is_none()
+        && !(follower::start() && watchdog::start(settings) && profile::start())
+    {
         give_up("no thread could be started");
     }
     if let Some(cause) = OBSTACLE.get() {
@@ -101,6 +103,7 @@ extern "C" fn after_fork() {
 extern "C" fn at_exit() {
     if IS_ACTIVE.load(SeqCst) {
         watchdog::wait_if_aborting();
+        profile::finish();
         IS_ACTIVE.store(false, SeqCst);
         follower::stop();
         watchdog::finish();

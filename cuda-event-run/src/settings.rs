@@ -57,15 +57,19 @@ impl Settings {
 }
 
 /// Reads a length of time as people write it. A bare number is seconds.
-pub fn parse_limit(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
     // In lower case, since humantime would take `2M` for two months.
     let text = text.trim().to_lowercase();
-    let limit = match text.parse() {
+    let time = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(&text).ok(),
     };
+    time.ok_or("give a length of time, such as 90, 90s, 1.5m or 2h")
+}
+
+pub fn parse_limit(text: &str) -> Result<Duration, &'static str> {
     let allowed = "give a length of time above zero, such as 90, 90s, 1.5m or 2h";
-    limit.filter(|limit| !limit.is_zero()).ok_or(allowed)
+    parse_time(text).ok().filter(|limit| !limit.is_zero()).ok_or(allowed)
 }
 
 #[cfg(test)]

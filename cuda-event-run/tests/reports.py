@@ -15,11 +15,11 @@ def trouble(scenario, *options, **more):
     return run(*words, **{"cwd": TROUBLES.parent, **more})
 
 
-def marked(mark):
+def marked(mark, program=TROUBLES):
     """Return the start of the frame for the line that ends with this comment."""
-    lines = TROUBLES.read_text().splitlines()
+    lines = program.read_text().splitlines()
     (number,) = (at for at, line in enumerate(lines, 1) if line.endswith(f"  # {mark}"))
-    return f"troubles.py:{number} in "
+    return f"{program.name}:{number} in "
 
 
 def launches(report):

@@ -96,6 +96,17 @@ impl Effect {
         )
     }
 
+    pub fn copies(self) -> bool {
+        matches!(self, Self::Queues(_, Request::Copy | Request::BlockingCopy))
+    }
+
+    /// Whether the call may block until the device has run out of work. Any copy may, since the
+    /// driver stages those that use ordinary host memory.
+    pub fn may_drain(self) -> bool {
+        let is_poll = matches!(self, Self::PollsStream(_) | Self::PollsEvent(_));
+        self.waits() && !is_poll || self.copies() || matches!(self, Self::DrainsContext)
+    }
+
     /// # Safety
     ///
     /// `config` must be null, or valid for the driver's call.

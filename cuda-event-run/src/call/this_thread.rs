@@ -7,6 +7,7 @@ use super::effect::{Effect, Request, allows_early_start, events_in};
 use super::storage;
 use crate::cancellation::Uncancellable;
 use crate::driver::{self, Handle, Real};
+use crate::profile::{self, Observer};
 use crate::python::{OwnStack, Stack};
 use crate::queues::endings::MayEnd;
 use crate::queues::kernels::{self, Kernel, KnownKernels};
@@ -29,6 +30,7 @@ struct Call {
     kernels: KnownKernels,
     stack: OwnStack,
     waiter: ThreadWaiter,
+    observer: Observer,
     // The rest last for one call.
     real: &'static Real,
     stream: Option<StreamId>,
@@ -69,6 +71,7 @@ impl Call {
             kernels: KnownKernels::default(),
             stack: OwnStack::default(),
             waiter: ThreadWaiter::new(),
+            observer: Observer::default(),
             real: &NONE_YET,
             stream: None,
             covered: None,
@@ -90,8 +93,15 @@ impl Call {
             matches!(effect, Effect::Queues(_, Request::Kernel(_) | Request::KernelWith(..)));
         let _uncancellable = (!is_launch).then(Uncancellable::new);
         self.real = real;
+        let is_observed = !is_launch && profile::is_sampling() && effect.may_drain();
+        if is_observed {
+            shielded(|| self.observer.begin_wait());
+        }
         // SAFETY: the effect is the program's.
         let answer = shielded(|| unsafe { self.before(effect) }).flatten();
+        if is_observed && effect.copies() {
+            shielded(|| self.observer.begin_copy(self.stream));
+        }
         let result = answer.unwrap_or_else(driver_call);
         // Other threads go on from here, and our own record can be made.
         self.pauses.clear();
@@ -100,6 +110,9 @@ impl Call {
         watchdog::check_for_fault(real, result);
         // SAFETY: as above.
         shielded(|| unsafe { self.after(effect, result) });
+        if is_observed {
+            shielded(|| self.observer.end_wait(real.name, &mut self.stack));
+        }
         self.note.leave();
         watchdog::wait_if_aborting();
         result
@@ -269,7 +282,11 @@ impl Call {
         let added = work.and_then(|work| {
             // A record is never what is stuck or has faulted, and programs make many.
             let stack = if let Work::Record = work { Stack::default() } else { self.stack.read() };
-            self.recorder.add(work, Origin { thread: self.note.id, stack })
+            let origin = Origin { thread: self.note.id, stack };
+            if profile::is_sampling() && work.is_launch() {
+                return self.observer.add_launch(&mut self.recorder, work, origin);
+            }
+            self.recorder.add(work, origin)
         });
         let added = added.zip(self.recorder.queue());
         match request {

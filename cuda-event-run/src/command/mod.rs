@@ -4,4 +4,5 @@ mod dumps;
 mod entry;
 mod environment;
 mod privileges;
+mod profile;
 mod subcommands;

@@ -1,6 +1,6 @@
 //! Reads the command line, and does what it says.
 
-use super::{dumps, environment, privileges};
+use super::{dumps, environment, privileges, profile};
 use crate::settings::Settings;
 use clap::Parser;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
@@ -20,6 +20,16 @@ enum Command {
         override_usage = "cuda-event run [--stall TIME] [--silence TIME] [--abort] [--dump] [--verbose] -- PROGRAM..."
     )]
     Run(Options),
+    /// Run a program as `run` does, and say which lines leave the GPU idle
+    #[command(
+        override_usage = "cuda-event profile [--skip TIME] [--duration TIME] [--output DIR] [OPTIONS OF run] -- PROGRAM..."
+    )]
+    Profile {
+        #[command(flatten)]
+        profile: profile::ProfileOptions,
+        #[command(flatten)]
+        options: Options,
+    },
 }
 
 #[derive(clap::Args)]
@@ -33,7 +43,18 @@ struct Options {
 
 /// Returns the exit status.
 pub fn main<'a>(words: impl Iterator<Item = &'a OsStr>) -> c_int {
-    let Command::Run(Options { settings, program }) = Command::parse_from(words);
+    match Command::parse_from(words) {
+        Command::Run(options) => run(options),
+        Command::Profile { profile, options } => profile::run(&profile, || run(options))
+            .unwrap_or_else(|error| {
+                say(&format!("{error:#}"));
+                BAD_OPTION
+            }),
+    }
+}
+
+/// Returns only if the program cannot be run.
+fn run(Options { settings, program }: Options) -> c_int {
     let for_dumps = match dumps::changes(&settings) {
         Ok(changes) => changes,
         Err(error) => {

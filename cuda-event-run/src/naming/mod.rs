@@ -7,4 +7,4 @@ mod kernels;
 mod stacks;
 
 pub use kernels::{is_communication, short_kernel_name};
-pub use stacks::stack_lines;
+pub use stacks::{in_short, only_passes_on, stack_lines};

@@ -55,9 +55,7 @@ pub fn stack_lines(stack: &Stack, most: usize) -> Vec<String> {
     let left_out = users[lines.len()..].iter().map(|same| same.len()).sum();
     note_left_out(&mut lines, left_out, "outer");
     let via = if users.is_empty() { "" } else { "via " };
-    lines.extend(shown.iter().map(|frame| {
-        format!("{via}{}", Frame { path: short_path(frame).into(), ..(*frame).clone() })
-    }));
+    lines.extend(shown.iter().map(|frame| format!("{via}{}", in_short(frame))));
     if !shown.is_empty() {
         note_left_out(&mut lines, libraries.len() - shown.len(), "library");
     }
@@ -77,11 +75,16 @@ fn note_left_out(lines: &mut [String], count: usize, kind: &str) {
     }
 }
 
+/// Returns the frame, with a library's path cut down to the part inside its folder of packages.
+pub fn in_short(frame: &Frame) -> Frame {
+    Frame { path: short_path(frame).into(), ..frame.clone() }
+}
+
 fn short_path(frame: &Frame) -> &str {
     library_name(&frame.path).unwrap_or(&frame.path)
 }
 
-fn only_passes_on(frame: &Frame) -> bool {
+pub fn only_passes_on(frame: &Frame) -> bool {
     frame.is_gap()
         || PASSING_FUNCTIONS.contains(&&*frame.function)
         || PASSING_FILES.iter().any(|file| short_path(frame).starts_with(file))

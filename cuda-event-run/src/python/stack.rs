@@ -18,7 +18,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(super) fn gap() -> Self {
+    pub fn gap() -> Self {
         Self { path: "<more frames>".into(), line: 0, function: "".into() }
     }
 
@@ -63,7 +63,6 @@ impl Stack {
     }
 
     /// Returns the user's innermost frame, or else the innermost.
-    #[allow(dead_code)]
     pub fn users_frame(&self) -> Option<&Frame> {
         self.frames().iter().find(|frame| frame.is_users()).or(self.frames().first())
     }

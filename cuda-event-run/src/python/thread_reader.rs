@@ -38,7 +38,6 @@ impl ThreadReader {
     }
 
     /// Returns the frames of the thread that has this kernel id.
-    #[allow(dead_code)]
     pub fn stack_of(&mut self, thread: i32) -> Stack {
         self.reader().and_then(|reader| reader.stack_of(thread)).unwrap_or_default()
     }

@@ -22,6 +22,8 @@ const MANY_OPERATIONS: u64 = 256;
 static BUSY: LazyLock<Mutex<FxHashMap<usize, Busy>>> = LazyLock::new(Mutex::default);
 static THREAD: OnceLock<Thread> = OnceLock::new();
 static IS_PARKED: AtomicBool = AtomicBool::new(false);
+/// While this is set no queue counts as keeping up, so kernels share no events.
+pub static NEEDS_EVERY_EVENT: AtomicBool = AtomicBool::new(false);
 static QUESTIONS: Pausable = Pausable::new();
 static SIGHT: Mutex<Sight> = Mutex::new(Sight { last_look: None, unanswered_since: None });
 
@@ -146,7 +148,7 @@ fn end_round() -> bool {
         // A round with little work says nothing, so the next burst goes on as the last one did.
         let is_behind = left >= MANY_OPERATIONS || left > 0 && newly == 0;
         if is_behind || newly >= MANY_OPERATIONS {
-            queue.keeps_up.store(!is_behind, Unordered);
+            queue.keeps_up.store(!is_behind && !NEEDS_EVERY_EVENT.load(Unordered), Unordered);
         }
         has_moved |= newly > 0;
         left > 0 || newly > 0

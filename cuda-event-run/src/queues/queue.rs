@@ -48,6 +48,12 @@ pub enum Work {
     Other(&'static str),
 }
 
+impl Work {
+    pub fn is_launch(&self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Graph(_))
+    }
+}
+
 /// Who queued an operation.
 #[derive(Clone, Default)]
 pub struct Origin {
@@ -197,6 +203,13 @@ impl Queue {
     pub fn contents(&self) -> Contents {
         let state = self.settled();
         state.failure.as_ref().map_or(&state.contents, |failure| &failure.1).clone()
+    }
+
+    /// Returns the contents, with only the oldest operations.
+    pub fn front(&self, most: usize) -> Contents {
+        let contents = &lock(&self.state).contents;
+        let operations = contents.operations.iter().take(most).cloned().collect();
+        Contents { operations, finished_stack: contents.finished_stack.clone(), ..*contents }
     }
 
     /// Adds an operation that the driver has taken. Returns its number, and whether it is the only one.

@@ -13,6 +13,7 @@ mod thread;
 mod threads;
 
 pub use abort::wait_if_aborting;
+pub use describe::{name_of, plain_name};
 pub use dump::fail_if_dumped;
 pub use requests::{check_for_fault, finish};
 pub use thread::start;

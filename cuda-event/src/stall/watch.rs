@@ -35,6 +35,11 @@ impl Watch {
         self.limit
     }
 
+    /// Returns the process's rank in its job, if it has one.
+    pub fn rank(&self) -> Option<u64> {
+        self.rank
+    }
+
     /// Returns how long to sleep between looks.
     pub fn period(&self) -> Duration {
         (self.limit / LOOKS_PER_LIMIT).clamp(MIN_PERIOD, MAX_PERIOD)

@@ -1,0 +1,59 @@
+//! The recordings of all the program's processes.
+
+use crate::profile::plan::{FINISHED, RECORDING};
+use crate::profile::recording::{Entry, Recording, Weight};
+use crate::python::Stack;
+use rustix::process::{Pid, test_kill_process};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub struct Process {
+    /// Such as `rank 3`. No two of a job are the same.
+    pub name: String,
+    pub recording: Recording,
+    pub devices: BTreeSet<i32>,
+}
+
+impl Process {
+    pub fn entries(&self) -> impl Iterator<Item = (&Entry, Stack, Weight)> {
+        let Recording { entries, stacks, .. } = &self.recording;
+        entries.iter().map(|(entry, weight)| (entry, stacks.stack(entry.stack), *weight))
+    }
+}
+
+fn recordings(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| path.extension().is_some_and(|it| it == RECORDING)).collect()
+}
+
+/// Returns how many processes have launched, and how many of those are still being sampled.
+pub fn progress(folder: &Path) -> (usize, usize) {
+    let is_sampled = |path: &&PathBuf| {
+        let id = path.file_name().and_then(|name| name.to_str()?.split('-').next()?.parse().ok());
+        let is_alive = id.and_then(Pid::from_raw).is_some_and(|id| test_kill_process(id).is_ok());
+        is_alive && !path.with_extension(FINISHED).exists()
+    };
+    let all = recordings(folder);
+    (all.len(), all.iter().filter(is_sampled).count())
+}
+
+/// Returns the processes that have samples, in the order of their ranks.
+pub fn read(folder: &Path) -> Vec<Process> {
+    let read = |path| serde_json::from_slice::<Recording>(&fs::read(path).ok()?).ok();
+    let mut all = Vec::from_iter(recordings(folder).into_iter().filter_map(read));
+    all.retain(|it| !it.entries.is_empty());
+    all.sort_by_key(|it| (it.rank.is_none(), it.rank, it.process));
+    let mut names = BTreeSet::new();
+    let describe = |recording: Recording| {
+        let process = format!("process {}", recording.process);
+        let first_choice = recording.rank.map_or(process, |rank| format!("rank {rank}"));
+        // A rank that has been restarted has several processes.
+        let others = (2..).map(|count| format!("{first_choice}.{count}"));
+        let mut choices = [first_choice.clone()].into_iter().chain(others);
+        let name = choices.find(|name| names.insert(name.clone())).unwrap_or_default();
+        let devices = recording.entries.iter().map(|(entry, _)| entry.device).collect();
+        Process { name, recording, devices }
+    };
+    all.into_iter().map(describe).collect()
+}
