@@ -28,7 +28,7 @@ use std::process::Command;
 use std::time::Instant;
 
 /// Each of these is a script in `python`, a folder beside this program.
-const PYTHON_SECTIONS: [&str; 5] = ["python", "spans", "kernels", "models", "run"];
+const PYTHON_SECTIONS: [&str; 6] = ["python", "spans", "kernels", "models", "run", "idle-time"];
 
 type Section = fn(&'static Gpu) -> Result;
 
@@ -82,7 +82,8 @@ fn main() -> Result {
     // These come first, because they would be disturbed by this process's context.
     let mut failed = Vec::new();
     for name in PYTHON_SECTIONS.into_iter().filter(|name| is_chosen(name)) {
-        let script = std::env::current_exe()?.with_file_name(format!("python/{name}.py"));
+        let file = format!("python/{}.py", name.replace('-', "_"));
+        let script = std::env::current_exe()?.with_file_name(file);
         if !Command::new("python3").arg(script).status()?.success() {
             failed.push(name);
         }
