@@ -6,16 +6,15 @@ use crate::command;
 use crate::folders::root;
 use anyhow::Result;
 use std::path::Path;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p cuda-event-run --lib").run()?;
-    test(sh, &command::build(sh, "dev")?, sim)
+    Ok(pytest(sh, &command::build(sh, "dev")?, sim)?.run()?)
 }
 
-/// Runs programs under this build of the command.
-pub fn test(sh: &Shell, command: &Path, sim: &Path) -> Result<()> {
+/// Returns the pytest that runs programs under this build of the command.
+pub fn pytest<'a>(sh: &'a Shell, command: &Path, sim: &Path) -> Result<Cmd<'a>> {
     let pytest = cmd!(sh, "python3 {PYTEST...}").arg(root().join("cuda-event-run/tests"));
-    let pytest = pytest.env("PYTHONPATH", tools(sh)?).env("CUDA_EVENT_COMMAND", command);
-    Ok(with_libraries(pytest, &[sim])?.run()?)
+    with_libraries(pytest.env("PYTHONPATH", tools(sh)?).env("CUDA_EVENT_COMMAND", command), &[sim])
 }

@@ -1,12 +1,10 @@
 //! The command's reading of Python frames, on each version of CPython.
 
-use super::python::{PYTEST, tools};
-use crate::cargo::with_libraries;
-use crate::folders::root;
+use super::command::pytest;
 use crate::{command, install};
 use anyhow::Result;
 use std::path::Path;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 /// Versions and their packages. 3.9 stands for the versions that must give no frames.
 const PYTHONS: [(&str, &str); 8] = [
@@ -25,10 +23,6 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     let fetch =
         |(version, package)| install::conda_python(sh, &format!("python-{version}"), package);
     let pythons = PYTHONS.into_iter().map(fetch).collect::<Result<Vec<_>>>()?;
-    let tests = root().join("cuda-event-run/tests/test_python_frames.py");
-    let pytest = cmd!(sh, "python3 {PYTEST...} {tests}")
-        .env("PYTHONPATH", tools(sh)?)
-        .env("CUDA_EVENT_COMMAND", command::build(sh, "dev")?)
-        .env("CUDA_EVENT_PYTHONS", std::env::join_paths(pythons)?);
-    Ok(with_libraries(pytest, &[sim])?.run()?)
+    let pytest = pytest(sh, &command::build(sh, "dev")?, sim)?.args(["-k", "test_python_frames"]);
+    Ok(pytest.env("CUDA_EVENT_PYTHONS", std::env::join_paths(pythons)?).run()?)
 }

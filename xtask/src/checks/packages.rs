@@ -103,7 +103,7 @@ fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Resul
             glibc::check(sh, &site.join("bin/cuda-event"), Unwinder::Own)?;
             // The other stages test builds that are not optimised, and have another linker.
             super::python::test(sh, &site, sim)?;
-            super::command::test(sh, &site.join("bin/cuda-event"), sim)?;
+            super::command::pytest(sh, &site.join("bin/cuda-event"), sim)?.run()?;
         }
         for file in ["py.typed", "_native.pyi"] {
             ensure!(
