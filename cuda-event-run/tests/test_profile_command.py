@@ -28,9 +28,9 @@ def wait_until(condition):
 
 
 @contextlib.contextmanager
-def running(folder, *options):
+def running(folder, *options, scenario="until_told"):
     """Gives the command, in a group of its own, and the id of its program once that has launched."""
-    words, pipe = [COMMAND, "profile", *options, "--", *gaps("until_told")], subprocess.PIPE
+    words, pipe = [COMMAND, "profile", *options, "--", *gaps(scenario)], subprocess.PIPE
     streams = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "text": True}
     with subprocess.Popen(words, cwd=folder, start_new_session=True, **streams) as command:
         try:
@@ -80,6 +80,11 @@ def test_after_the_duration_the_screen_comes_once_and_the_program_runs_on(tmp_pa
         assert headline(command.stderr.readline())[1] < 0.9
         print(3, file=command.stdin, flush=True)
         assert "idle for" not in command.stderr.read() and command.wait() == 3
+
+
+def test_a_helper_that_ends_early_does_not_end_the_duration(tmp_path):
+    with running(tmp_path, "--duration", "1.5", scenario="after_a_helper") as (command, _):
+        assert "the devices were idle" in command.stderr.readline()
 
 
 def test_skip_leaves_out_the_time_after_the_first_launch(tmp_path):

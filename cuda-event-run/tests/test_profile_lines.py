@@ -60,6 +60,21 @@ def test_a_copy_that_blocks_is_the_wait_and_the_one_after_it_is_not(tmp_path):
     assert marked("item") in wait
 
 
+def test_a_copy_that_is_in_no_queue_keeps_the_device_busy(tmp_path):
+    screen = profile(tmp_path, gaps("large_copies"))
+    (share, line), *_ = table(screen, LINES)
+    assert share > 50 and marked("copies") in line and WAITS not in screen
+    assert table(screen, KERNELS)[0][1].startswith("a copy")
+
+
+def test_a_loader_that_one_line_hides_gets_its_own_row_and_cure(tmp_path):
+    screen = profile(tmp_path, gaps("with_a_loader"))
+    rows = [text for _, text in table(screen, IDLE)[:2]]
+    assert all(marked("trains") in row for row in rows)
+    assert "loading data" in rows[0] and "host code" in rows[1]
+    assert re.search(r"via torch/utils/data/dataloader.py:1 .*\n.*num_workers", screen)
+
+
 def test_a_graph_is_one_row_and_a_stream_that_waits_for_it_is_not_busy(tmp_path, busy):
     screen = profile(tmp_path, gaps("graph_beside_a_wait"))
     assert [text.split()[0] for _, text in table(screen, KERNELS)] == ["graph", "spin"]

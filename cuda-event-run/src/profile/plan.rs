@@ -10,7 +10,8 @@ pub const VARIABLE: &str = "CUDA_EVENT_PROFILE";
 
 /// A process's recording has this extension, and its name starts with the process's id and a dash.
 pub const RECORDING: &str = "json";
-/// An empty file with this extension says that the recording of the same name is final.
+/// An empty file with this extension says that the recording of the same name has lasted its
+/// duration, and is final.
 pub const FINISHED: &str = "finished";
 
 #[derive(Serialize, Deserialize)]

@@ -79,11 +79,12 @@ fn set_sampling(is_on: bool) {
 impl Sampler {
     fn run(mut self) {
         while lock(&DEVICES).is_empty() && self.sleep(REST).is_continue() {}
-        if !lock(&DEVICES).is_empty() {
-            let _ = self.sample_as_planned();
-            if self.save().is_continue() {
-                let _ = fs::write(self.path.with_extension(FINISHED), "");
-            }
+        if lock(&DEVICES).is_empty() {
+            return;
+        }
+        let has_lasted = self.sample_as_planned().is_continue();
+        if self.save().is_continue() && has_lasted {
+            let _ = fs::write(self.path.with_extension(FINISHED), "");
         }
     }
 

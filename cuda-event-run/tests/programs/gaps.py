@@ -39,11 +39,11 @@ def start(function, *arguments):
     return thread
 
 
-def download(stream):
-    """Return a function that makes a small copy, which blocks."""
-    address, value = c_uint64(), c_uint64()
-    call("cuMemAlloc_v2", byref(address), c_size_t(8))
-    return partial(call, "cuMemcpyDtoHAsync_v2", byref(value), address, c_size_t(8), stream.raw)
+def download(stream, size=8):
+    """Return a function that makes a copy, which blocks."""
+    address, room = c_uint64(), ctypes.create_string_buffer(size)
+    call("cuMemAlloc_v2", byref(address), c_size_t(size))
+    return partial(call, "cuMemcpyDtoHAsync_v2", room, address, c_size_t(size), stream.raw)
 
 
 def after_a_slow_start():
@@ -83,6 +83,25 @@ def hidden_copy():
         item()  # item
         main.synchronize()  # after the item
         time.sleep(UNIT)
+
+
+def large_copies():
+    copy, began = download(main, 16 << 20), time.monotonic()
+    main.spin()
+    while time.monotonic() - began < 30 * UNIT:
+        copy()  # copies
+
+
+def with_a_loader():
+    """One line hides both PyTorch's loader and other work."""
+    path = "/env/site-packages/torch/utils/data/dataloader.py"
+    work = [
+        compile("time.sleep(2 * UNIT)", path, "exec"),
+        compile("time.sleep(UNIT)", "<a>", "exec"),
+    ]
+    for code in STEPS * work:
+        main.spin()
+        exec(code)  # trains
 
 
 def graph_beside_a_wait():
@@ -137,11 +156,17 @@ def held():
 
 def job(*ranks):
     def rank(number):
-        words = [sys.executable, "-B", __file__, "steps", "10"]
+        words = [sys.executable, "-B", __file__, "steps", "5"]
         return subprocess.Popen(words, env={**os.environ, "RANK": number})
 
     for child in [rank(number) for number in ranks]:
         child.wait()
+
+
+def after_a_helper():
+    subprocess.run([sys.executable, "-B", __file__, "steps", "1"], check=True)
+    time.sleep(30 * UNIT)
+    until_told()
 
 
 def after_a_warm_up():

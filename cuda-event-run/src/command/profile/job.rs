@@ -27,15 +27,28 @@ fn recordings(folder: &Path) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|it| it == RECORDING)).collect()
 }
 
-/// Returns how many processes have launched, and how many of those are still being sampled.
-pub fn progress(folder: &Path) -> (usize, usize) {
-    let is_sampled = |path: &&PathBuf| {
+/// Counts of the processes.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub launched: usize,
+    /// Those that have been sampled for the whole duration.
+    pub finished: usize,
+    /// Those that have not, and are alive.
+    pub sampled: usize,
+}
+
+pub fn progress(folder: &Path) -> Progress {
+    let mut progress = Progress::default();
+    for path in recordings(folder) {
         let id = path.file_name().and_then(|name| name.to_str()?.split('-').next()?.parse().ok());
-        let is_alive = id.and_then(Pid::from_raw).is_some_and(|id| test_kill_process(id).is_ok());
-        is_alive && !path.with_extension(FINISHED).exists()
-    };
-    let all = recordings(folder);
-    (all.len(), all.iter().filter(is_sampled).count())
+        progress.launched += 1;
+        if path.with_extension(FINISHED).exists() {
+            progress.finished += 1;
+        } else if id.and_then(Pid::from_raw).is_some_and(|id| test_kill_process(id).is_ok()) {
+            progress.sampled += 1;
+        }
+    }
+    progress
 }
 
 /// Returns the processes that have samples, in the order of their ranks.

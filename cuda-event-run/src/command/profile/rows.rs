@@ -16,8 +16,6 @@ pub struct Row {
     pub count: u64,
     /// The seconds of each library frame under the user's line, and its greatest depth below that.
     library_frames: FxHashMap<Frame, (f64, usize)>,
-    /// The seconds with PyTorch's `DataLoader` anywhere in the stack.
-    seconds_in_loader: f64,
 }
 
 #[derive(Default)]
@@ -25,7 +23,8 @@ pub struct Rows {
     pub whole: Shares,
     /// The same for each device of each process.
     pub devices: Vec<(String, Shares)>,
-    pub idle_lines: Table<Use>,
+    /// The flag is for time in PyTorch's data loader.
+    pub idle_lines: Table<(Use, bool)>,
     pub waits: Table,
     pub busy_lines: Table,
     pub kernels: Table,
@@ -53,9 +52,6 @@ impl Shares {
 impl Row {
     fn add(&mut self, stack: &Stack, weight: Weight) {
         self.weight += weight;
-        if stack.frames().iter().any(|it| it.path.ends_with("/torch/utils/data/dataloader.py")) {
-            self.seconds_in_loader += weight.seconds;
-        }
         let frames = Vec::from_iter(library_frames(stack));
         for (index, frame) in frames.iter().enumerate() {
             // A frame can be in one stack many times.
@@ -73,10 +69,6 @@ impl Row {
         let main = frames.filter(|(_, (seconds, _))| *seconds > self.weight.seconds / 2.0);
         main.max_by_key(|(frame, (_, depth))| (*depth, *frame)).map(|(frame, _)| in_short(frame))
     }
-
-    pub fn is_in_loader(&self) -> bool {
-        self.seconds_in_loader > self.weight.seconds / 2.0
-    }
 }
 
 /// Returns the installed packages' frames under the user's line, innermost first. Those of the
@@ -85,6 +77,10 @@ fn library_frames(stack: &Stack) -> impl Iterator<Item = &Frame> {
     let users = stack.users_frame();
     let under = stack.frames().iter().take_while(move |frame| Some(*frame) != users);
     under.filter(|frame| frame.path.contains("-packages/") && !only_passes_on(frame))
+}
+
+fn is_in_loader(stack: &Stack) -> bool {
+    stack.frames().iter().any(|frame| frame.path.ends_with("/torch/utils/data/dataloader.py"))
 }
 
 fn line_of(stack: &Stack) -> Option<String> {
@@ -132,7 +128,11 @@ impl Rows {
                 Some(line) => line,
                 None => format!("before {name}"),
             };
-            return self.idle_lines.entry((entry.used, label)).or_default().add(stack, weight);
+            return self
+                .idle_lines
+                .entry(((entry.used, is_in_loader(stack)), label))
+                .or_default()
+                .add(stack, weight);
         }
         if entry.used == Use::Communication {
             let label = line.map_or(name.into(), |line| format!("{name}\n{} {line}", from(entry)));

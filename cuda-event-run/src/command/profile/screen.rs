@@ -57,7 +57,7 @@ pub fn lines(rows: &Rows) -> Vec<String> {
     screen.lines
 }
 
-fn idle_line(used: Use, label: &str, row: &Row) -> Wording {
+fn idle_line((used, is_in_loader): (Use, bool), label: &str, row: &Row) -> Wording {
     let (kind, cure) = match used {
         Use::SmallLaunches => {
             ("many small launches", "launch less often: use a larger batch, fusion or a CUDA graph")
@@ -66,7 +66,7 @@ fn idle_line(used: Use, label: &str, row: &Row) -> Wording {
         Use::Held => {
             ("a stream that is held", "give the device other work meanwhile, in another stream")
         }
-        _ if row.is_in_loader() => ("host code", FOR_LOADER),
+        _ if is_in_loader => ("loading data", FOR_LOADER),
         _ => {
             ("host code", "speed this up, move it to the device, or run it while the device works")
         }

@@ -1,9 +1,10 @@
 //! Runs the program, keeps the profile's files up to date, and prints its screen.
 
 use super::folder::Folder;
+use super::job::{self, Progress};
 use super::parent::{self, Parent};
 use super::rows::Rows;
-use super::{job, screen};
+use super::screen;
 use crate::profile::plan::{self, Plan};
 use crate::settings::{parse_limit, parse_time};
 use anyhow::{Context, Result};
@@ -47,19 +48,19 @@ pub fn run(options: &ProfileOptions, become_program: impl FnOnce() -> c_int) -> 
     let mut parent = Parent::start(become_program).context("cannot start the program")?;
 
     let mut next_write = Instant::now() + WRITE_PERIOD;
-    // How many processes the screen has covered. One that starts later calls for another, at the end.
-    let mut reported = None;
+    // A process that starts after the screen has been printed calls for another.
+    let mut reported = Progress::default();
     let status = loop {
         if let Some(status) = parent.wait(LOOK_PERIOD) {
             break status;
         }
-        let (launched, sampled) = job::progress(&folder.recordings);
-        if launched == 0 || reported == Some(launched) {
+        let progress = job::progress(&folder.recordings);
+        if progress.launched == reported.launched {
             continue;
         }
-        if duration.is_some() && reported.is_none() && sampled == 0 {
+        if progress.finished > reported.finished && progress.sampled == 0 {
             report(&folder, skip);
-            reported = Some(launched);
+            reported = progress;
         } else if Instant::now() >= next_write {
             let began = Instant::now();
             // The last write tells of a failure.
@@ -67,7 +68,7 @@ pub fn run(options: &ProfileOptions, become_program: impl FnOnce() -> c_int) -> 
             next_write = Instant::now() + WRITE_PERIOD.max(RESTS_PER_WRITE * began.elapsed());
         }
     };
-    if reported != Some(job::progress(&folder.recordings).0) {
+    if reported.launched == 0 || reported.launched < job::progress(&folder.recordings).launched {
         report(&folder, skip);
     }
     drop(folder);
@@ -77,8 +78,8 @@ pub fn run(options: &ProfileOptions, become_program: impl FnOnce() -> c_int) -> 
 fn report(folder: &Folder, skip: Duration) {
     let processes = job::read(&folder.recordings);
     if processes.is_empty() {
-        let cause = match job::progress(&folder.recordings) {
-            (0, _) => "no launch of a kernel or a graph was seen",
+        let cause = match job::progress(&folder.recordings).launched {
+            0 => "no launch of a kernel or a graph was seen",
             _ if skip.is_zero() => "the program ended too soon after its first launch",
             _ => "the program ended before --skip was over",
         };
