@@ -1,8 +1,8 @@
-//! Graph capture. A graph replays its nodes in the order that they were captured.
+//! Graph capture. A graph replays its nodes in the order that they were captured, unless some are delayed.
 
 use crate::clock_kernels::ClockKernel;
 use crate::entry::Out;
-use crate::graph::{Capture, Graph, Node, UserObject};
+use crate::graph::{Capture, Graph, NODES_PER_GRAPH, Node, UserObject};
 use crate::state::Sim;
 use crate::this_thread::{GLOBAL, MODE, RELAXED, is_relaxed};
 use crate::work::Work;
@@ -45,7 +45,10 @@ impl Sim {
         }
         let begun = self.captures.get_mut(&capture).unwrap();
         *begun.nodes_before(stream, stream) += 1;
-        self.graphs.get_mut(&capture).unwrap().nodes.push(node);
+        let graph = self.graphs.get_mut(&capture).unwrap();
+        let parents = begun.last_nodes.insert(stream, vec![graph.nodes.len()]);
+        graph.parents.push(parents.unwrap_or_default());
+        graph.nodes.push(node);
         Ok(())
     }
 
@@ -68,21 +71,28 @@ entry_points! {
     fn cuThreadExchangeStreamCaptureMode(_sim, mode: &mut u32) { *mode = MODE.replace(*mode) }
     fn cuStreamIsCapturing(sim, stream: Handle, status: Out<u32>) { status.write(sim.capture_of(stream)?.0) }
     fn cuStreamGetCaptureInfo_v2(
-        sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle
+        sim, stream: Handle, status: Out<u32>, id: *mut u64, graph: *mut Handle,
+        last: *mut *const Handle, count: *mut usize
     ) {
         let (number, capture) = sim.capture_of(stream)?;
+        let stream = sim.stream(stream)?;
+        let places = sim.captures.get(&capture).and_then(|it| it.last_nodes.get(&stream));
+        let nodes = places.into_iter().flatten().map(|place| capture * NODES_PER_GRAPH + place).collect();
+        let nodes = sim.listed_nodes.entry(stream).insert_entry(nodes).into_mut();
         status.write(number);
         // SAFETY: the driver's contract makes each pointer null or valid.
         unsafe {
             NonNull::new(id).inspect(|id| id.write(capture as u64));
             NonNull::new(graph).inspect(|graph| graph.write(capture));
+            NonNull::new(last).inspect(|last| last.write(nodes.as_ptr()));
+            NonNull::new(count).inspect(|count| count.write(nodes.len()));
         }
     }
     fn cuStreamBeginCapture_v2(sim, stream: Handle, mode: u32) {
         sim.wait_for_synchronous_copy()?;
         let (stream, capture) = (sim.stream(stream)?, sim.handle());
-        let thread = thread::current().id();
-        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows: HashMap::new() };
+        let (thread, follows, last_nodes) = (thread::current().id(), HashMap::new(), HashMap::new());
+        let begun = Capture { mode, thread, invalidated: false, origin: stream, follows, last_nodes };
         sim.captures.insert(capture, begun);
         sim.graphs.insert(capture, Graph::default());
         sim.streams.get_mut(&stream).unwrap().capture = Some(capture);
@@ -113,7 +123,7 @@ entry_points! {
     }
     fn cuGraphLaunch(sim, executable: Handle, stream: Handle) {
         sim.wait_for_synchronous_copy()?;
-        for node in sim.graph(executable)?.nodes {
+        for node in sim.graph(executable)?.next_replay() {
             match node {
                 Node::Work(work) => sim.submit(stream, work.in_graph())?,
                 Node::Transfer(transfer) => sim.submit(stream, sim.replay(transfer))?,

@@ -6,6 +6,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::ThreadId;
 
+/// A node's handle is its graph's, times this, plus its place there.
+pub const NODES_PER_GRAPH: Handle = 1 << 24;
+
 #[derive(Clone)]
 pub enum Node {
     Work(Work),
@@ -45,6 +48,8 @@ pub struct Transfer {
 #[derive(Clone, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
+    /// The places of the nodes that each node comes straight after.
+    pub parents: Vec<Vec<usize>>,
     pub user_objects: Vec<Arc<UserObject>>,
 }
 
@@ -56,15 +61,22 @@ pub struct Capture {
     pub origin: Handle,
     /// For each stream and event, how many of each stream's nodes it comes after.
     pub follows: HashMap<Handle, HashMap<Handle, u64>>,
+    /// For each stream and event, the places of the nodes that it comes straight after.
+    pub last_nodes: HashMap<Handle, Vec<usize>>,
 }
 
 impl Capture {
     pub fn follow(&mut self, follower: Handle, leader: Handle) {
         self.follows.remove(&follower);
+        self.last_nodes.remove(&follower);
         self.also_follow(follower, leader);
     }
 
     pub fn also_follow(&mut self, follower: Handle, leader: Handle) {
+        let more = self.last_nodes.get(&leader).cloned().unwrap_or_default();
+        let last = self.last_nodes.entry(follower).or_default();
+        last.retain(|place| !more.contains(place));
+        last.extend(more);
         for (stream, count) in self.follows.get(&leader).cloned().unwrap_or_default() {
             let known = self.nodes_before(follower, stream);
             *known = count.max(*known);

@@ -1,13 +1,10 @@
 //! Reading a graph's nodes.
 
 use crate::entry::Out;
-use crate::graph::{Node, Operand, Transfer};
+use crate::graph::{NODES_PER_GRAPH, Node, Operand, Transfer};
 use crate::memory::{DEVICE, HOST};
 use crate::state::Sim;
 use crate::*;
-
-/// A node's handle is its graph's, times this, plus its place there.
-const NODES_PER_GRAPH: Handle = 1 << 24;
 
 /// `CUDA_MEMCPY3D` begins with two of these: the source, then the destination.
 #[repr(C)]

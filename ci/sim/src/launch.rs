@@ -9,7 +9,7 @@ use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 9] = [
+const KERNELS: [&CStr; 10] = [
     c"spin",
     c"fault",
     c"log_entry",
@@ -19,6 +19,7 @@ const KERNELS: [&CStr; 9] = [
     c"watch_turns",
     c"stir",
     c"occupy",
+    c"cuda_event_delay",
 ];
 
 /// The start of `CUlaunchConfig`.
@@ -68,7 +69,7 @@ impl Sim {
         Ok(())
     }
 
-    fn kernel_work(
+    pub fn kernel_work(
         &mut self,
         function: Handle,
         threads: usize,
@@ -94,6 +95,11 @@ impl Sim {
                     address: parameter(given, 0),
                     ticket: parameter(given, 1),
                     limit: parameter::<u32>(given, 2).into(),
+                },
+                b"cuda_event_delay" => Work::Delay {
+                    time: parameter(given, 0),
+                    replays: parameter(given, 1),
+                    runs: Default::default(),
                 },
                 b"log_entry" => Work::Clock(ClockKernel::LogEntry {
                     variables,

@@ -17,6 +17,7 @@ mod dump;
 mod dump_request;
 mod event;
 mod graph;
+mod graph_edges;
 mod graph_nodes;
 mod green;
 mod ipc;

@@ -24,6 +24,8 @@ pub struct Sim {
     pub events: HashMap<Handle, Event>,
     pub captures: HashMap<Handle, Capture>,
     pub graphs: HashMap<Handle, Graph>,
+    /// The list that `cuStreamGetCaptureInfo` last lent for each stream.
+    pub listed_nodes: HashMap<Handle, Vec<Handle>>,
     pub user_objects: HashMap<Handle, Arc<UserObject>>,
     pub modules: HashMap<Handle, Module>,
     pub memory: BTreeMap<usize, Vec<u64>>,

@@ -47,6 +47,12 @@ pub enum Work {
         ticket: u64,
         limit: u64,
     },
+    /// In a graph, replay `n` takes that time only if bit `n % 64` of `replays` is set.
+    Delay {
+        time: u64,
+        replays: u64,
+        runs: Arc<AtomicU32>,
+    },
     Clock(ClockKernel),
     /// The driver learns of the fault only after `window`. Until then the kernel seems to run.
     Trap {
@@ -110,7 +116,7 @@ impl Queued {
             .iter()
             .try_fold(self.not_before, |start, point| Some(start.max(*point.get()?)))?;
         let end = match &self.work {
-            Work::Run { time, .. } => Some(start + time),
+            Work::Run { time, .. } | Work::Delay { time, .. } => Some(start + time),
             Work::Transfer(_) => Some(start + COPY_TIME),
             Work::Stir { .. } => Some(start + LAUNCH_TIME),
             &Work::Occupy { address, ticket, limit } => {
