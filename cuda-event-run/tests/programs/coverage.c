@@ -54,18 +54,6 @@ static void whole_device(void) {
            simCount("cuCtxWaitEvent"));
 }
 
-static Handle new_green_context(void) {
-    enum { MULTIPROCESSORS = 1, DEFAULT_STREAM = 1 };
-    Wide whole[64] = {0}, share[64] = {0};
-    unsigned groups = 1;
-    Handle description, green;
-    OK(cuDeviceGetDevResource(0, whole, MULTIPROCESSORS));
-    OK(cuDevSmResourceSplitByCount(share, &groups, whole, NULL, 0, 8));
-    OK(cuDevResourceGenerateDesc(&description, share, 1));
-    OK(cuGreenCtxCreate(&green, description, 0, DEFAULT_STREAM));
-    return green;
-}
-
 static void green_contexts(void) {
     // The second round may be given the first one's handles.
     for (int round = 0; round < 2; round++) {

@@ -47,6 +47,18 @@ static inline void start(void) {
     enter(context);
 }
 
+static inline Handle new_green_context(void) {
+    enum { MULTIPROCESSORS = 1, DEFAULT_STREAM = 1 };
+    Wide whole[64] = {0}, share[64] = {0};
+    unsigned groups = 1;
+    Handle description, green;
+    OK(cuDeviceGetDevResource(0, whole, MULTIPROCESSORS));
+    OK(cuDevSmResourceSplitByCount(share, &groups, whole, NULL, 0, 8));
+    OK(cuDevResourceGenerateDesc(&description, share, 1));
+    OK(cuGreenCtxCreate(&green, description, 0, DEFAULT_STREAM));
+    return green;
+}
+
 static inline void let_go(int signal) { word[1] = signal; }
 
 // Holds a stream until `let_go` is called, which an alarm does if nothing else has.
