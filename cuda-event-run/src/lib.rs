@@ -25,6 +25,8 @@ mod driver;
 
 mod queues;
 
+mod races;
+
 mod waits;
 
 mod watchdog;

@@ -104,8 +104,12 @@ pub fn origin_lines(verb: &str, origin: &Origin, most: usize) -> Vec<String> {
 
 /// Lines a stack up after a title.
 pub fn titled(title: &str, stack: &Stack, most: usize) -> Vec<String> {
+    under_title(title, stack_lines(stack, most))
+}
+
+pub fn under_title(title: &str, lines: Vec<String>) -> Vec<String> {
     let titles = std::iter::once(title).chain(std::iter::repeat(""));
-    let lines = titles.zip(stack_lines(stack, most));
+    let lines = titles.zip(lines);
     lines.map(|(start, line)| format!("{start:0$} {line}", title.len())).collect()
 }
 

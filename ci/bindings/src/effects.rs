@@ -38,6 +38,11 @@ pub const RULES: &[(&str, &str)] = &[
     ("cuStreamDestroy.*", "DestroysStream({stream})"),
     ("cuStreamBegin(Capture|Recapture).*", "BeginsCapture({stream})"),
     ("cuStreamEndCapture.*", "EndsCapture({stream})"),
+    // Graphs.
+    ("cuGraphInstantiate.*", "Instantiates { made: {0}, graph: {1} }"),
+    ("cuGraphExecUpdate", "Effect::update({0}, {1}, {2}, 0..1)"),
+    ("cuGraphExecUpdate_v2", "Effect::update({0}, {1}, {2}.cast(), 1..3)"),
+    ("cuGraphDestroy", "DestroysGraph({0})"),
     // Events.
     ("cuEventCreate", "CreatesEvent { made: {0}, flags: {1} }"),
     ("cuIpcOpenEventHandle", "ImportsEvent({0})"),
@@ -85,4 +90,7 @@ pub const OWN_CALLS: &str = "
     cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxRetain cuDriverGetVersion cuEventCreate
     cuEventQuery cuEventRecord cuFuncGetName cuKernelGetName cuPointerGetAttributes cuStreamGetCtx
     cuStreamGetCtx_v2 cuStreamIsCapturing cuThreadExchangeStreamCaptureMode
+    cuGraphAddDependencies cuGraphAddKernelNode cuGraphDestroyNode cuGraphGetNodes
+    cuGraphNodeGetDependencies cuGraphNodeGetDependencies_v2 cuGraphNodeGetType cuLaunchKernel
+    cuModuleGetFunction cuModuleLoadData cuStreamGetCaptureInfo_v2 cuStreamSynchronize
 ";

@@ -46,6 +46,17 @@ pub enum Effect {
     DestroysEvent(CUevent),
     /// The event is recorded, now or later, at a place that is in no queue.
     RecordsUnseen(CUevent),
+    Instantiates {
+        made: *mut *mut c_void,
+        graph: *mut c_void,
+    },
+    /// `blamed` is where the driver writes the nodes at which the update fails.
+    UpdatesGraph {
+        executable: *mut c_void,
+        graph: *mut c_void,
+        blamed: *mut [*mut c_void],
+    },
+    DestroysGraph(*mut c_void),
     GetsKernel(*mut *mut c_void),
     UnloadsCode,
     /// The call waits for all the context's work, and meanwhile holds up other threads' calls.
@@ -121,6 +132,18 @@ impl Effect {
         let count = if config.attrs.is_null() { 0 } else { config.numAttrs as usize };
         let attributes = std::ptr::slice_from_raw_parts(config.attrs, count);
         Self::Queues(or_default(config.hStream, default), Request::KernelWith(kernel, attributes))
+    }
+
+    /// `answer` is null or a list of words, of which those in `nodes` can name a node.
+    pub fn update(
+        executable: *mut c_void,
+        graph: *mut c_void,
+        answer: *mut *mut c_void,
+        nodes: std::ops::Range<usize>,
+    ) -> Self {
+        let first = if answer.is_null() { answer } else { answer.wrapping_add(nodes.start) };
+        let blamed = std::ptr::slice_from_raw_parts_mut(first, nodes.len());
+        Self::UpdatesGraph { executable, graph, blamed }
     }
 
     /// # Safety

@@ -1,5 +1,6 @@
 //! What a wrapper does before and after the driver's own call.
 
+mod delays;
 mod effect;
 mod storage;
 mod this_thread;

@@ -4,7 +4,7 @@
 //! calls as for the program's, which is the condition of each `unsafe` function here.
 
 use super::effect::{Effect, Request, allows_early_start, events_in};
-use super::storage;
+use super::{delays, storage};
 use crate::cancellation::Uncancellable;
 use crate::driver::{self, Handle, Real};
 use crate::profile::{self, Observer};
@@ -15,6 +15,7 @@ use crate::queues::{
     Context, MIN_FULL_LENGTH, Origin, Place, Recorder, StreamId, Work, captures, events, follower,
     streams,
 };
+use crate::races::Delayer;
 use crate::sync::{Counted, IS_ACTIVE, lock, shielded};
 use crate::waits::overtaking::{self, Change};
 use crate::waits::{Subject, ThreadWaiter};
@@ -31,6 +32,7 @@ struct Call {
     stack: OwnStack,
     waiter: ThreadWaiter,
     observer: Observer,
+    delayer: Option<Box<Delayer>>,
     // The rest last for one call.
     real: &'static Real,
     stream: Option<StreamId>,
@@ -72,6 +74,7 @@ impl Call {
             stack: OwnStack::default(),
             waiter: ThreadWaiter::new(),
             observer: Observer::default(),
+            delayer: Delayer::new(),
             real: &NONE_YET,
             stream: None,
             covered: None,
@@ -102,7 +105,12 @@ impl Call {
         if is_observed && effect.copies() {
             shielded(|| self.observer.begin_copy(self.stream));
         }
-        let result = answer.unwrap_or_else(driver_call);
+        let driver_call = || answer.unwrap_or_else(driver_call);
+        let result = match &mut self.delayer {
+            None => driver_call(),
+            // SAFETY: as above, and `before` has selected the stream.
+            Some(it) => unsafe { delays::make(it, &mut self.recorder, real, effect, &driver_call) },
+        };
         // Other threads go on from here, and our own record can be made.
         self.pauses.clear();
         self.waiter.end();

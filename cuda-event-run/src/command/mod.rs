@@ -3,6 +3,7 @@
 mod dumps;
 mod entry;
 mod environment;
+mod find_races;
 mod privileges;
 mod profile;
 mod subcommands;

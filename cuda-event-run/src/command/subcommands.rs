@@ -1,6 +1,6 @@
 //! Reads the command line, and does what it says.
 
-use super::{dumps, environment, privileges, profile};
+use super::{dumps, environment, find_races, privileges, profile};
 use crate::settings::Settings;
 use clap::Parser;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
@@ -30,6 +30,9 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Run a program with delays in its streams until it fails, and say which work was not waited for
+    #[command(override_usage = "cuda-event find-races [--seed N] [--runs N] -- PROGRAM...")]
+    FindRaces(find_races::Options),
 }
 
 #[derive(clap::Args)]
@@ -43,14 +46,17 @@ struct Options {
 
 /// Returns the exit status.
 pub fn main<'a>(words: impl Iterator<Item = &'a OsStr>) -> c_int {
-    match Command::parse_from(words) {
-        Command::Run(options) => run(options),
-        Command::Profile { profile, options } => profile::run(&profile, || run(options))
-            .unwrap_or_else(|error| {
-                say(&format!("{error:#}"));
-                BAD_OPTION
-            }),
-    }
+    let words: Vec<&OsStr> = words.collect();
+    let outcome = match Command::parse_from(&words) {
+        Command::Run(options) => Ok(run(options)),
+        Command::Profile { profile, options } => profile::run(&profile, || run(options)),
+        Command::FindRaces(options) => find_races::main(words[0], &options)
+            .map(|status| status.unwrap_or_else(|error| cannot_run(&options.program[0], &error))),
+    };
+    outcome.unwrap_or_else(|error| {
+        say(&format!("{error:#}"));
+        BAD_OPTION
+    })
 }
 
 /// Returns only if the program cannot be run.
@@ -73,8 +79,11 @@ fn run(Options { settings, program }: Options) -> c_int {
         say(&format!("the program runs {}: {error:#}", settings.what_is_lost()));
         Vec::new()
     });
-    let error = execute(&program, changes);
-    say(&format!("cannot run {:?}: {error}", program[0]));
+    cannot_run(&program[0], &execute(&program, changes))
+}
+
+fn cannot_run(program: &OsStr, error: &io::Error) -> c_int {
+    say(&format!("cannot run {program:?}: {error}"));
     if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
 }
 

@@ -1,6 +1,6 @@
 //! The calls that we make for ourselves. They go straight to the driver, past any other interposer.
 
-#![allow(non_snake_case, non_upper_case_globals)]
+#![allow(non_snake_case, non_upper_case_globals, clippy::too_many_arguments)]
 
 use super::real::{Real, call_real};
 use cuda_event::sys::{CUcontext, CUevent, CUresult, CUstream};

@@ -23,4 +23,16 @@ own_calls! {
     cuStreamGetCtx_v2(hStream: CUstream, pCtx: *mut CUcontext, pGreenCtx: *mut *mut c_void);
     cuStreamIsCapturing(hStream: CUstream, captureStatus: *mut c_uint);
     cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
+    cuGraphAddDependencies(hGraph: *mut c_void, from: *const *mut c_void, to: *const *mut c_void, numDependencies: usize);
+    cuGraphAddKernelNode(phGraphNode: *mut *mut c_void, hGraph: *mut c_void, dependencies: *const *mut c_void, numDependencies: usize, nodeParams: *const c_void);
+    cuGraphDestroyNode(hNode: *mut c_void);
+    cuGraphGetNodes(hGraph: *mut c_void, nodes: *mut *mut c_void, numNodes: *mut usize);
+    cuGraphNodeGetDependencies(hNode: *mut c_void, dependencies: *mut *mut c_void, numDependencies: *mut usize);
+    cuGraphNodeGetDependencies_v2(hNode: *mut c_void, dependencies: *mut *mut c_void, edgeData: *mut c_void, numDependencies: *mut usize);
+    cuGraphNodeGetType(hNode: *mut c_void, type_: *mut c_uint);
+    cuLaunchKernel(f: *mut c_void, gridDimX: c_uint, gridDimY: c_uint, gridDimZ: c_uint, blockDimX: c_uint, blockDimY: c_uint, blockDimZ: c_uint, sharedMemBytes: c_uint, hStream: CUstream, kernelParams: *mut *mut c_void, extra: *mut *mut c_void);
+    cuModuleGetFunction(hfunc: *mut *mut c_void, hmod: *mut c_void, name: *const c_char);
+    cuModuleLoadData(module: *mut *mut c_void, image: *const c_void);
+    cuStreamGetCaptureInfo_v2(hStream: CUstream, captureStatus_out: *mut c_uint, id_out: *mut c_void, graph_out: *mut *mut c_void, dependencies_out: *mut *const *mut c_void, numDependencies_out: *mut usize);
+    cuStreamSynchronize(hStream: CUstream);
 }

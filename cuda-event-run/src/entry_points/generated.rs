@@ -129,7 +129,7 @@ wrappers! {
     cuGraphConditionalHandleCreate(pHandle_out: *mut c_void, hGraph: *mut c_void, ctx: CUcontext, defaultLaunchValue: c_uint, flags: c_uint) => MayBlock;
     cuGraphCreate(phGraph: *mut *mut c_void, flags: c_uint) => MayBlock;
     cuGraphDebugDotPrint(hGraph: *mut c_void, path: *const c_char, flags: c_uint) => MayBlock;
-    cuGraphDestroy(hGraph: *mut c_void) => MayBlock;
+    cuGraphDestroy(hGraph: *mut c_void) => DestroysGraph(hGraph);
     cuGraphDestroyNode(hNode: *mut c_void) => MayBlock;
     cuGraphEventRecordNodeGetEvent(hNode: *mut c_void, event_out: *mut CUevent) => Reads;
     cuGraphEventRecordNodeSetEvent(hNode: *mut c_void, event: CUevent) => RecordsUnseen(event);
@@ -150,8 +150,8 @@ wrappers! {
     cuGraphExecMemcpyNodeSetParams(hGraphExec: *mut c_void, hNode: *mut c_void, copyParams: *const c_void, ctx: CUcontext) => MayBlock;
     cuGraphExecMemsetNodeSetParams(hGraphExec: *mut c_void, hNode: *mut c_void, memsetParams: *const c_void, ctx: CUcontext) => MayBlock;
     cuGraphExecNodeSetParams(hGraphExec: *mut c_void, hNode: *mut c_void, nodeParams: *mut c_void) => Effect::set_node(nodeParams);
-    cuGraphExecUpdate(hGraphExec: *mut c_void, hGraph: *mut c_void, hErrorNode_out: *mut *mut c_void, updateResult_out: *mut c_uint) => MayBlock;
-    cuGraphExecUpdate_v2(hGraphExec: *mut c_void, hGraph: *mut c_void, resultInfo: *mut c_void) => MayBlock;
+    cuGraphExecUpdate(hGraphExec: *mut c_void, hGraph: *mut c_void, hErrorNode_out: *mut *mut c_void, updateResult_out: *mut c_uint) => Effect::update(hGraphExec, hGraph, hErrorNode_out, 0..1);
+    cuGraphExecUpdate_v2(hGraphExec: *mut c_void, hGraph: *mut c_void, resultInfo: *mut c_void) => Effect::update(hGraphExec, hGraph, resultInfo.cast(), 1..3);
     cuGraphExternalSemaphoresSignalNodeGetParams(hNode: *mut c_void, params_out: *mut c_void) => Reads;
     cuGraphExternalSemaphoresSignalNodeSetParams(hNode: *mut c_void, nodeParams: *const c_void) => MayBlock;
     cuGraphExternalSemaphoresWaitNodeGetParams(hNode: *mut c_void, params_out: *mut c_void) => Reads;
@@ -163,11 +163,11 @@ wrappers! {
     cuGraphGetRootNodes(hGraph: *mut c_void, rootNodes: *mut *mut c_void, numRootNodes: *mut usize) => Reads;
     cuGraphHostNodeGetParams(hNode: *mut c_void, nodeParams: *mut c_void) => Reads;
     cuGraphHostNodeSetParams(hNode: *mut c_void, nodeParams: *const c_void) => MayBlock;
-    cuGraphInstantiate(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, phErrorNode: *mut *mut c_void, logBuffer: *mut c_char, bufferSize: usize) => MayBlock;
-    cuGraphInstantiateWithFlags(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, flags: c_ulonglong) => MayBlock;
-    cuGraphInstantiateWithParams(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, instantiateParams: *mut c_void) => MayBlock;
-    cuGraphInstantiateWithParams_ptsz(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, instantiateParams: *mut c_void) => MayBlock;
-    cuGraphInstantiate_v2(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, phErrorNode: *mut *mut c_void, logBuffer: *mut c_char, bufferSize: usize) => MayBlock;
+    cuGraphInstantiate(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, phErrorNode: *mut *mut c_void, logBuffer: *mut c_char, bufferSize: usize) => Instantiates { made: phGraphExec, graph: hGraph };
+    cuGraphInstantiateWithFlags(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, flags: c_ulonglong) => Instantiates { made: phGraphExec, graph: hGraph };
+    cuGraphInstantiateWithParams(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, instantiateParams: *mut c_void) => Instantiates { made: phGraphExec, graph: hGraph };
+    cuGraphInstantiateWithParams_ptsz(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, instantiateParams: *mut c_void) => Instantiates { made: phGraphExec, graph: hGraph };
+    cuGraphInstantiate_v2(phGraphExec: *mut *mut c_void, hGraph: *mut c_void, phErrorNode: *mut *mut c_void, logBuffer: *mut c_char, bufferSize: usize) => Instantiates { made: phGraphExec, graph: hGraph };
     cuGraphKernelNodeCopyAttributes(dst: *mut c_void, src: *mut c_void) => MayBlock;
     cuGraphKernelNodeGetAttribute(hNode: *mut c_void, attr: c_uint, value_out: *mut c_void) => Reads;
     cuGraphKernelNodeGetParams(hNode: *mut c_void, nodeParams: *mut c_void) => Reads;

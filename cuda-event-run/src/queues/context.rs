@@ -5,8 +5,8 @@ use crate::sync::{Pausable, lock};
 use cuda_event::sys::{CUevent_flags, CUresult};
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
 
 const EVENTS_AT_ONCE: usize = 32;
 
@@ -26,6 +26,8 @@ pub struct Context {
     pub questions: Pausable,
     /// Whether a fault in it has been reported.
     pub has_faulted: AtomicBool,
+    /// The kernel of `find-races`, once that has tried to load it.
+    pub delay_kernel: OnceLock<Option<Handle>>,
     has_ended: AtomicBool,
     operations: AtomicU64,
     idle_events: Mutex<Vec<Handle>>,

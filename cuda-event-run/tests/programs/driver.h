@@ -35,6 +35,17 @@ typedef struct {
     char bytes[64];
 } SharedEvent;
 
+typedef struct {
+    Handle function;
+    int grid_and_block[6], shared_bytes;
+    void **parameters, **extra;
+} KernelNode;
+
+typedef struct {
+    int reason;
+    Handle node, from_node;
+} UpdateResult;
+
 int cuInit(int);
 int cuGetProcAddress_v2(const char *, void *, int, Wide, void *);
 int cuDevicePrimaryCtxRetain(Handle *, int);
@@ -69,6 +80,8 @@ int cuIpcGetEventHandle(SharedEvent *, Handle);
 int cuIpcOpenEventHandle(Handle *, SharedEvent);
 
 int cuMemAlloc_v2(Wide *, size_t);
+int cuMemAllocAsync(Wide *, size_t, Handle);
+int cuMemFreeAsync(Wide, Handle);
 int cuMemFree_v2(Wide);
 int cuMemHostAlloc(void *, size_t, int);
 int cuMemsetD32_v2(Wide, unsigned, size_t);
@@ -88,6 +101,8 @@ int cuStreamBeginCapture_v2(Handle, int);
 int cuStreamEndCapture(Handle, Handle *);
 int cuGraphGetNodes(Handle, Handle *, size_t *);
 int cuGraphInstantiateWithFlags(Handle *, Handle, Wide);
+int cuGraphExecUpdate_v2(Handle, Handle, UpdateResult *);
+int cuGraphExecKernelNodeSetParams(Handle, Handle, const KernelNode *);
 int cuGraphLaunch(Handle, Handle);
 int cuGraphDestroy(Handle);
 int cuGraphExecDestroy(Handle);
