@@ -17,6 +17,7 @@ mod measure;
 mod observer;
 mod opencl;
 mod profiler;
+mod race;
 mod scale;
 mod server;
 mod unchanged;
@@ -28,7 +29,8 @@ use std::process::Command;
 use std::time::Instant;
 
 /// Each of these is a script in `python`, a folder beside this program.
-const PYTHON_SECTIONS: [&str; 6] = ["python", "spans", "kernels", "models", "run", "idle-time"];
+const PYTHON_SECTIONS: [&str; 7] =
+    ["python", "spans", "kernels", "models", "run", "idle-time", "races"];
 
 type Section = fn(&'static Gpu) -> Result;
 
@@ -65,6 +67,9 @@ fn main() -> Result {
     }
     if chosen.len() == 2 && chosen[0] == counters::peer::FLAG {
         return counters::serve(&chosen[1]);
+    }
+    if chosen.len() == 2 && chosen[0] == race::FLAG {
+        return race::run(chosen[1] == "mended");
     }
     if chosen == [unchanged::FLAG] {
         return unchanged::serve();
