@@ -157,6 +157,19 @@ def test_a_driver_that_refuses_the_delays_is_an_error():
     assert done.returncode == 2 and "refused the kernel" in done.stderr, done.stderr
 
 
+@simulated_only
+def test_a_program_may_go_on_launching_after_a_fault():
+    text = """
+import contextlib, cuda_calls
+stream = cuda_calls.Stream()
+for action in [stream.spin, stream.synchronize] * 20 + [stream.fault, stream.synchronize] * 20:
+    with contextlib.suppress(cuda_calls.CudaError):
+        action()
+"""
+    done = find_races("--runs", 3, sys.executable, "-c", text)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(
     ("failing", "status", "message"),
     [("2|3", 2, "sometimes fails with no delays"), ("2", 1, "too rare to narrow")],

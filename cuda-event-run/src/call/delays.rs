@@ -4,7 +4,7 @@ use super::effect::{Effect, Request};
 use crate::cancellation::Uncancellable;
 use crate::driver::{Handle, Real};
 use crate::queues::Recorder;
-use crate::races::{Delayer, Launch};
+use crate::races::{self, Delayer, Launch};
 use cuda_event::sys::CUresult;
 
 /// Makes the driver's call, with any delay that belongs before it or in it.
@@ -24,7 +24,7 @@ pub unsafe fn make(
     // SAFETY: the caller vouches for the effect and the stream.
     unsafe {
         if let Effect::Queues(..) | Effect::BeginsCapture(_) = effect {
-            recorder.queue().inspect(|queue| delayer.prepare(queue));
+            recorder.queue().inspect(|queue| races::load_kernel_once(queue));
         }
         match effect {
             Effect::Queues(_, Request::Wait(_)) => delayer.note_wait(false),
@@ -44,7 +44,7 @@ pub unsafe fn make(
             Effect::UpdatesGraph { executable, graph, blamed } if !graph.is_null() => {
                 return delayer.update(Handle::of(executable), graph, blamed, driver_call);
             }
-            Effect::DestroysGraph(graph) => delayer.forget_graph(graph),
+            Effect::DestroysGraph(graph) => races::forget_graph(graph),
             _ => {}
         }
     }

@@ -10,6 +10,7 @@ use crate::sync::shielded;
 use cuda_event::sys::CUresult;
 use rustc_hash::FxHashSet;
 use std::ffi::c_void;
+use std::sync::Arc;
 
 /// How many of the places behind a lone one the command is told of.
 const MAX_FOLLOWERS: usize = 64;
@@ -40,18 +41,6 @@ impl Delayer {
         self.places.waits += u64::from(is_by_host);
     }
 
-    /// Call this before any work or capture.
-    ///
-    /// # Safety
-    ///
-    /// The queue must be that of the call under way.
-    pub unsafe fn prepare(&self, queue: &Queue) {
-        // SAFETY: the caller vouches for the queue.
-        if shielded(|| unsafe { kernel::load_once(queue) }) != Some(true) {
-            self.run.add(Count::Refusals, 1);
-        }
-    }
-
     /// # Safety
     ///
     /// The launch and the recorder's queue must be those of the call.
@@ -61,54 +50,61 @@ impl Delayer {
         recorder: &mut Recorder,
         driver_call: DriverCall<'_>,
     ) -> CUresult {
-        // SAFETY: the caller vouches for both.
-        let captured = shielded(|| unsafe { self.before_launch(launch, recorder) }).flatten();
-        let result = driver_call();
-        if let Some((queue, place)) = recorder.queue().zip(captured) {
-            if result == CUresult::CUDA_SUCCESS {
-                // SAFETY: as above.
-                shielded(|| unsafe { graphs::note_captured(queue, place) });
+        let Some(queue) = recorder.queue().cloned() else { return driver_call() };
+        let (mut captured, mut was_refused) = (None, false);
+        // SAFETY: the caller vouches for the launch and the stream.
+        shielded(|| unsafe {
+            let place = self.places.of(self.run, launch, &queue);
+            if captures::takes(queue.stream) {
+                captured = Some(place);
+            } else {
+                was_refused = self.delay(launch, &place, &queue, recorder).is_none();
             }
+        });
+        let result = driver_call();
+        // After a fault, the driver refuses the program's launches as well as ours.
+        if result == CUresult::CUDA_SUCCESS {
+            self.run.add(Count::Refusals, was_refused.into());
+            // SAFETY: as above.
+            shielded(|| unsafe { graphs::note_captured(&queue, captured?) });
         }
         result
     }
 
-    /// Returns the launch's place if a capture takes it.
-    unsafe fn before_launch(&mut self, launch: Launch, recorder: &mut Recorder) -> Option<Place> {
-        let (run, queue) = (self.run, recorder.queue()?.clone());
-        // SAFETY: the caller vouches for the launch and the stream.
-        let (place, is_captured) =
-            unsafe { (self.places.of(run, launch, &queue), captures::takes(queue.stream)) };
-        if is_captured {
-            return Some(place);
-        }
+    /// Queues a delay if one is due. Returns `None` if the driver has refused our kernel.
+    unsafe fn delay(
+        &mut self,
+        launch: Launch,
+        place: &Place,
+        queue: &Arc<Queue>,
+        recorder: &mut Recorder,
+    ) -> Option<()> {
+        let run = self.run;
         run.add(Count::Launches, 1);
         if let Launch::Graph(executable) = launch {
             run.add(Count::Nanoseconds, graphs::nanoseconds_per_replay(executable));
         }
-        let visit = self.places.visit(&place);
+        let visit = self.places.visit(place);
         if run.plan.has_at_most(1) {
             self.follow(place.id, visit, queue.id);
         }
         let is_boundary = self.last_stream.replace(queue.id) != Some(queue.id)
             || matches!(launch, Launch::Other { involves_host: true, .. });
-        let delay = choice::in_stream(&run.plan, place.id, visit.earlier, is_boundary)?;
         let kernel = (*queue.context.delay_kernel.get()?)?;
-        if !holds::has_room(&queue) {
-            run.add(Count::LeftOut, 1);
-            return None;
+        match choice::in_stream(&run.plan, place.id, visit.earlier, is_boundary) {
+            Some(delay) if holds::has_room(queue) => {
+                // This comes first, since it is slow and would otherwise use up part of the delay.
+                self.places.note_delay(run, place, false);
+                // SAFETY: the caller vouches for the queue, and the kernel is its context's.
+                unsafe { kernel::launch(kernel, queue, delay) }.ok()?;
+                recorder.add(Work::Other(holds::DELAY), Origin::default());
+                run.add(Count::Delayed, 1);
+                run.add(Count::Nanoseconds, delay.nanoseconds);
+            }
+            Some(_) => run.add(Count::LeftOut, 1),
+            None => {}
         }
-        // This comes first, since it is slow and would otherwise use up part of the delay.
-        self.places.note_delay(run, &place, false);
-        // SAFETY: the caller vouches for the queue, and the kernel is its context's.
-        if unsafe { kernel::launch(kernel, &queue, delay) }.is_ok() {
-            recorder.add(Work::Other(holds::DELAY), Origin::default());
-            run.add(Count::Delayed, 1);
-            run.add(Count::Nanoseconds, delay.nanoseconds);
-        } else {
-            run.add(Count::Refusals, 1);
-        }
-        None
+        Some(())
     }
 
     /// Notes a place that comes behind the plan's only one. A loop's next turn does not count.
@@ -176,9 +172,5 @@ impl Delayer {
             unsafe { blamed.as_mut() }.into_iter().flatten().for_each(|node| added.hide(node));
         }
         result
-    }
-
-    pub fn forget_graph(&self, graph: *mut c_void) {
-        graphs::forget(graph);
     }
 }

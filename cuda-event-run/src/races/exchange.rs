@@ -43,7 +43,7 @@ pub enum Count {
     LeftOut,
     /// Graphs that took no delays inside them.
     ClosedGraphs,
-    /// Loads and launches of our kernel that failed.
+    /// Launches that the driver took, although it refused our kernel.
     Refusals,
 }
 

@@ -104,7 +104,11 @@ impl Added {
     /// # Safety
     ///
     /// The graph must be that of the call under way.
-    pub unsafe fn to_instantiate(run: &Run, places: &mut Places, graph: Node) -> Option<Self> {
+    pub unsafe fn to_instantiate(
+        run: &Run,
+        places: &mut Places,
+        graph: *mut c_void,
+    ) -> Option<Self> {
         // SAFETY: the caller vouches for the graph.
         let starts = unsafe { branches::starts(graph) };
         if starts.as_ref().is_some_and(Vec::is_empty) {
@@ -141,7 +145,6 @@ impl Added {
         context: &'static Context,
         starts: Vec<Start>,
     ) -> Option<Self> {
-        let kernel = (*context.delay_kernel.get()?).filter(|_| !context.has_ended())?;
         let executable = Executable { context, nanoseconds_per_replay: 0 };
         let mut added = Self { nodes: Vec::new(), delayed: Vec::new(), executable };
         for Start { node, parents } in starts {
@@ -149,9 +152,9 @@ impl Added {
             let place = lock(&CAPTURED).get(&Handle::of(graph)).and_then(known);
             let place = place.unwrap_or_else(|| places.of_unknown_node(run));
             let delay = choice::in_graph(&run.plan, place.id, places.visit(&place).earlier);
-            // SAFETY: the caller vouches for the graph, whose own work needs that context too.
+            // SAFETY: the caller vouches for the graph.
             unsafe {
-                let ours = kernel::add_node(kernel, graph, &parents, delay).ok()?;
+                let ours = kernel::add_node(context, graph, &parents, delay)?;
                 added.nodes.push((ours, node));
                 calls::cuGraphAddDependencies(graph, &ours, &node, 1).ok()?;
             }

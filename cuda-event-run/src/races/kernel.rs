@@ -5,7 +5,8 @@
 
 use super::choice::Delay;
 use crate::driver::{self, Handle, Relaxed, calls};
-use crate::queues::Queue;
+use crate::queues::{Context, Queue};
+use crate::sync::shielded;
 use cuda_event::sys::CUresult;
 use std::ffi::{c_uint, c_void};
 use std::ptr::null_mut;
@@ -24,17 +25,14 @@ struct NodeParameters {
 }
 
 /// Loads the kernel into the queue's context, unless that has been tried. Other threads wait for
-/// it here, so that they queue nothing meanwhile. Returns false if this call failed to load it.
+/// it here, so that they queue nothing meanwhile.
 ///
 /// # Safety
 ///
 /// The queue must be that of the call under way.
-pub unsafe fn load_once(queue: &Queue) -> bool {
-    let mut has_failed = false;
+pub unsafe fn load_once(queue: &Queue) {
     // SAFETY: the caller vouches for the queue.
-    let load = || unsafe { load(queue) }.inspect_err(|_| has_failed = true).ok();
-    queue.context.delay_kernel.get_or_init(load);
-    !has_failed
+    queue.context.delay_kernel.get_or_init(|| shielded(|| unsafe { load(queue) })?.ok());
 }
 
 unsafe fn load(queue: &Queue) -> Result<Handle, CUresult> {
@@ -69,15 +67,16 @@ pub unsafe fn launch(kernel: Handle, queue: &Queue, delay: Delay) -> Result<(), 
 
 /// # Safety
 ///
-/// The kernel's context and the graph must be alive, and `parents` must be nodes of that graph.
+/// The graph must be that of the call under way, and `parents` must be nodes of it.
 pub unsafe fn add_node(
-    kernel: Handle,
+    context: &Context,
     graph: *mut c_void,
     parents: &[*mut c_void],
     delay: Delay,
-) -> Result<*mut c_void, CUresult> {
+) -> Option<*mut c_void> {
     /// Each node counts its replays in one of the kernel's counters. Streams use the first.
     static NODES: AtomicU16 = AtomicU16::new(1);
+    let kernel = (*context.delay_kernel.get()?).filter(|_| !context.has_ended())?;
     with_arguments(delay, NODES.fetch_add(1, Unordered).into(), |arguments| {
         let parameters = NodeParameters {
             function: kernel.pointer(),
@@ -88,9 +87,13 @@ pub unsafe fn add_node(
         };
         let (mut node, parameters) = (null_mut(), (&raw const parameters).cast());
         let first = if parents.is_empty() { std::ptr::null() } else { parents.as_ptr() };
-        // SAFETY: the caller vouches for the handles, and the pointers are to locals.
-        unsafe { calls::cuGraphAddKernelNode(&mut node, graph, first, parents.len(), parameters) }?;
-        Ok(node)
+        // SAFETY: the caller vouches for the graph, whose own work needs that context too.
+        unsafe {
+            let add =
+                || calls::cuGraphAddKernelNode(&mut node, graph, first, parents.len(), parameters);
+            driver::in_context(context.handle, add).ok()?;
+        }
+        Some(node)
     })
 }
 

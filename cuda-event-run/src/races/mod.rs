@@ -21,4 +21,6 @@ mod graphs;
 mod delayer;
 
 pub use delayer::Delayer;
+pub use graphs::forget as forget_graph;
+pub use kernel::load_once as load_kernel_once;
 pub use places::Launch;

@@ -2,7 +2,7 @@
 
 use super::narrowing::{self, Verdict, without_delays};
 use super::quoting::quoted;
-use super::runner::{self, NotStarted, Outcome, Runner};
+use super::runner::{self, Failure, NotStarted, Outcome, Runner};
 use crate::command::{environment, privileges};
 use crate::races::exchange::{Count, Description, Findings, Plan};
 use crate::settings::Settings;
@@ -125,7 +125,11 @@ fn explain(runner: &mut Runner<'_>, seed: u64, failed: &Outcome) -> Result<()> {
     })?;
     match verdict {
         Verdict::Places { places, failures, rounds } => {
-            say("something did not wait for this work, or for work behind it in its stream:");
+            // A wait that is missing seldom causes a hang, so that cause is not claimed.
+            say(match failed.failure {
+                Some(Failure::Hung(_)) => "the program hangs if this work is late:",
+                _ => "something did not wait for this work, or for work behind it in its stream:",
+            });
             places.iter().flat_map(place_lines).for_each(|line| print(&line));
             say(&format!(
                 "with only that delayed, {failures} of {rounds} runs failed; with no delays, none of {}",
