@@ -9,7 +9,7 @@ use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 10] = [
+const KERNELS: [&CStr; 12] = [
     c"spin",
     c"fault",
     c"log_entry",
@@ -20,6 +20,8 @@ const KERNELS: [&CStr; 10] = [
     c"stir",
     c"occupy",
     c"cuda_event_delay",
+    c"ncclDevKernel_AllReduce",
+    c"ncclDevKernel_SendRecv",
 ];
 
 /// The start of `CUlaunchConfig`.
@@ -100,6 +102,12 @@ impl Sim {
                     time: parameter(given, 0),
                     replays: parameter(given, 1),
                     runs: Default::default(),
+                },
+                b"ncclDevKernel_AllReduce" | b"ncclDevKernel_SendRecv" => Work::Meet {
+                    own: parameter(given, 0),
+                    peers: parameter(given, 1),
+                    count: parameter(given, 2),
+                    round: parameter(given, 3),
                 },
                 b"log_entry" => Work::Clock(ClockKernel::LogEntry {
                     variables,

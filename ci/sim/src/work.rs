@@ -53,6 +53,13 @@ pub enum Work {
         replays: u64,
         runs: Arc<AtomicU32>,
     },
+    /// Stores the round in its own word, and lasts until `count` words at `peers` have reached it.
+    Meet {
+        own: usize,
+        peers: usize,
+        count: usize,
+        round: u32,
+    },
     Clock(ClockKernel),
     /// The driver learns of the fault only after `window`. Until then the kernel seems to run.
     Trap {
@@ -122,6 +129,12 @@ impl Queued {
             &Work::Occupy { address, ticket, limit } => {
                 let is_released = long_word(address).load(Ordering::Acquire) >= ticket;
                 Some(if is_released { now.clamp(start, start + limit) } else { start + limit })
+            }
+            Work::Meet { .. } if start > now => None,
+            &Work::Meet { own, peers, count, round } => {
+                word(own).store(round, Ordering::Release);
+                let has_come = |peer| word(peers + 4 * peer).load(Ordering::Acquire) >= round;
+                (0..count).all(has_come).then_some(now)
             }
             Work::Clock(_) => Some(start + CLOCK_KERNEL_TIME),
             Work::Trap { window } => Some(start + window),
