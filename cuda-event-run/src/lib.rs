@@ -27,6 +27,7 @@ mod queues;
 
 mod races;
 
+mod ranks;
 mod waits;
 
 mod watchdog;

@@ -35,7 +35,16 @@ pub fn remember_standard_error() {
 
 /// Prints a line or a report in one piece, so that other ranks' lines do not split it.
 pub fn print(text: impl std::fmt::Display) {
-    let printer = PRINTER.get_or_init(|| {
+    let _ = printer().try_send(Message::Text(format!("{text}\n")));
+}
+
+/// Otherwise the first thread that prints starts the printer.
+pub fn start() {
+    printer();
+}
+
+fn printer() -> &'static SyncSender<Message> {
+    PRINTER.get_or_init(|| {
         let (sender, messages) = sync_channel(MAX_WAITING);
         sync::spawn("cuda-event-text", move || {
             for message in messages {
@@ -46,8 +55,7 @@ pub fn print(text: impl std::fmt::Display) {
             }
         });
         sender
-    });
-    let _ = printer.try_send(Message::Text(format!("{text}\n")));
+    })
 }
 
 pub fn flush() {

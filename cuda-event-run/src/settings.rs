@@ -1,6 +1,7 @@
 //! What the command tells the library. It goes through the environment, which children inherit.
 
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -27,6 +28,9 @@ pub struct Settings {
     /// At a fault or an abort, keep a dump of the GPU and name the kernel that was running
     #[arg(long)]
     pub dump: bool,
+    /// Compare ranks on several hosts through this shared folder, and keep their reports there
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
+    pub reports: Option<PathBuf>,
     /// At exit, print the number of waits, their time and the CPU that they used
     #[arg(long)]
     pub verbose: bool,
@@ -70,6 +74,16 @@ pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
 pub fn parse_limit(text: &str) -> Result<Duration, &'static str> {
     let allowed = "give a length of time above zero, such as 90, 90s, 1.5m or 2h";
     parse_time(text).ok().filter(|limit| !limit.is_zero()).ok_or(allowed)
+}
+
+/// This leaves the folder alone, since a slow one must not hold the program up.
+fn parse_folder(text: &str) -> anyhow::Result<PathBuf> {
+    // A shell does not expand the sign in `--reports=~/logs`.
+    let in_home = text.strip_prefix("~/").zip(std::env::var_os("HOME"));
+    let path = in_home.map_or(text.into(), |(rest, home)| PathBuf::from(home).join(rest));
+    let path = std::path::absolute(path)?;
+    anyhow::ensure!(path.to_str().is_some(), "{} is not valid UTF-8", path.display());
+    Ok(path)
 }
 
 #[cfg(test)]

@@ -1,4 +1,6 @@
 //! Where a process's streams and threads stand at one moment. Every report is worded from this.
+//!
+//! `--reports` stores these types, and later releases must go on reading them.
 
 use crate::python::Stack;
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,7 @@ pub struct Stream {
     pub front: Operation,
     /// How many such operations it has, leaving out events' records.
     pub length: usize,
+    pub finished_communications: u64,
     /// The streams that its front waits for, as indices of the state's list.
     pub waits_for: Vec<usize>,
 }
@@ -36,6 +39,8 @@ pub enum Kind {
     Kernel,
     /// A kernel that exchanges data with other ranks.
     Communication,
+    /// A kernel whose name the driver does not give.
+    Unnamed,
     Graph,
     Wait,
     Other,
@@ -132,6 +137,6 @@ pub enum Doubt {
 impl Suspects {
     /// Returns the suspect, if there is just one.
     pub fn only(&self) -> Option<&Suspect> {
-        self.listed.first().filter(|_| self.listed.len() + self.unlisted == 1)
+        self.listed.first().filter(|_| self.listed.len() == 1 && self.unlisted == 0)
     }
 }

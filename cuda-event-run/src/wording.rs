@@ -10,8 +10,9 @@ use hashlink::LinkedHashMap;
 use std::fmt;
 
 /// How many lines a stack gets if it is the answer, and if it is one of several.
-const LONG_STACK: usize = 8;
-const SHORT_STACK: usize = 3;
+pub const LONG_STACK: usize = 8;
+pub const SHORT_STACK: usize = 3;
+const MAX_STREAMS: usize = 6;
 const MAX_OTHER_STREAMS: usize = 4;
 const MAX_THREAD_GROUPS: usize = 6;
 
@@ -39,7 +40,7 @@ pub fn headline(state: &State, trouble: &Trouble) -> String {
     }
 }
 
-fn place(state: &State, suspects: &Suspects) -> Option<String> {
+pub fn place(state: &State, suspects: &Suspects) -> Option<String> {
     let Suspect { stream, operation } = suspects.listed.first()?;
     let first = format!("in {}, on {}", operation.name, state.streams.get(*stream)?.name);
     Some(match &suspects.doubts[..] {
@@ -47,7 +48,7 @@ fn place(state: &State, suspects: &Suspects) -> Option<String> {
         [Doubt::EarlyStart] => format!("probably {first}, but {}", Doubt::EarlyStart),
         doubts => {
             let doubts: Vec<String> = doubts.iter().map(Doubt::to_string).collect();
-            let count = suspects.listed.len() + suspects.unlisted;
+            let count = suspects.listed.len().saturating_add(suspects.unlisted);
             format!("in one of {count} operations, since {}", doubts.join(", and "))
         }
     })
@@ -57,14 +58,14 @@ pub fn body(state: &State, trouble: &Trouble) -> Vec<String> {
     let waiting = state.threads.iter().filter(|thread| thread.wait.is_some());
     match trouble {
         Trouble::Stall { suspects, .. } => [
-            suspect_lines(state, suspects),
+            suspect_lines(state, suspects, LONG_STACK),
             Vec::from_iter(queued_behind(state, suspects)),
             thread_lines(waiting, SHORT_STACK),
             other_streams(state, &suspects.listed),
         ]
         .concat(),
         Trouble::Fault(Fault { suspects, failed_call, dump, .. }) => {
-            let mut lines = suspect_lines(state, suspects);
+            let mut lines = suspect_lines(state, suspects, LONG_STACK);
             if let Some(call) = failed_call.as_ref().filter(|_| suspects.listed.is_empty()) {
                 lines.push(format!("{} was the first call to fail", call.name));
                 lines.extend(origin_lines("called", &call.origin, LONG_STACK));
@@ -78,9 +79,9 @@ pub fn body(state: &State, trouble: &Trouble) -> Vec<String> {
     }
 }
 
-fn suspect_lines(state: &State, suspects: &Suspects) -> Vec<String> {
+pub fn suspect_lines(state: &State, suspects: &Suspects, most: usize) -> Vec<String> {
     if let Some(only) = suspects.only() {
-        return origin_lines("launched", &only.operation.origin, LONG_STACK);
+        return origin_lines("launched", &only.operation.origin, most);
     }
     let mut lines = Vec::new();
     for Suspect { stream, operation } in &suspects.listed {
@@ -129,7 +130,7 @@ fn queued_behind(state: &State, suspects: &Suspects) -> Option<String> {
         held.push(index);
     }
     let held: Vec<&Stream> = held.iter().filter_map(|index| state.streams.get(*index)).collect();
-    let count = held.iter().map(|stream| stream.length).sum::<usize>().saturating_sub(1);
+    let count = held.iter().map(|it| it.length).fold(0, usize::saturating_add).saturating_sub(1);
     let waiting = match &held[..] {
         [] | [_] => String::new(),
         [_, one] => format!("; {} waits for it", one.name),
@@ -164,6 +165,21 @@ pub fn thread_lines<'a>(threads: impl Iterator<Item = &'a Thread>, most: usize) 
     }
     let more: usize = groups.values().skip(MAX_THREAD_GROUPS).map(Vec::len).sum();
     lines.extend((more > 0).then(|| format!("and {more} more threads")));
+    lines
+}
+
+/// Says where each stream that has work stands.
+pub fn stream_lines(state: &State) -> Vec<String> {
+    let mut lines = Vec::new();
+    for Stream { name, front, length, waits_for, .. } in state.streams.iter().take(MAX_STREAMS) {
+        let behind = length.saturating_sub(1);
+        let behind = (behind > 0).then(|| format!(", with {behind} more queued"));
+        lines.push(format!("{name} stands at {}{}", front.name, behind.unwrap_or_default()));
+        let most = if waits_for.is_empty() { LONG_STACK } else { 1 };
+        lines.extend(indented(origin_lines("launched", &front.origin, most)));
+    }
+    let more = state.streams.len().saturating_sub(MAX_STREAMS);
+    lines.extend((more > 0).then(|| format!("and {more} more streams have work")));
     lines
 }
 
@@ -203,7 +219,7 @@ pub fn advice(trouble: &Trouble) -> String {
                     "it waits for other ranks, so find out where they stand"
                 }
                 Some(Kind::Graph) => "run with --abort --dump, to name the kernel inside the graph",
-                Some(Kind::Kernel) => {
+                Some(Kind::Kernel | Kind::Unnamed) => {
                     "check the kernel's loops and barriers with that launch's inputs; if it is only \
                  slow, raise --stall"
                 }

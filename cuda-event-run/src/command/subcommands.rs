@@ -1,23 +1,26 @@
 //! Reads the command line, and does what it says.
 
 use super::{dumps, environment, find_races, privileges, profile};
+use crate::ranks::{explain, status};
 use crate::settings::Settings;
 use clap::Parser;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 /// A shell gives the same two statuses.
 const NOT_FOUND: c_int = 127;
 const CANNOT_RUN: c_int = 126;
 const BAD_OPTION: c_int = 2;
+const FAILED: c_int = 1;
 
 #[derive(Parser)]
 #[command(name = "cuda-event", version, about = "Tools for programs that use a GPU")]
 enum Command {
     /// Run an unchanged CUDA program with cheap waits, and say which line hung or faulted
     #[command(
-        override_usage = "cuda-event run [--stall TIME] [--silence TIME] [--abort] [--dump] [--verbose] -- PROGRAM..."
+        override_usage = "cuda-event run [--stall TIME] [--silence TIME] [--abort] [--dump] [--reports DIR] [--verbose] -- PROGRAM..."
     )]
     Run(Options),
     /// Run a program as `run` does, and say which lines leave the GPU idle
@@ -33,6 +36,19 @@ enum Command {
     /// Run a program with delays in its streams until it fails, and say which work was not waited for
     #[command(override_usage = "cuda-event find-races [--seed N] [--runs N] -- PROGRAM...")]
     FindRaces(find_races::Options),
+    /// Show where the streams and Python threads of your processes under `run` stand now
+    Status {
+        /// Show only this process
+        pid: Option<u32>,
+        /// Print it as data
+        #[arg(long)]
+        json: bool,
+    },
+    /// Give the latest verdict in a folder of `run --reports` again
+    Explain {
+        /// That folder, or the folder of one job or verdict in it
+        dir: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
@@ -52,11 +68,18 @@ pub fn main<'a>(words: impl Iterator<Item = &'a OsStr>) -> c_int {
         Command::Profile { profile, options } => profile::run(&profile, || run(options)),
         Command::FindRaces(options) => find_races::main(words[0], &options)
             .map(|status| status.unwrap_or_else(|error| cannot_run(&options.program[0], &error))),
+        Command::Status { pid, json } => Ok(print(status::run(pid, json))),
+        Command::Explain { dir } => Ok(print(explain::run(&dir))),
     };
     outcome.unwrap_or_else(|error| {
         say(&format!("{error:#}"));
         BAD_OPTION
     })
+}
+
+fn print(text: anyhow::Result<String>) -> c_int {
+    let printed = text.and_then(|text| Ok(writeln!(io::stdout(), "{text}")?));
+    printed.inspect_err(|error| say(&format!("{error:#}"))).map_or(FAILED, |()| 0)
 }
 
 /// Returns only if the program cannot be run.

@@ -28,6 +28,6 @@ mod thread_list;
 mod thread_reader;
 
 pub use own_stack::OwnStack;
-pub use paths::library_name;
+pub use paths::{library_name, start_folder};
 pub use stack::{Frame, Stack};
 pub use thread_reader::ThreadReader;

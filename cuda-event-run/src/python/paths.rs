@@ -1,7 +1,9 @@
 //! What a source file's path says about whose it is.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::OnceLock;
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -22,10 +24,15 @@ extern "C" fn remember_start_folder() {
     }
 }
 
+pub fn start_folder() -> Option<&'static Path> {
+    let folder = CStr::from_bytes_until_nul(START_FOLDER.get()?).ok()?;
+    Some(OsStr::from_bytes(folder.to_bytes()).as_ref())
+}
+
 /// Makes a path of the user's relative, if it is under the folder in which the process started.
 pub fn from_start_folder(path: &str) -> &str {
-    let folder = START_FOLDER.get().and_then(|folder| CStr::from_bytes_until_nul(folder).ok());
-    folder.map_or(path, |folder| relative(path, &as_python_spells(folder.to_bytes())))
+    let folder = start_folder().map(|folder| as_python_spells(folder.as_os_str().as_bytes()));
+    folder.map_or(path, |folder| relative(path, &folder))
 }
 
 fn as_python_spells(path: &[u8]) -> String {

@@ -9,6 +9,8 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+/// Other processes know by this that ours has started CUDA.
+pub const THREAD_NAME: &str = "cuda-event-next";
 /// The sleep between looks. Two looks must fit in the window in which a fault can be placed.
 const PERIOD: Duration = Duration::from_micros(800);
 /// That makes a round about 10 ms.
@@ -41,7 +43,7 @@ struct Busy {
 
 /// Returns whether the thread could be started.
 pub fn start() -> bool {
-    sync::spawn("cuda-event-next", run).is_some_and(|thread| THREAD.set(thread).is_ok())
+    sync::spawn(THREAD_NAME, run).is_some_and(|thread| THREAD.set(thread).is_ok())
 }
 
 /// Returns once the thread has made its last driver call.

@@ -1,6 +1,7 @@
 //! Kernels' names. Each is asked for at its first launch, since the kernel may be unloaded later.
 
 use crate::driver::{self, Handle};
+use crate::naming::is_communication;
 use crate::sync::lock;
 use hashlink::LinkedHashSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,6 +22,8 @@ pub struct Kernel {
     pub handle: Handle,
     /// As the driver gives it, which is mangled.
     pub name: Option<&'static [u8]>,
+    /// Whether it exchanges data with other ranks.
+    pub is_communication: bool,
     /// Whether this launch may start before the stream's last kernel has ended.
     pub may_start_early: bool,
 }
@@ -29,7 +32,7 @@ pub struct Kernel {
 #[derive(Default)]
 pub struct KnownKernels {
     unloads: u64,
-    names: FxHashMap<Handle, Option<&'static [u8]>>,
+    names: FxHashMap<Handle, (Option<&'static [u8]>, bool)>,
 }
 
 impl KnownKernels {
@@ -42,12 +45,13 @@ impl KnownKernels {
         if std::mem::replace(&mut self.unloads, unloads) != unloads {
             self.names.clear();
         }
-        let name = self.names.entry(handle).or_insert_with(|| {
+        let (name, is_communication) = *self.names.entry(handle).or_insert_with(|| {
             let is_library_kernel = lock(&LIBRARY_KERNELS).contains(&handle);
             // SAFETY: the caller vouches for the handle.
-            unsafe { driver::kernel_name(handle, is_library_kernel) }.map(keep)
+            let name = unsafe { driver::kernel_name(handle, is_library_kernel) }.map(keep);
+            (name, name.is_some_and(|name| is_communication(&String::from_utf8_lossy(name))))
         });
-        Kernel { handle, name: *name, may_start_early: false }
+        Kernel { handle, name, is_communication, may_start_early: false }
     }
 }
 

@@ -103,6 +103,7 @@ pub struct Contents {
     pub operations: VecDeque<Operation>,
     /// How many have finished, which is the number of the oldest that has not.
     pub finished: u64,
+    pub finished_communications: u64,
     /// The `order` of the last that has finished.
     pub finished_order: u64,
     /// The frames of the last that has finished, among those that had any.
@@ -282,12 +283,20 @@ impl Queue {
     fn settled(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         let count = (state.finished - state.contents.finished) as usize;
-        let Contents { operations, finished, finished_order, finished_stack, .. } =
-            &mut state.contents;
+        let Contents {
+            operations,
+            finished,
+            finished_communications,
+            finished_order,
+            finished_stack,
+            ..
+        } = &mut state.contents;
         if count > 0 {
             *finished += count as u64;
             self.context.reuse(operations.drain(..count).filter_map(|operation| {
                 *finished_order = operation.order;
+                *finished_communications +=
+                    u64::from(matches!(operation.work, Work::Kernel(it) if it.is_communication));
                 if !operation.origin.stack.is_empty() {
                     *finished_stack = operation.origin.stack;
                 }

@@ -22,8 +22,16 @@ pub fn wait_if_aborting() {
     }
 }
 
-pub fn abort(watch: &Watch, dumps: Option<Dumps>) -> ! {
+/// The exit is certain from here on, though it may have to wait for the job's verdict.
+pub fn begin() {
     IS_ABORTING.store(true, SeqCst);
+}
+
+pub fn has_begun() -> bool {
+    IS_ABORTING.load(SeqCst)
+}
+
+pub fn exit(watch: &Watch, dumps: Option<Dumps>) -> ! {
     let dump = dumps.map(|mut dumps| dumps.request().map(|(dump, _)| dump));
     let report = watch.report(format_args!("exiting with status {STATUS}, as --abort asks"));
     output::print(report.lines(dump.iter().flat_map(wording::dump_lines)));

@@ -3,7 +3,7 @@
 use super::causes::{Causes, awaited_by};
 use super::threads::{Activity, Target, Waiter};
 use crate::driver::Handle;
-use crate::naming::{is_communication, short_kernel_name};
+use crate::naming::short_kernel_name;
 use crate::python::{Stack, ThreadReader};
 use crate::queues::kernels::Kernel;
 use crate::queues::{self, Snapshot, Work, events};
@@ -24,6 +24,7 @@ pub fn streams(streams: &[Snapshot]) -> Vec<Stream> {
             .iter()
             .filter(|it| !matches!(it.work, Work::Record))
             .count(),
+        finished_communications: stream.contents.finished_communications,
         waits_for: awaited_by(stream, streams),
     };
     streams.iter().map(describe).collect()
@@ -65,13 +66,12 @@ pub fn origin(origin: &queues::Origin) -> Origin {
 
 pub fn name_of(work: &Work) -> (Kind, String) {
     match work {
-        Work::Kernel(Kernel { name: Some(name), .. }) => {
-            let name = String::from_utf8_lossy(name);
-            let kind = if is_communication(&name) { Kind::Communication } else { Kind::Kernel };
-            (kind, short_kernel_name(&name))
+        Work::Kernel(Kernel { name: Some(name), is_communication, .. }) => {
+            let kind = if *is_communication { Kind::Communication } else { Kind::Kernel };
+            (kind, short_kernel_name(&String::from_utf8_lossy(name)))
         }
         Work::Kernel(Kernel { handle: Handle(it), .. }) => {
-            (Kind::Kernel, format!("kernel {it:#x}"))
+            (Kind::Unnamed, format!("kernel {it:#x}"))
         }
         Work::Graph(Handle(handle)) => (Kind::Graph, format!("graph {handle:#x}")),
         Work::Copy => (Kind::Other, "a copy".into()),
@@ -80,6 +80,9 @@ pub fn name_of(work: &Work) -> (Kind, String) {
         Work::Wait(Some(record)) => (Kind::Wait, format!("a wait for {}", record.queue.id)),
         Work::Wait(None) => (Kind::Wait, "a wait for an event whose record we did not see".into()),
         Work::Record => (Kind::Other, "an event's record".into()),
+        Work::Other(call) if call.contains("Wait") || call.contains("BatchMemOp") => {
+            (Kind::Wait, plain_name(call).into())
+        }
         Work::Other(call) => (Kind::Other, plain_name(call).into()),
     }
 }

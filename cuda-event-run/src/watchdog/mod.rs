@@ -6,6 +6,7 @@ mod causes;
 mod describe;
 mod dump;
 mod dump_file;
+mod reporter;
 mod requests;
 mod search;
 mod silence;

@@ -6,6 +6,7 @@ use crate::driver::{self, Real};
 use crate::fault_kinds::FaultKind;
 use crate::python::OwnStack;
 use crate::queues::{Context, Origin, faults};
+use crate::ranks::Answer;
 use crate::settings;
 use crate::sync::{self, IS_ACTIVE, shielded};
 use cuda_event::sys::CUresult;
@@ -27,6 +28,7 @@ pub struct Request {
 
 pub enum Purpose {
     Fault(FailedCall),
+    Answer(Sender<Answer>),
     Exit,
 }
 
@@ -48,6 +50,13 @@ fn ask(purpose: Purpose) {
         let for_dump = if settings::inherited().dump { dump::PATIENCE } else { Duration::ZERO };
         let _ = done.recv_timeout(MAX_WAIT + for_dump);
     }
+}
+
+/// Returns where the process stands. Only a thread of ours may call this, since it has no bound.
+pub fn answer() -> Option<Answer> {
+    let (sender, answer) = channel();
+    REQUESTS.get()?.send(Request { purpose: Purpose::Answer(sender), _done: channel().0 }).ok()?;
+    answer.recv().ok()
 }
 
 /// Lets the watchdog say that a stall has ended, and print the totals.

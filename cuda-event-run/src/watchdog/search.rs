@@ -8,7 +8,7 @@ use super::causes::{self, streams_behind, unseen_steps};
 use super::describe;
 use super::threads::{self, Activity, Target, Waiter};
 use crate::queues::{LOOKS, MAX_SHARING, Queue, Snapshot, events, follower};
-use crate::state::{State, Trouble};
+use crate::state::{State, Suspects, Trouble};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -86,6 +86,18 @@ impl Search {
     /// Returns where the process stands, with the waits that the last look found.
     pub fn state(&self, now: Duration) -> State {
         self.state_with(&Snapshot::of_all(follower::busy_queues(|_| true)), None, now)
+    }
+
+    /// Returns the state, and the operations that threads wait for, or else all that are under way.
+    pub fn standing(&self, now: Duration) -> (State, Suspects) {
+        let streams = Snapshot::of_all(follower::busy_queues(|_| true));
+        let waiters = self.waiters.iter().filter(|it| it.first_seen < now);
+        let mut behind = Vec::from_iter(waiters.flat_map(|it| streams_behind(it, &streams)));
+        if behind.is_empty() {
+            behind.extend((0..streams.len()).filter(|it| streams[*it].is_known_to_be_busy()));
+        }
+        let suspects = describe::suspects(&streams, causes::of_stall(&behind, &streams));
+        (self.state_with(&streams, None, now), suspects)
     }
 
     fn state_with(&self, streams: &[Snapshot], first: Option<&Waiter>, now: Duration) -> State {

@@ -17,7 +17,8 @@ const FULL_BYTES: usize = 7000;
 pub struct Report(String);
 
 impl Report {
-    pub(super) fn new(headline: &dyn Display) -> Self {
+    /// Starts a report that is not this process's own.
+    pub fn new(headline: &dyn Display) -> Self {
         Self(line(headline, MAX_HEADLINE_BYTES))
     }
 
@@ -45,6 +46,14 @@ impl Report {
             if report.0.len() < FULL_BYTES { report.end_with(text) } else { report }
         };
         lines.into_iter().fold(self, add)
+    }
+
+    /// Adds a line that is not indented, if there is room.
+    pub fn heading(mut self, text: impl Display) -> Self {
+        if self.0.len() < FULL_BYTES {
+            self.0 += &format!("\n{}", line(&text, MAX_ITEM_BYTES));
+        }
+        self
     }
 
     /// Adds a last line, for which there is always room.

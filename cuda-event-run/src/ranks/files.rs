@@ -1,0 +1,103 @@
+//! Reads and writes the files of questions and answers. No other user can read what we write, and
+//! we trust nothing that we read.
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+/// Raise this when an older release would misread a file, and go on reading the earlier formats.
+const FORMAT: u32 = 1;
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Versioned<T> {
+    format: u32,
+    content: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(content: T) -> Self {
+        Self { format: FORMAT, content }
+    }
+}
+
+pub fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Returns a path in shared memory, which is the same place whatever a process's environment.
+pub fn on_this_host(name: &str) -> PathBuf {
+    format!("/dev/shm/cuda-event-{}-{name}", user()).into()
+}
+
+/// Returns the inode of a folder that this user has made. Anybody can take a name in shared memory.
+pub fn own_folder(path: &Path) -> Option<u64> {
+    let status = fs::symlink_metadata(path).ok()?;
+    (status.is_dir() && status.uid() == user()).then(|| status.ino())
+}
+
+/// Returns false if it was there already.
+pub fn make_folder(path: &Path) -> Result<bool> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        made => made.map(|()| true).with_context(|| format!("cannot make {}", path.display())),
+    }
+}
+
+pub fn make_own_folder(path: &Path) -> Result<()> {
+    let is_taken = !make_folder(path)? && own_folder(path).is_none() && path.exists();
+    ensure!(!is_taken, "{} belongs to another user", path.display());
+    Ok(())
+}
+
+/// NFS would go on saying for a minute that a file is missing, unless its folder is asked about.
+pub fn has_appeared(path: &Path) -> bool {
+    let refresh = |it| rustix::fs::statx(CWD, it, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME);
+    let _ = path.parent().map(refresh);
+    path.exists()
+}
+
+/// Leaves out hidden files, which those being written are.
+pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    Ok(entries.iter().map(fs::DirEntry::path).collect())
+}
+
+/// The file appears whole, or not at all.
+pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let hidden = path.with_file_name(format!(".{name}.{}", std::process::id()));
+    let write = || {
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&hidden)?;
+        file.write_all(&serde_json::to_vec(&Versioned::new(content))?)?;
+        drop(file);
+        fs::rename(&hidden, path)
+    };
+    let written = write().inspect_err(|_| _ = fs::remove_file(&hidden));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    // Opening a named pipe would otherwise block.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let status = file.metadata()?;
+    ensure!(status.is_file() && status.len() <= MAX_BYTES, "it is not a report");
+    let mut bytes = Vec::with_capacity(status.len() as usize + 1);
+    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    if let Ok(Versioned { format: FORMAT, content }) = serde_json::from_slice(&bytes) {
+        return Ok(content);
+    }
+    match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(&bytes) {
+        Ok(Versioned { format, .. }) if format > FORMAT => {
+            bail!("it has format {format}, which needs a later release")
+        }
+        Err(error) if error.is_eof() => bail!("it is cut short"),
+        _ => bail!("it is not a report"),
+    }
+}

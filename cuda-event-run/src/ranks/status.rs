@@ -1,0 +1,141 @@
+//! `cuda-event status`, and how a process answers it.
+//!
+//! A process answers whenever a folder with its name exists and is empty of answers.
+
+use super::files::{self, Versioned};
+use super::processes::{self, Entry};
+use super::stored::{Answer, Cause};
+use super::verdict;
+use crate::{settings, wording};
+use anyhow::{Result, bail, ensure};
+use cuda_event::internal::Report;
+use serde::Serialize;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+const ANSWER: &str = "answer.json";
+const PATIENCE: Duration = Duration::from_millis(850);
+const CHECK_EVERY: Duration = Duration::from_millis(5);
+
+/// The folder in which one process is asked.
+pub struct Question(PathBuf);
+
+#[derive(Serialize)]
+struct Status {
+    id: u32,
+    name: String,
+    rank: Option<u32>,
+    answer: Option<Answer>,
+    absence: Option<Cause>,
+}
+
+impl Question {
+    /// Containers can share memory and yet have the same process ids.
+    fn to(process: &Entry) -> Self {
+        Self(files::on_this_host(&format!("process-{}-{}", process.id, process.started)))
+    }
+
+    pub fn to_this_process() -> Option<Self> {
+        Entry::of(std::process::id()).as_ref().map(Self::to)
+    }
+
+    pub fn answer_if_asked(&self, answer: impl FnOnce() -> Answer) {
+        if files::own_folder(&self.0).is_some() && !self.0.join(ANSWER).exists() {
+            // The asker will say that we did not answer.
+            let _ = files::write(&self.0.join(ANSWER), &answer());
+        }
+    }
+
+    /// Another asker may withdraw the question at any time, so this puts it again.
+    fn ask(&self) -> Result<Option<Answer>> {
+        files::make_own_folder(&self.0)?;
+        Ok(Answer::read(&self.0.join(ANSWER)).ok())
+    }
+
+    fn withdraw(&self) {
+        // The process answers again once its answer is gone, so the folder must go first.
+        let moved = self.0.with_extension(std::process::id().to_string());
+        if files::own_folder(&self.0).is_some() && std::fs::rename(&self.0, &moved).is_ok() {
+            let _ = std::fs::remove_dir_all(moved);
+        }
+    }
+}
+
+/// Returns the text to print.
+pub fn run(id: Option<u32>, as_json: bool) -> Result<String> {
+    let is_chosen = |it: &Entry| id.map_or(it.id != std::process::id(), |id| it.id == id);
+    let chosen = processes::all().into_iter().filter(is_chosen);
+    let (entries, mut all): (Vec<Entry>, Vec<Status>) =
+        chosen.filter_map(|entry| Status::of(&entry).map(|status| (entry, status))).unzip();
+    if let Some(id) = id.filter(|_| all.is_empty()) {
+        ensure!(Entry::of(id).is_some(), "there is no process {id}");
+        bail!("process {id} is another user's, or was not started by `cuda-event run`");
+    }
+    let asked = entries.iter().zip(&mut all).filter(|(_, it)| it.absence == Some(Cause::Silent));
+    let mut asked = Vec::from_iter(asked.map(|(entry, status)| (Question::to(entry), status)));
+    // An asker that was killed may have left an old answer.
+    asked.iter().for_each(|(question, _)| question.withdraw());
+    let gathered = gather(&mut asked);
+    asked.iter().for_each(|(question, _)| question.withdraw());
+    gathered?;
+    all.sort_by_key(|it| (it.absence == Some(Cause::NotStarted), it.rank, it.id));
+    if as_json {
+        return Ok(serde_json::to_string_pretty(&Versioned::new(all))?);
+    }
+    let texts = Vec::from_iter(all.iter().map(|status| status.report().to_string()));
+    let nothing = "no process of this user runs under `cuda-event run` on this host";
+    Ok(if all.is_empty() { nothing.into() } else { texts.join("\n") })
+}
+
+fn gather(asked: &mut [(Question, &mut Status)]) -> Result<()> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE && asked.iter().any(|(_, it)| it.answer.is_none()) {
+        std::thread::sleep(CHECK_EVERY);
+        for (question, status) in asked.iter_mut().filter(|(_, it)| it.answer.is_none()) {
+            if let Some(answer) = question.ask()? {
+                status.rank = (answer.size > 1).then_some(answer.rank);
+                (status.answer, status.absence) = (Some(answer), None);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Status {
+    /// Returns `None` if the process is not under the command.
+    fn of(entry: &Entry) -> Option<Self> {
+        let cause = match entry.is_watched() {
+            true => Cause::Silent,
+            false => entry.environment()(settings::VARIABLE).map(|_| Cause::NotStarted)?,
+        };
+        let absence = Some(if entry.is_stopped { Cause::Stopped } else { cause });
+        let rank = entry.job().filter(|job| job.size > 1).map(|job| job.rank);
+        Some(Self { id: entry.id, name: entry.name.clone(), rank, answer: None, absence })
+    }
+
+    fn report(&self) -> Report {
+        let rank = self.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+        let start =
+            |rest: &str| Report::new(&format!("process {} ({}){rank}: {rest}", self.id, self.name));
+        let Some(Answer { state, still_seconds, trouble, .. }) = &self.answer else {
+            return match self.absence {
+                Some(Cause::NotStarted) | None => start("has not started CUDA"),
+                Some(cause) => start(verdict::absence(cause)),
+            };
+        };
+        let device = match state.streams.len() {
+            _ if *still_seconds < 1.0 && trouble.is_none() => {
+                "its device has had work within the last second".into()
+            }
+            0 => format!("its device has been idle for {still_seconds:.1}s"),
+            _ => format!("its device has made no progress for {still_seconds:.1}s"),
+        };
+        match trouble {
+            Some(fault) => {
+                start(&wording::headline(state, fault)).lines(wording::body(state, fault))
+            }
+            None => start(&device).lines(wording::stream_lines(state)),
+        }
+        .lines(wording::thread_lines(state.threads.iter(), wording::LONG_STACK))
+    }
+}

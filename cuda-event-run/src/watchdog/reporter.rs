@@ -1,0 +1,110 @@
+//! Prints each trouble's report, unless the job gives one verdict in its place.
+
+use crate::output;
+use crate::ranks::{Answer, Member, Outcome};
+use cuda_event::internal::Report;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+/// The longest that a fault or an exit is held up for the job's sake.
+const MAX_DELAY: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// By the thread that waits.
+    Stall(u32),
+    Silence,
+    Fault,
+}
+
+pub struct Reporter {
+    member: Option<Member>,
+    pending: Vec<Pending>,
+    /// The troubles that another process has told of, and whose ends it will tell of too.
+    covered: Vec<Subject>,
+}
+
+struct Pending {
+    subject: Subject,
+    /// `None` if it has been printed.
+    report: Option<Report>,
+    ending: Option<Report>,
+    outcome: Receiver<Outcome>,
+    deadline: Instant,
+}
+
+impl Reporter {
+    pub fn new(member: Option<Member>) -> Self {
+        Self { member, pending: Vec::new(), covered: Vec::new() }
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.member.is_some()
+    }
+
+    /// `answer` is for the job, if there is one.
+    pub fn report(&mut self, subject: Subject, report: Report, answer: Option<Answer>) {
+        let Some((member, answer)) = self.member.as_ref().zip(answer) else {
+            return output::print(report);
+        };
+        let mut report = Some(report);
+        if subject == Subject::Fault || answer.size == 1 {
+            report.take().into_iter().for_each(output::print);
+        }
+        let (outcome, deadline) = (member.tell(answer), Instant::now() + member.patience);
+        self.pending.push(Pending { subject, report, ending: None, outcome, deadline });
+        if subject == Subject::Fault {
+            // Once the program has its error, it may be gone at any moment.
+            self.collect(Instant::now() + MAX_DELAY);
+        }
+    }
+
+    pub fn report_end(&mut self, subject: Subject, ending: Report) {
+        let is_open = |it: &&mut Pending| it.subject == subject && it.ending.is_none();
+        if let Some(pending) = self.pending.iter_mut().find(is_open) {
+            pending.ending = Some(ending);
+        } else if let Some(index) = self.covered.iter().position(|it| *it == subject) {
+            self.covered.swap_remove(index);
+        } else {
+            output::print(ending);
+        }
+    }
+
+    /// Acts on the outcomes that arrive by `until`. Returns whether none is still to come.
+    pub fn collect(&mut self, until: Instant) -> bool {
+        for pending in std::mem::take(&mut self.pending) {
+            match pending.outcome.recv_timeout(until.saturating_duration_since(Instant::now())) {
+                Ok(outcome) => self.conclude(pending, outcome),
+                Err(RecvTimeoutError::Timeout) if Instant::now() < pending.deadline => {
+                    self.pending.push(pending)
+                }
+                Err(_) => {
+                    let cause = "the folder or the other ranks have not answered in time";
+                    self.conclude(pending, Outcome::Alone(Some(cause.into())))
+                }
+            }
+        }
+        self.pending.is_empty()
+    }
+
+    fn conclude(&mut self, Pending { subject, report, ending, .. }: Pending, outcome: Outcome) {
+        match (outcome, report) {
+            (Outcome::Covered, _) => {
+                return self.covered.extend(ending.is_none().then_some(subject));
+            }
+            (Outcome::Alone(cause), Some(report)) => {
+                output::print(report.lines(cause.map(|it| format!("there is no verdict: {it}"))))
+            }
+            _ => {}
+        }
+        ending.into_iter().for_each(output::print);
+    }
+
+    pub fn finish(&mut self) {
+        self.member.iter().for_each(|member| member.finish(MAX_DELAY));
+        self.collect(Instant::now());
+        for pending in std::mem::take(&mut self.pending) {
+            self.conclude(pending, Outcome::Alone(None));
+        }
+    }
+}
