@@ -47,8 +47,12 @@ pub fn with_pytorch(sh: &Shell, sim: &Path) -> Result<()> {
     let interpreter = install::conda_python(sh, "pytorch-2.12.1", "pytorch=2.12.1=cpu*py311*")?;
     let site = python::install_for_tests(sh)?;
     let _there = sh.push_dir(PACKAGE);
-    let pytest = cmd!(sh, "{interpreter} {PYTEST...} tests/pytorch").env("PYTHONPATH", site);
-    Ok(with_libraries(pytest, &[sim])?.run()?)
+    let _path = sh.push_env("PYTHONPATH", &site);
+    let _command = sh.push_env("CUDA_EVENT_COMMAND", site.join("bin/cuda-event"));
+    for tests in ["tests/pytorch", "../cuda-event-run/tests/test_torchrun.py"] {
+        with_libraries(cmd!(sh, "{interpreter} {PYTEST...} {tests}"), &[sim])?.run()?;
+    }
+    Ok(())
 }
 
 /// The abi3 wheel does not install there, so pip builds the package from source, as a user's would.

@@ -1,0 +1,137 @@
+"""One rank of a job. Its arguments are a failure, and the rank on which that is planted."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+
+# Variables that are set here cannot be seen from outside, as if each rank had a host of its own.
+os.environ.update(pair.split("=") for pair in os.environ.get("HIDDEN", "").split())
+
+from collectives import RANK, all_reduce, meet_on_host, receive, send
+from cuda_calls import CudaError, Stream
+
+FOREVER = 100
+failure, planted_on = sys.argv[1], int(sys.argv[2])
+stream = Stream()
+
+
+def load_a_batch():
+    time.sleep(FOREVER)  # loader
+
+
+def stuck_loader():
+    load_a_batch()
+
+
+def stuck_kernel():
+    stream.spin(FOREVER)  # kernel
+
+
+def fault():
+    stream.fault()  # fault
+
+
+def killed():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def killed_with_children():
+    if os.fork() == 0:
+        load_a_batch()
+    words = [sys.executable, __file__, "helper", "0"]
+    subprocess.Popen(words, stdout=subprocess.PIPE).stdout.readline()
+    # By now the helper knows whose it is.
+    status = [os.environ["COMMAND"], "status"]
+    subprocess.run(status, capture_output=True)
+    killed()
+
+
+def stopped():
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def exited():
+    sys.exit()
+
+
+def skipped_collective():
+    all_reduce(stream, "barrier")  # ahead
+    stream.synchronize()
+
+
+def extra_collective():
+    all_reduce(stream, "alone")
+
+
+def closed_descriptors():
+    os.closerange(3, 1000)
+    load_a_batch()
+
+
+def checkpoint():
+    sys.stdin.readline()  # checkpoint
+
+
+def busy():
+    while True:
+        stream.spin(0.02)
+        stream.synchronize()
+
+
+def nothing():
+    pass
+
+
+def train(plant):
+    is_network_down = failure in ["network", "extra_collective"]
+    reduce = stream.capture(lambda: all_reduce(stream, "broken")) if failure == "graphs" else None
+    for step in range(5):
+        stream.spin(1e-3)
+        if step == 2 or step == 3 and failure == "checkpoint":
+            plant()
+        if step == 2 and reduce:
+            reduce()
+        all_reduce(stream, "broken" if step == 2 and is_network_down else "gradients")  # reduces
+        stream.synchronize()
+
+
+def pipeline(plant):
+    """The first stage waits for the last, so all others wait in a chain for whichever stops."""
+    for step in range(5):
+        if RANK > 0 or step > 0:
+            receive(stream)
+        stream.synchronize()
+        if step == 2:
+            plant()
+        send(stream)
+
+
+class Store:
+    """Its wait is native, as PyTorch's is, so it has no frame."""
+
+    wait = staticmethod(select.select)
+
+
+def wait_on_the_host(plant):
+    stream.spin(1e-3)
+    plant()
+    Store.wait([], [], [], FOREVER)  # store
+
+
+PLANTS = {"chain": stuck_loader, "host": stuck_loader, "graphs": stuck_loader}
+LOOPS = {"chain": pipeline, "host": wait_on_the_host}
+
+if failure == "helper":
+    print(flush=True)
+    load_a_batch()
+if failure != "unstarted":
+    meet_on_host("start")
+plant = PLANTS.get(failure, globals().get(failure, nothing))
+try:
+    LOOPS.get(failure, train)(plant if RANK == planted_on else nothing)
+except CudaError as error:
+    sys.exit(f"error {error}")
+meet_on_host("end")

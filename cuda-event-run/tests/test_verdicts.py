@@ -1,0 +1,123 @@
+"""A job gets one verdict, which names the rank that holds it up, or nobody."""
+
+import random
+import socket
+
+import pytest
+from commands import COMMAND, plainly
+from jobs import Job, culprits, left_in_memory, marked
+from outcomes import simulated_only
+
+pytestmark = simulated_only
+STALL = ["--stall", "1.5"]
+FAILURES = {
+    "stuck_loader": ["is elsewhere on the host, with an idle device", marked("loader")],
+    "stuck_kernel": ["s in spin, on stream", marked("kernel")],
+    "fault": ["has had a fault: a trap", marked("fault")],
+    "killed": ["is gone"],
+    "killed_with_children": ["is gone"],
+    "exited": ["is gone", "exited"],
+    "stopped": ["is stopped"],
+    "skipped_collective": ["is not where most ranks are", marked("ahead")],
+    "extra_collective": ["it has finished 3 of them in that stream, and most ranks 2"],
+    "chain": ["in ncclDevKernel_SendRecv", marked("loader")],
+    "graphs": ["which may be waiting for other ranks", marked("loader")],
+    "closed_descriptors": [marked("loader")],
+    "busy": ["is still giving its device work"],
+}
+
+
+def some_rank(seed):
+    return random.Random(seed).randrange(4)
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_the_culprit_is_named_once_and_before_anybody_aborts(failure, tmp_path):
+    rank = some_rank(failure)
+    # The children take a while to start.
+    limit = ["--stall", "5"] if failure == "killed_with_children" else STALL
+    with Job(tmp_path).start(failure, rank, *limit, "--abort") as job:
+        verdict = job.verdict()
+        assert culprits(verdict) == [rank], verdict
+        assert f"(host {socket.gethostname()}, process {job.ranks[rank].pid})" in verdict
+        assert all(part in verdict for part in FAILURES[failure]), verdict
+        assert job.statuses(but=rank) == [124] * 3
+        text = job.text()
+        assert "stall:" not in text and text.index("culprit: ") < text.index("exiting with")
+        # After a fault, the others may not have reached their wait when they were asked.
+        assert text.count("verdict on") == 1 or failure == "fault", text
+        assert set(culprits(text)) == {rank}, text
+
+
+def test_the_ranks_that_wait_are_one_group(tmp_path):
+    with Job(tmp_path).start("stuck_loader", 2, *STALL) as job:
+        group = "\nranks 0-1, 3: waiting for other ranks in ncclDevKernel_AllReduce\n"
+        assert f"{group}  launched from {marked('reduces')}train" in job.verdict()
+
+
+def test_a_faults_own_report_comes_before_the_programs_error(tmp_path):
+    with Job(tmp_path).start("fault", 1) as job:
+        text = job.wait_for("error 719\n")
+        assert text.index("rank 1] fault: ") < text.index("error 719\n")
+
+
+def test_nobody_is_blamed_for_the_network(tmp_path):
+    with Job(tmp_path).start("network", 0, *STALL) as job:
+        verdict = job.verdict()
+        assert "culprit" not in verdict and "check the network" in verdict
+        assert "\nranks 0-3: waiting" in verdict
+
+
+def test_a_wait_on_the_host_is_told_from_a_stuck_loader(tmp_path):
+    with Job(tmp_path, size=2).start("host", 1, "--silence", "1.5") as job:
+        verdict = job.verdict()
+        assert culprits(verdict) == [1], verdict
+        assert f"rank 0: waiting for other ranks on the host\n  at {marked('store')}" in verdict
+
+
+def test_a_rank_that_has_not_started_cuda_is_named(tmp_path):
+    with Job(tmp_path) as job:
+        job.start_rank(3, STALL, ["cat"])
+        verdict = job.start("unstarted", 3, *STALL, ranks=[0, 1, 2]).verdict()
+        assert culprits(verdict) == [3] and "no process that has started CUDA" in verdict
+
+
+def test_each_checkpoint_gets_one_verdict_and_word_of_its_end_and_leaves_nothing(tmp_path):
+    before = left_in_memory()
+    with Job(tmp_path).start("checkpoint", 0, *STALL) as job:
+        for count in [1, 2]:
+            assert marked("checkpoint") in job.verdict(count)
+            job.go_on(0)
+            job.wait_for("the stall has ended", count)
+        assert job.statuses() == [0] * 4
+        headlines = [line for line in job.text().splitlines() if line.startswith("cuda-event")]
+        assert ["verdict" in line for line in headlines] == [True, False, True, False]
+        assert culprits(job.text()) == [0, 0] and left_in_memory() <= before
+
+
+def test_a_healthy_job_prints_nothing_and_leaves_nothing(tmp_path):
+    before = left_in_memory()
+    with Job(tmp_path).start("nothing", 0) as job:
+        assert (job.statuses(), job.text()) == ([0] * 4, "") and left_in_memory() <= before
+
+
+def test_ranks_on_other_hosts_are_not_taken_for_dead(tmp_path):
+    with Job(tmp_path).start("unstarted", 3, *STALL, ranks=[0, 1], hosts="some") as job:
+        verdict = job.verdict()
+        assert "culprit" not in verdict and "ranks 2-3: not seen on this host" in verdict
+        assert "--reports" in verdict
+
+
+def test_a_rank_that_is_alone_on_its_host_gives_its_own_report(tmp_path):
+    with Job(tmp_path).start("unstarted", 3, *STALL, ranks=[0], hosts="some") as job:
+        assert "verdict" not in job.wait_for("stall: the device has been stuck")
+
+
+def test_two_jobs_with_the_same_variables_get_no_verdict(tmp_path):
+    first, second = (Job(tmp_path, size=2, name=tmp_path.name) for _ in range(2))
+    with first.start("stuck_loader", 0, "--stall=1h"), second:
+        for child in first.ranks.values():
+            while "has not started" in plainly(COMMAND, "status", child.pid).stdout:
+                pass
+        text = second.start("stuck_loader", 1, *STALL).wait_for("there is no verdict")
+        assert "stall:" in text and "claim to be rank" in text and "culprit" not in text
