@@ -14,13 +14,14 @@ from pathlib import Path
 import blame
 import failures
 import footprint
+import verdicts
 from comparisons import OVERLAP, compare
-from copies import Program, missed_on_failure
+from copies import COMMAND, Program, missed_on_failure
 
 HERE = Path(__file__).parent
 IN_PYTHON = ["PyTorch", "CuPy", "JAX", "transformers"]
 IN_C = ["C", "overlap", "idle", "memory", "hangs", "sanitizer"]
-PARTS = [*IN_PYTHON, "cudarc", *IN_C, "planted-hangs", "planted-faults"]
+PARTS = [*IN_PYTHON, "cudarc", *IN_C, "planted-hangs", "planted-faults", "explain"]
 
 
 def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
@@ -84,6 +85,9 @@ def main(parts: list[str], folder: str, stack: contextlib.ExitStack) -> None:
     if "planted-faults" in parts:
         with missed_on_failure("planted faults"):
             blame.faults()
+    if "explain" in parts:
+        with missed_on_failure("explain"):
+            verdicts.large_job(COMMAND[0])
 
 
 if __name__ == "__main__":
