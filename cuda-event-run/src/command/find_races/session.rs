@@ -135,6 +135,7 @@ fn explain(runner: &mut Runner<'_>, seed: u64, failed: &Outcome) -> Result<()> {
                 "with only that delayed, {failures} of {rounds} runs failed; with no delays, none of {}",
                 rounds + 2
             ));
+            say("next: see what else uses that work's memory, unless a time limit is what failed");
         }
         Verdict::FailsByItself => {
             last.iter().for_each(show_output);
