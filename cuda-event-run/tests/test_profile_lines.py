@@ -103,6 +103,15 @@ def test_each_device_of_a_process_has_its_own_time(tmp_path, busy):
     assert marked("waits for the first") + "two_devices: in or just after a wait" in screen
 
 
+@simulated_only
+def test_communication_is_apart_and_counts_only_where_nothing_overlaps_it(tmp_path, busy):
+    screen = profile(tmp_path, gaps("with_a_late_peer"))
+    assert [busy(";spin "), busy(";ncclDevKernel_AllReduce ")] == [about(0.3), about(0.6)]
+    ((_, text),) = table(screen, "Communication")
+    assert text == "ncclDevKernel_AllReduce" and marked("exchanges") in screen
+    assert "nccl" not in str(table(screen, KERNELS)) and "a rank that comes late" in screen
+
+
 def test_the_last_launch_of_a_burst_is_busy_only_while_it_runs(tmp_path, built, idle, busy):
     screen = profile(tmp_path, [built("bursts"), "short"])
     assert idle("before spin") > 0.8 and busy() < 0.4 and LINES not in screen

@@ -12,7 +12,7 @@ import time
 from ctypes import byref, c_size_t, c_uint64
 from functools import partial
 
-from cuda_calls import SPIN, Stream, call, context, create, driver, enter
+from cuda_calls import SPIN, Stream, call, context, create, driver, enter, kernel
 
 STEPS = 25
 UNIT = 0.01
@@ -152,6 +152,16 @@ def held():
     time.sleep(50 * UNIT)
     word.value = 1
     main.synchronize()
+
+
+def with_a_late_peer():
+    """The exchange lasts until this thread, which plays the peer, comes to it."""
+    words, item = (ctypes.c_uint32 * 2)(), download(main)
+    address, all_reduce = c_uint64(ctypes.addressof(words)), kernel(b"ncclDevKernel_AllReduce")
+    main.launch(all_reduce, address, address, c_uint64(2), ctypes.c_uint32(1))  # exchanges
+    side.spin(30 * UNIT)
+    threading.Timer(90 * UNIT, words.__setitem__, (1, 1)).start()
+    item()
 
 
 def job(*ranks):
