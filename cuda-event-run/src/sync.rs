@@ -68,8 +68,14 @@ impl Pausable {
 
     /// Returns once no call is running. The pause lasts until the result is dropped.
     pub fn pause(&self) -> Counted<'_> {
-        let pause = Counted::new(&self.pauses);
-        while self.running.load(SeqCst) > 0 {
+        self.pause_within(Duration::MAX)
+    }
+
+    /// After `limit` this returns even if a call is still running.
+    pub fn pause_within(&self, limit: Duration) -> Counted<'_> {
+        let (pause, mut waited) = (Counted::new(&self.pauses), Duration::ZERO);
+        while self.running.load(SeqCst) > 0 && waited < limit {
+            waited += CHECK_EVERY;
             let _uncancellable = Uncancellable::new();
             thread::sleep(CHECK_EVERY);
         }

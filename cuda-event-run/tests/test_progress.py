@@ -1,8 +1,10 @@
 """Work that moves is no hang, launches are not held back, and an idle process stays idle."""
 
+import signal
+
 import pytest
 from commands import output, run
-from outcomes import is_cheap
+from outcomes import is_cheap, simulated_only
 
 
 @pytest.mark.parametrize("ways", [["stream", "event", "context", "copy"], ["other stream", "poll"]])
@@ -44,3 +46,9 @@ def test_a_rare_question_about_a_stream_is_no_wait(built):
 def test_the_end_of_another_streams_kernel_does_not_end_a_hang(built):
     report = run("--stall", "0.3", built("queues"), "beside-long").stderr
     assert report.count("stall:") == report.count("has ended") == 1
+
+
+@simulated_only
+def test_a_signals_handler_can_exit_in_the_middle_of_a_launch(built):
+    for _ in range(8):
+        assert run(built("queues"), "exit-from-a-signal").returncode == signal.SIGALRM

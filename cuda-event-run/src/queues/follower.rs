@@ -19,6 +19,7 @@ const LOOKS_IN_A_ROUND: u32 = 12;
 const IDLE_ROUNDS: u32 = 10;
 /// A queue keeps up if it finishes at least this many operations in a round, and has fewer left.
 const MANY_OPERATIONS: u64 = 256;
+const MAX_STOP: Duration = Duration::from_millis(200);
 
 /// The queues by their addresses. One that has emptied stays until the next round.
 static BUSY: LazyLock<Mutex<FxHashMap<usize, Busy>>> = LazyLock::new(Mutex::default);
@@ -46,9 +47,10 @@ pub fn start() -> bool {
     sync::spawn(THREAD_NAME, run).is_some_and(|thread| THREAD.set(thread).is_ok())
 }
 
-/// Returns once the thread has made its last driver call.
+/// Returns once the thread has made its last driver call, unless it is blocked. It can be so for
+/// good, if a signal's handler exits while its thread holds a lock of ours or of the driver's.
 pub fn stop() {
-    QUESTIONS.stop_for_good();
+    std::mem::forget(QUESTIONS.pause_within(MAX_STOP));
 }
 
 /// Call this after adding an operation to an empty queue.

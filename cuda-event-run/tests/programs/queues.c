@@ -124,6 +124,15 @@ static void idle_with_events(void) {
     printf("%.3f\n", (milliseconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu) / (now() - time));
 }
 
+static void linger(void) { usleep(5000); }
+
+static void exit_from_a_signal(void) {
+    atexit(linger);
+    signal(SIGALRM, exit);
+    ualarm(20000 + getpid() % 1000, 0);
+    for (;;) spin(stream, 0, 0);
+}
+
 int main(int count, char **given) {
     arguments = given;
     start();
@@ -138,5 +147,6 @@ int main(int count, char **given) {
     SCENARIO("reset") queue_backlog(), cuDevicePrimaryCtxReset_v2(0);
     SCENARIO("rare-questions") ask_rarely();
     SCENARIO("beside-long") hang_beside_long_kernel();
+    SCENARIO("exit-from-a-signal") exit_from_a_signal();
     return finish();
 }
