@@ -33,7 +33,7 @@ static SIGHT: Mutex<Sight> = Mutex::new(Sight { last_look: None, unanswered_sinc
 struct Sight {
     /// When the last look that the driver answered began, and the count of looks before it.
     last_look: Option<(Instant, u64)>,
-    /// When the next began, if it is still under way or has met a fault.
+    /// When its latest question began, if a look is under way or has met a fault.
     unanswered_since: Option<Instant>,
 }
 
@@ -92,11 +92,20 @@ pub fn last_look_within(window: Duration) -> Option<u64> {
 /// Finds how far each stream has got. Returns false if some could not be asked about. Call it in
 /// the relaxed capture mode.
 pub fn advance_all() -> bool {
+    advance_all_with(|| {})
+}
+
+fn advance_all_with(before_each_question: impl Fn()) -> bool {
     let ask_all = || {
         let queues = busy_queues(|_| true);
         let may_ask = || queues.iter().all(|queue| !queue.context.questions.is_paused());
         let could_ask = may_ask();
-        queues.iter().for_each(|queue| queue.advance(|event| queue.context.has_finished(event)));
+        for queue in &queues {
+            queue.advance(|event| {
+                before_each_question();
+                queue.context.has_finished(event)
+            });
+        }
         could_ask && may_ask()
     };
     QUESTIONS.run(ask_all) == Some(true)
@@ -124,10 +133,15 @@ fn run() {
 
 fn look() {
     let (began, count) = (Instant::now(), LOOKS.fetch_add(1, Unordered));
-    lock(&SIGHT).unanswered_since.get_or_insert(began);
-    let was_answered = advance_all();
-    if lock(&FAULTED).is_empty() {
-        let mut sight = lock(&SIGHT);
+    let was_answered = advance_all_with(|| {
+        if lock(&FAULTED).is_empty() {
+            lock(&SIGHT).unanswered_since = Some(Instant::now());
+        }
+    });
+    let (has_faulted, mut sight) = (!lock(&FAULTED).is_empty(), lock(&SIGHT));
+    if has_faulted {
+        sight.unanswered_since.get_or_insert(began);
+    } else {
         sight.last_look = was_answered.then_some((began, count)).or(sight.last_look);
         sight.unanswered_since = None;
     }

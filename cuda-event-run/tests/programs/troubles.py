@@ -12,6 +12,8 @@ from cuda_calls import INTERPROCESS, UNTIMED, CudaError, Stream, call, create, e
 
 HANG = 1.5
 main, side = Stream(), Stream()
+# The simulated driver has one lock, behind which a busy host can hold our question up for this long.
+simulate("fault window", 100_000_000)
 
 
 class SharedEvent(ctypes.Structure):
