@@ -129,6 +129,7 @@ pub struct Suspect {
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
     SeveralStreams,
+    SeveralThreads,
     SharedEvent,
     EarlyStart,
     NobodyLooked,

@@ -249,6 +249,7 @@ impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::SeveralStreams => "several streams had work under way",
+            Self::SeveralThreads => "several threads launched into one stream at once",
             Self::SharedEvent => "quick launches share one progress event",
             Self::EarlyStart => "the next kernel may start before the last has ended",
             Self::NobodyLooked => "we could not look in time",

@@ -1,6 +1,7 @@
 """A stall's report names the one launch that is stuck."""
 
 import pytest
+from commands import run
 from outcomes import simulated_only
 from reports import launches, marked, trouble
 
@@ -37,6 +38,30 @@ def test_a_kernel_that_other_work_has_run_beside_is_listed_and_not_blamed():
     report = trouble("hang_beside_a_persistent_kernel", *STALL).stderr
     assert "one of" not in report and "was last seen at spin" in report
     assert launches(report)[0] == marked("stuck")
+
+
+def test_a_kernel_that_has_started_since_a_stream_last_moved_may_be_what_holds_it_up():
+    report = trouble("hang_after_another_stream_has_started", *STALL).stderr
+    assert "one of 2" in report and launches(report) == [marked("may hold it up"), marked("stuck")]
+
+
+def test_another_threads_launch_in_the_same_stream_is_never_named_alone():
+    reports = trouble("hang_beside_a_launching_thread", "--stall=0.3").stderr.split("] stall: ")[1:]
+    assert reports
+    for report in reports:
+        assert marked("stuck among threads") in launches(report), report
+
+
+@simulated_only
+def test_a_hang_in_a_reset_is_reported_after_ten_limits():
+    done = trouble("hang_in_a_reset", "--stall=50ms", "--abort")
+    assert done.returncode == 124 and "we could not look in time" in done.stderr
+    assert launches(done.stderr)[0] == marked("stuck")
+
+
+def test_a_wait_behind_launches_that_share_an_event_is_followed(built):
+    report = run("--stall", "0.5", built("queues"), "wait-behind-launches").stderr
+    assert " in cuStreamWaitValue32, on " in report and "one of" not in report, report
 
 
 def test_two_stuck_streams_are_both_named():

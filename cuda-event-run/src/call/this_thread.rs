@@ -130,7 +130,9 @@ impl Call {
     unsafe fn before(&mut self, effect: Effect) -> Option<CUresult> {
         if let Effect::Queues(stream, request) = effect {
             // SAFETY: the request is the program's.
-            return unsafe { self.before_work(stream, request) };
+            let answer = unsafe { self.before_work(stream, request) };
+            self.recorder.begin();
+            return answer;
         }
         self.note.enter(self.real, Target::Device, Activity::Other);
         self.recorder.end_run();
@@ -173,9 +175,7 @@ impl Call {
         unsafe {
             match effect {
                 // It has finished, or very nearly, and the device may be waiting for the next launch.
-                Effect::Queues(_, Request::BlockingCopy) => {
-                    self.recorder.queue().inspect(|queue| _ = queue.context.count_operation());
-                }
+                Effect::Queues(_, Request::BlockingCopy) => {}
                 Effect::Queues(stream, request) if has_succeeded => self.add_work(stream, request),
                 Effect::WaitsForStream(_) if has_succeeded => {
                     let covered = self.recorder.queue().zip(self.covered);
@@ -255,7 +255,8 @@ impl Call {
             {
                 self.before_capture()
             }
-            Request::BlockingCopy => self.recorder.end_run(),
+            // A wait that shared an event would hide which stream holds this one up.
+            Request::Wait(_) | Request::BlockingCopy => self.recorder.end_run(),
             _ => {}
         }
         let queue = self.recorder.queue()?;

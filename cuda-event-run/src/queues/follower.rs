@@ -138,7 +138,8 @@ fn look() {
             lock(&SIGHT).unanswered_since = Some(Instant::now());
         }
     });
-    let (has_faulted, mut sight) = (!lock(&FAULTED).is_empty(), lock(&SIGHT));
+    let has_faulted = !lock(&FAULTED).is_empty();
+    let mut sight = lock(&SIGHT);
     if has_faulted {
         sight.unanswered_since.get_or_insert(began);
     } else {

@@ -67,8 +67,11 @@ pub struct Operation {
     pub origin: Origin,
     /// The count of looks when it was queued.
     pub look: u64,
-    /// Its place among the operations of all its context's streams.
+    /// The place of its call's start among those of all its context's streams.
     pub order: u64,
+    /// The `order` of the last call that had started once its event was recorded. Another thread's
+    /// work up to there may be ahead of that event.
+    pub marked_at: u64,
     /// `None` if it shares the next operation's progress event.
     pub event: Option<Handle>,
 }
@@ -104,8 +107,8 @@ pub struct Contents {
     /// How many have finished, which is the number of the oldest that has not.
     pub finished: u64,
     pub finished_communications: u64,
-    /// The `order` of the last that has finished.
-    pub finished_order: u64,
+    /// The count of looks when the last was found to have finished.
+    pub finished_at: u64,
     /// The frames of the last that has finished, among those that had any.
     pub finished_stack: Stack,
     /// The count of looks when the oldest was found to be the oldest.
@@ -214,8 +217,8 @@ impl Queue {
     }
 
     /// Adds an operation that the driver has taken. Returns its number, and whether it is the only one.
-    pub fn push(&self, work: Work, origin: Origin) -> Option<(u64, bool)> {
-        let (look, order) = (LOOKS.load(Relaxed), self.context.count_operation());
+    pub fn push(&self, work: Work, origin: Origin, order: u64) -> Option<(u64, bool)> {
+        let look = LOOKS.load(Relaxed);
         let State { contents, failure, .. } = &mut *self.settled();
         let ahead = contents.operations.len();
         let is_record = matches!(work, Work::Record | Work::Wait(_));
@@ -224,7 +227,14 @@ impl Queue {
             if ahead == 0 {
                 contents.moved_at = look;
             }
-            contents.operations.push_back(Operation { work, origin, look, order, event: None });
+            contents.operations.push_back(Operation {
+                work,
+                origin,
+                look,
+                order,
+                marked_at: 0,
+                event: None,
+            });
             self.length.store(ahead + 1, Relaxed);
             (contents.finished + ahead as u64, ahead == 0)
         })
@@ -242,7 +252,7 @@ impl Queue {
         let Some(event) = self.context.records.run(record).flatten() else { return false };
         let contents = &mut lock(&self.state).contents;
         match contents.index(number).and_then(|index| contents.operations.get_mut(index)) {
-            Some(operation) => operation.event = Some(event),
+            Some(it) => (it.event, it.marked_at) = (Some(event), self.context.operations()),
             None => self.context.reuse([event]),
         }
         true
@@ -274,6 +284,7 @@ impl Queue {
         let now_finished = contents.end().min(number + 1);
         if now_finished > *finished {
             (*finished, contents.moved_at) = (now_finished, LOOKS.load(Relaxed));
+            contents.finished_at = contents.moved_at;
             self.length.store((contents.end() - now_finished) as usize, Relaxed);
         }
     }
@@ -283,18 +294,11 @@ impl Queue {
     fn settled(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         let count = (state.finished - state.contents.finished) as usize;
-        let Contents {
-            operations,
-            finished,
-            finished_communications,
-            finished_order,
-            finished_stack,
-            ..
-        } = &mut state.contents;
+        let Contents { operations, finished, finished_communications, finished_stack, .. } =
+            &mut state.contents;
         if count > 0 {
             *finished += count as u64;
             self.context.reuse(operations.drain(..count).filter_map(|operation| {
-                *finished_order = operation.order;
                 *finished_communications +=
                     u64::from(matches!(operation.work, Work::Kernel(it) if it.is_communication));
                 if !operation.origin.stack.is_empty() {

@@ -30,6 +30,8 @@ pub struct Recorder {
     /// When the last launch returned, if the gap after it is to be measured.
     returned: Option<Instant>,
     short_gaps: u32,
+    /// The `order` of the call under way.
+    order: u64,
     per_thread_streams: Vec<StreamId>,
 }
 
@@ -66,12 +68,18 @@ impl Recorder {
         }
     }
 
+    /// Call this just before the driver is given work for the selected queue.
+    #[inline]
+    pub fn begin(&mut self) {
+        self.order = self.queue.as_ref().map_or(0, |queue| queue.context.count_operation());
+    }
+
     /// Adds work that the driver has just taken to the selected queue, and returns its number.
     #[inline]
     pub fn add(&mut self, work: Work, origin: Origin) -> Option<u64> {
         let queue = self.queue.as_ref()?;
         let may_share = matches!(work, Work::Kernel(_)) && queue.keeps_up.load(Relaxed);
-        let number = push(queue, work, origin)?;
+        let number = push(queue, work, origin, self.order)?;
         if may_share && self.short_gaps >= SHORT_GAPS && self.sharing + 1 < MAX_SHARING {
             (self.unmarked, self.sharing) = (Some(number), self.sharing + 1);
         } else {
@@ -104,8 +112,8 @@ impl Drop for Recorder {
 }
 
 #[inline]
-fn push(queue: &Arc<Queue>, work: Work, origin: Origin) -> Option<u64> {
-    let (number, is_only) = queue.push(work, origin)?;
+fn push(queue: &Arc<Queue>, work: Work, origin: Origin, order: u64) -> Option<u64> {
+    let (number, is_only) = queue.push(work, origin, order)?;
     if is_only {
         follower::list(queue, number);
     }
@@ -126,7 +134,7 @@ fn can_be_marked_now(queue: &Queue) -> bool {
 
 /// Records a progress event after all that is in the stream now, whether we saw it or not.
 pub fn cover(queue: &Arc<Queue>) -> Option<Place> {
-    let number =
-        can_be_marked_now(queue).then(|| push(queue, Work::Record, Origin::default()))??;
+    can_be_marked_now(queue).then_some(())?;
+    let number = push(queue, Work::Record, Origin::default(), queue.context.count_operation())?;
     mark(queue, number).then(|| Place { queue: queue.clone(), number })
 }

@@ -38,6 +38,16 @@ impl Snapshot {
         first_marked.map_or(operations.len(), |index| index + 1)
     }
 
+    /// Returns the indices of those operations, and of any that other threads may have put ahead of
+    /// their event.
+    pub fn ahead_of_first_event(&self) -> Vec<usize> {
+        let (operations, length) = (&self.contents.operations, self.front_length());
+        let marked_at = operations[length - 1].marked_at;
+        (0..operations.len())
+            .filter(|it| *it < length || operations[*it].order <= marked_at)
+            .collect()
+    }
+
     /// Whether this stream's front cannot start before the other's has finished.
     pub fn waits_for(&self, other: &Self) -> bool {
         let is_awaited = matches!(&self.front().work, Work::Wait(Some(record))

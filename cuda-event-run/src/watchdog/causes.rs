@@ -6,6 +6,9 @@ use crate::queues::{Operation, Snapshot, Work, events, streams};
 use crate::state::Doubt;
 use std::sync::Arc;
 
+/// A stall that we cannot watch is taken to be certain after this many limits.
+const MAX_UNWATCHED_STEPS: usize = 10;
+
 /// Operations, as a stream and an index in it, and why there may be several.
 #[derive(Default)]
 pub struct Causes {
@@ -14,13 +17,20 @@ pub struct Causes {
 }
 
 impl Causes {
-    fn new(operations: Vec<(usize, usize)>, in_one_stream: Doubt) -> Self {
-        let by_stream = || operations.chunk_by(|one, next| one.0 == next.0);
-        let doubts = [
-            (by_stream().count() > 1).then_some(Doubt::SeveralStreams),
-            by_stream().any(|same| same.len() > 1).then_some(in_one_stream),
-        ];
-        Self { doubts: doubts.into_iter().flatten().collect(), operations }
+    fn new(operations: Vec<(usize, usize)>, streams: &[Snapshot]) -> Self {
+        let mut doubts = Vec::new();
+        for pair in operations.windows(2) {
+            let [(earlier_stream, _), (stream, index)] = [pair[0], pair[1]];
+            let doubt = match &streams[stream] {
+                _ if stream != earlier_stream => Doubt::SeveralStreams,
+                it if index < it.front_length() => Doubt::SharedEvent,
+                it if is_unwatched(it) => Doubt::NobodyLooked,
+                it if it.ahead_of_first_event().contains(&index) => Doubt::SeveralThreads,
+                _ => Doubt::EarlyStart,
+            };
+            doubts.extend((!doubts.contains(&doubt)).then_some(doubt));
+        }
+        Self { operations, doubts }
     }
 }
 
@@ -64,36 +74,49 @@ pub fn streams_behind(waiter: &Waiter, streams: &[Snapshot]) -> Vec<usize> {
     found
 }
 
+/// We ask nothing during a call that may end the stream's context.
+fn is_unwatched(stream: &Snapshot) -> bool {
+    stream.queue.context.questions.is_paused()
+}
+
 /// Returns how many operations the device may be getting through in this stream, unseen.
 pub fn unseen_steps(stream: &Snapshot) -> usize {
-    let may_ask = !stream.queue.context.questions.is_paused();
-    if may_ask { stream.front_length() } else { stream.contents.operations.len() }
+    let unwatched = stream.contents.operations.len().min(MAX_UNWATCHED_STEPS);
+    if is_unwatched(stream) { unwatched } else { stream.front_length() }
 }
 
 /// `behind` is what [`streams_behind`] gave.
-pub fn of_stall(behind: &[usize], streams: &[Snapshot]) -> Causes {
+pub fn of_stall(waiter: &Waiter, behind: &[usize], streams: &[Snapshot]) -> Causes {
     let is_root = |index: &usize| awaited_by(&streams[*index], streams).is_empty();
     let mut roots: Vec<usize> = behind.iter().copied().filter(is_root).collect();
     keep_if_any(&mut roots, |root| streams[*root].is_known_to_be_busy());
-    // Work can also stand behind another stream's, for multiprocessors or a hardware queue.
-    let is_held_up_by = |held: &Snapshot, other: &Snapshot| {
-        let since_last_progress = held.contents.finished_order + 1..held.front().order;
-        since_last_progress.contains(&other.front().order)
-            && std::ptr::eq(held.queue.context, other.queue.context)
-            && other.is_known_to_be_busy()
-            && !waits_for_the_host(held.front())
+    let is_holder = |it: &Snapshot| {
+        it.front().look <= waiter.first_look
+            && roots.iter().any(|root| may_hold_up(it, &streams[*root]))
     };
-    let holders = those(streams, |it| roots.iter().any(|root| is_held_up_by(&streams[*root], it)));
-    roots.extend(holders.into_iter().filter(is_root));
+    roots.extend(those(streams, is_holder).into_iter().filter(is_root));
     roots.sort();
     roots.dedup();
-    let mut operations = in_streams(roots, |stream| unseen_steps(&streams[stream]));
+    let stands_at =
+        |it: &Snapshot| if is_unwatched(it) { all_of(it) } else { it.ahead_of_first_event() };
+    let mut operations = in_streams(streams, roots, stands_at);
     keep_if_any(&mut operations, |at| match &operation(streams, *at).work {
         // These take no time once their turn has come.
-        Work::Record | Work::Wait(Some(_)) => false,
+        Work::Record => false,
+        Work::Wait(Some(record)) => record.is_pending(),
         _ => true,
     });
-    Causes::new(operations, Doubt::SharedEvent)
+    Causes::new(operations, streams)
+}
+
+/// Work can stand behind another stream's, for multiprocessors or a hardware queue. It does not if
+/// its stream has run beside that work, or if it had its chance before that work was queued.
+fn may_hold_up(holder: &Snapshot, held: &Snapshot) -> bool {
+    std::ptr::eq(held.queue.context, holder.queue.context)
+        && holder.is_known_to_be_busy()
+        && !waits_for_the_host(held.front())
+        && held.contents.finished_at <= holder.contents.moved_at
+        && holder.front().look <= held.contents.moved_at
 }
 
 fn waits_for_the_host(operation: &Operation) -> bool {
@@ -112,34 +135,41 @@ pub fn of_fault(fault: &Fault, dumped: &[Vec<u8>]) -> Causes {
         Work::Copy | Work::Fill | Work::Other(_) => dumped.is_empty(),
     };
     let running = those(streams, |it| fault.was_seen_in_time && awaited_by(it, streams).is_empty());
-    let mut operations = in_streams(running, |stream| started_at_most(&streams[stream]));
+    let mut operations = in_streams(streams, running, may_have_started);
     operations.retain(could_be_it);
     if operations.is_empty() {
-        operations = in_streams(0..streams.len(), |it| streams[it].contents.operations.len());
+        operations = in_streams(streams, 0..streams.len(), all_of);
         operations.retain(could_be_it);
         return Causes { operations, doubts: vec![Doubt::NobodyLooked] };
     }
-    let is_shared = operations.iter().any(|(stream, _)| streams[*stream].front_length() > 1);
-    Causes::new(operations, if is_shared { Doubt::SharedEvent } else { Doubt::EarlyStart })
+    Causes::new(operations, streams)
 }
 
-/// Returns how many of the stream's operations may have started.
-fn started_at_most(stream: &Snapshot) -> usize {
-    let starts_early = |it: &&Operation| matches!(it.work, Work::Kernel(it) if it.may_start_early);
-    let later = stream.contents.operations.range(stream.front_length()..);
-    stream.front_length() + later.take_while(starts_early).count()
+fn may_have_started(stream: &Snapshot) -> Vec<usize> {
+    let (operations, mut indices) = (&stream.contents.operations, stream.ahead_of_first_event());
+    let starts_early =
+        |index: &usize| matches!(operations[*index].work, Work::Kernel(it) if it.may_start_early);
+    let next = indices.last().map_or(0, |last| last + 1);
+    indices.extend((next..operations.len()).take_while(starts_early));
+    indices
+}
+
+fn all_of(stream: &Snapshot) -> Vec<usize> {
+    (0..stream.contents.operations.len()).collect()
 }
 
 fn operation(streams: &[Snapshot], (stream, index): (usize, usize)) -> &Operation {
     &streams[stream].contents.operations[index]
 }
 
-/// Returns the first `count` operations of each stream.
+/// Returns the operations that `pick` gives for each of the chosen streams.
 fn in_streams(
-    streams: impl IntoIterator<Item = usize>,
-    count: impl Fn(usize) -> usize,
+    streams: &[Snapshot],
+    chosen: impl IntoIterator<Item = usize>,
+    pick: impl Fn(&Snapshot) -> Vec<usize>,
 ) -> Vec<(usize, usize)> {
-    streams.into_iter().flat_map(|it| (0..count(it)).map(move |index| (it, index))).collect()
+    let picked = |stream: usize| pick(&streams[stream]).into_iter().map(move |it| (stream, it));
+    chosen.into_iter().flat_map(picked).collect()
 }
 
 /// Keeps the items that are `wanted`, unless none is.

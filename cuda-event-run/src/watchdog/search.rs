@@ -134,7 +134,10 @@ impl Search {
             let is_due = is_certain || steps <= MAX_SHARING as usize;
             let is_new = !self.open.iter().any(|it| it.may_share_a_cause_with(&stall));
             if is_due && is_new && self.open.len() < MAX_OPEN_STALLS {
-                let suspects = describe::suspects(&streams, causes::of_stall(&behind, &streams));
+                let suspects = describe::suspects(
+                    &streams,
+                    causes::of_stall(&stall.waiter, &behind, &streams),
+                );
                 let trouble = Trouble::Stall { seconds: stall.still_for.as_secs_f64(), suspects };
                 findings
                     .stalls

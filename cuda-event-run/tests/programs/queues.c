@@ -124,6 +124,14 @@ static void idle_with_events(void) {
     printf("%.3f\n", (milliseconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu) / (now() - time));
 }
 
+static void wait_behind_quick_launches(void) {
+    hold(other, 2);
+    OK(cuEventRecord(event, other));
+    for (int launch = 0; launch < 5003; launch++) spin(stream, 0, 1);
+    OK(cuStreamWaitEvent(stream, event, 0));
+    OK(cuStreamSynchronize(stream));
+}
+
 static void linger(void) { usleep(5000); }
 
 static void exit_from_a_signal(void) {
@@ -147,6 +155,7 @@ int main(int count, char **given) {
     SCENARIO("reset") queue_backlog(), cuDevicePrimaryCtxReset_v2(0);
     SCENARIO("rare-questions") ask_rarely();
     SCENARIO("beside-long") hang_beside_long_kernel();
+    SCENARIO("wait-behind-launches") wait_behind_quick_launches();
     SCENARIO("exit-from-a-signal") exit_from_a_signal();
     return finish();
 }

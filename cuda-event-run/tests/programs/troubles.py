@@ -72,9 +72,40 @@ def hang_after_a_thread_has_ended():
 
 def hang_beside_a_persistent_kernel():
     side.spin(2 * HANG)  # persistent
-    innocent(main)
+    main.spin(0.2)
     hang_on(main)
     main.synchronize()
+
+
+def hang_after_another_stream_has_started():
+    side.spin(0.2)
+    side.spin(HANG)  # may hold it up
+    main.spin(0.1)
+    hang_on(main)
+    main.synchronize()
+
+
+def hang_beside_a_launching_thread():
+    is_over = threading.Event()
+
+    def feed():
+        enter()
+        while not is_over.is_set():
+            innocent(main, 1)
+
+    sys.setswitchinterval(1e-5)
+    threading.Thread(target=feed).start()
+    for _ in range(6):
+        innocent(main, 5)
+        main.spin(0.6)  # stuck among threads
+        main.synchronize()
+    is_over.set()
+
+
+def hang_in_a_reset():
+    hang_on(main)
+    innocent(main, 100)
+    call("cuDevicePrimaryCtxReset_v2", 0)
 
 
 def hang_in_two_streams():
