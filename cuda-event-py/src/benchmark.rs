@@ -25,6 +25,8 @@ pub struct Options {
     /// The functions that begin a capture, and end it and return a function that replays it.
     capture: Option<(Py<PyAny>, Py<PyAny>)>,
     repeats: u32,
+    bytes: Option<u64>,
+    flops: Option<u64>,
     time_limit: Option<Seconds>,
     cold_l2: Option<bool>,
     check_other_streams: Option<bool>,
@@ -36,6 +38,8 @@ impl Options {
     fn settings(&self) -> Benchmark {
         let mut settings = Benchmark::new().repeats(self.repeats).strict(self.strict);
         settings = self.time_limit.as_ref().map_or(settings, |limit| settings.time_limit(limit.0));
+        settings = self.bytes.map_or(settings, |bytes| settings.bytes(bytes));
+        settings = self.flops.map_or(settings, |flops| settings.flops(flops));
         settings = self.cold_l2.map_or(settings, |is_on| settings.cold_l2(is_on));
         self.check_other_streams.map_or(settings, |is_on| settings.check_other_streams(is_on))
     }

@@ -20,6 +20,27 @@ def test_a_function_is_measured(stream: Stream) -> None:
     assert "µs cold" in str(result) and "µs warm" in str(result)
 
 
+def test_bytes_and_flops_give_throughputs(stream):
+    def work():
+        stream.spin(200e-6)
+
+    result = benchmark(work, stream, bytes=1 << 20, flops=2e9, time_limit=0)
+    assert result.bytes_per_second == pytest.approx((1 << 20) / result.median)
+    assert result.flops_per_second == pytest.approx(2e9 / result.median)
+    assert f"GB/s, {result.flops_per_second / 1e12:.2f} TFLOP/s" in str(result)
+    for found in compare([work, work], stream, flops=1000, time_limit=0).measurements:
+        assert found.bytes_per_second is None and "GFLOP/s" in str(found)
+
+
+@pytest.mark.parametrize("name", ["bytes", "flops"])
+def test_a_count_that_makes_no_sense_is_named(stream, name):
+    for count in [-1, float("nan"), float("inf"), 2**64]:
+        with pytest.raises(ValueError, match=name):
+            benchmark(print, stream, **{name: count})
+    with pytest.raises(TypeError, match=name):
+        benchmark(print, stream, **{name: "4 MB"})
+
+
 def test_setup_runs_before_each_call_and_is_not_timed(stream):
     calls = []
 

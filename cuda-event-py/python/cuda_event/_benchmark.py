@@ -18,13 +18,15 @@ class _Graph(Protocol):
     def replay(self) -> object: ...
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     setup: Function | None
-    repeats: int
+    repeats: int = 1
+    bytes: int | None = None
+    flops: int | None = None
     time_limit: float | timedelta | None
-    cold_l2: bool | None
-    check_other_streams: bool | None
+    cold_l2: bool | None = None
+    check_other_streams: bool | None = None
     strict: bool
     device: object
     capture: tuple[Function, Callable[[], Function]] | None = None
@@ -37,6 +39,8 @@ def benchmark(
     graph: bool = False,
     setup: Function | None = None,
     repeats: int = 1,
+    bytes: float | None = None,
+    flops: float | None = None,
     time_limit: float | timedelta | None = None,
     cold_l2: bool | None = None,
     check_other_streams: bool | None = None,
@@ -48,6 +52,7 @@ def benchmark(
     The L2 cache is emptied before each call, and the result has the warm figure too. With
     `cold_l2=False` only the warm one is measured. `setup` runs before each call, and is not timed.
     Sampling ends when the noise has settled, or after `time_limit` seconds (5 by default).
+    Give the `bytes` that one call moves, or the `flops` that it does, to get a throughput.
 
     With `graph=True`, the calls are captured through PyTorch, which leaves out the microsecond
     between launches. `fn` may also be a graph of your own with a `replay` method: give its number of
@@ -59,7 +64,17 @@ def benchmark(
     next call of `fn`.
     """
     function = _function_of(fn)
-    options = Options(setup, repeats, time_limit, cold_l2, check_other_streams, strict, device)
+    options = Options(
+        setup=setup,
+        repeats=repeats,
+        bytes=_count("bytes", bytes),
+        flops=_count("flops", flops),
+        time_limit=time_limit,
+        cold_l2=cold_l2,
+        check_other_streams=check_other_streams,
+        strict=strict,
+        device=device,
+    )
     with _prepared([function], stream, options, graph=graph) as prepared:
         result = measure(function, *prepared)
     _warn([result])
@@ -73,6 +88,8 @@ def compare(
     graph: bool = False,
     setup: Function | None = None,
     repeats: int = 1,
+    bytes: float | None = None,
+    flops: float | None = None,
     time_limit: float | timedelta | None = None,
     cold_l2: bool | None = None,
     check_other_streams: bool | None = None,
@@ -84,11 +101,32 @@ def compare(
     The options are those of `benchmark`.
     """
     functions = [_function_of(fn) for fn in fns]
-    options = Options(setup, repeats, time_limit, cold_l2, check_other_streams, strict, device)
+    options = Options(
+        setup=setup,
+        repeats=repeats,
+        bytes=_count("bytes", bytes),
+        flops=_count("flops", flops),
+        time_limit=time_limit,
+        cold_l2=cold_l2,
+        check_other_streams=check_other_streams,
+        strict=strict,
+        device=device,
+    )
     with _prepared(functions, stream, options, graph=graph) as prepared:
         result = measure_in_turn(functions, *prepared)
     _warn(result.measurements)
     return result
+
+
+def _count(name: str, given: float | None) -> int | None:
+    """People write a count as `2e9` too."""
+    if given is None:
+        return None
+    if not hasattr(given, "__float__"):
+        raise TypeError(f"{name} is a number for one call, not {given!r}")
+    if not 0 <= float(given) < 2**64:
+        raise ValueError(f"{name} is a number from 0 to 2**64 for one call, not {given!r}")
+    return int(given)
 
 
 def _function_of(work: Function | _Graph) -> Function:

@@ -459,6 +459,14 @@ class Measurement:
         """Each sample's time on the device, shortest first. A sample is a batch of calls' mean."""
 
     @property
+    def bytes_per_second(self) -> float | None:
+        """The throughput at the median, if `bytes` was given."""
+
+    @property
+    def flops_per_second(self) -> float | None:
+        """The floating-point operations a second at the median, if `flops` was given."""
+
+    @property
     def noise(self) -> float:
         """The standard deviation of the samples, as a share of their mean."""
 

@@ -30,6 +30,16 @@ impl Measurement {
     }
 
     #[getter]
+    fn bytes_per_second(&self) -> Option<f64> {
+        self.0.bytes_per_second()
+    }
+
+    #[getter]
+    fn flops_per_second(&self) -> Option<f64> {
+        self.0.flops_per_second()
+    }
+
+    #[getter]
     fn noise(&self) -> f64 {
         self.0.noise()
     }

@@ -111,7 +111,7 @@ impl<S, C> Benchmark<S, C> {
     /// Says that the closure does the work this many times, so that figures are for one of them.
     ///
     /// Use it to time a graph of your own: capture 32 calls or more, and replay it in the closure.
-    /// The figures are then warm.
+    /// The figures are then warm, and [`bytes`](Self::bytes) and the like are for one repeat too.
     pub fn repeats(self, repeats: u32) -> Self {
         Self { settings: Settings { repeats, ..self.settings }, ..self }
     }
@@ -148,6 +148,11 @@ impl<S, C> Benchmark<S, C> {
     /// Gives the bytes that one call moves, to report a throughput.
     pub fn bytes(self, bytes: u64) -> Self {
         Self { settings: Settings { bytes: Some(bytes), ..self.settings }, ..self }
+    }
+
+    /// Gives the floating-point operations that one call does, to report a throughput.
+    pub fn flops(self, flops: u64) -> Self {
+        Self { settings: Settings { flops: Some(flops), ..self.settings }, ..self }
     }
 
     /// Gives the items that one call handles, to report a throughput.

@@ -216,12 +216,21 @@ impl Measurement {
 
     /// Returns the throughput at the median, if [`bytes`](crate::Benchmark::bytes) was given.
     pub fn bytes_per_second(&self) -> Option<f64> {
-        self.settings.bytes.map(|bytes| bytes as f64 / self.median().as_secs_f64())
+        self.per_second(self.settings.bytes)
+    }
+
+    /// Returns the throughput at the median, if [`flops`](crate::Benchmark::flops) was given.
+    pub fn flops_per_second(&self) -> Option<f64> {
+        self.per_second(self.settings.flops)
     }
 
     /// Returns the throughput at the median, if [`items`](crate::Benchmark::items) was given.
     pub fn items_per_second(&self) -> Option<f64> {
-        self.settings.items.map(|items| items as f64 / self.median().as_secs_f64())
+        self.per_second(self.settings.items)
+    }
+
+    fn per_second(&self, count: Option<u64>) -> Option<f64> {
+        count.map(|count| count as f64 / self.median().as_secs_f64())
     }
 
     /// Returns how the samples were taken.

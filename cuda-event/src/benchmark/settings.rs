@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub batch: Option<u32>,
     pub repeats: u32,
     pub bytes: Option<u64>,
+    pub flops: Option<u64>,
     pub items: Option<u64>,
 }
 
@@ -33,6 +34,7 @@ impl Default for Settings {
             batch: None,
             repeats: 1,
             bytes: None,
+            flops: None,
             items: None,
         }
     }

@@ -28,6 +28,11 @@ impl fmt::Display for Measurement {
         if let Some(rate) = self.bytes_per_second() {
             write!(f, ", {:.2} GB/s", rate / 1e9)?;
         }
+        match self.flops_per_second() {
+            Some(rate @ 1e12..) => write!(f, ", {:.2} TFLOP/s", rate / 1e12)?,
+            Some(rate) => write!(f, ", {:.2} GFLOP/s", rate / 1e9)?,
+            None => {}
+        }
         if let Some(rate) = self.items_per_second() {
             write!(f, ", {rate:.3e} items/s")?;
         }

@@ -35,7 +35,7 @@ fn a_timing_is_polled_waited_for_or_awaited() -> Outcome {
 #[test]
 fn host_work_is_reported_apart_from_the_devices() -> Outcome {
     let gpu = gpu();
-    let result = quick().bytes(1000).items(10).run(&gpu.a, || {
+    let result = quick().bytes(1000).flops(1 << 30).items(10).run(&gpu.a, || {
         std::thread::sleep(5 * KERNEL);
         gpu.kernels.spin(&gpu.a, KERNEL)
     })?;
@@ -51,6 +51,9 @@ fn host_work_is_reported_apart_from_the_devices() -> Outcome {
     assert!(
         (result.items_per_second().unwrap() * result.median().as_secs_f64() - 10.0).abs() < 0.001
     );
+    let rate = f64::from(1 << 30) / result.median().as_secs_f64();
+    assert_eq!(result.flops_per_second(), Some(rate));
+    assert!(result.to_string().contains(&format!("GB/s, {:.2} TFLOP/s", rate / 1e12)), "{result}");
     let times: Vec<Duration> = result.device_times().collect();
     assert_eq!(
         (times.len(), times[0], times.last()),
