@@ -10,6 +10,7 @@ use crate::seconds::Seconds;
 use crate::stream::Stream;
 use cuda_event::Benchmark;
 use cuda_event::benchmark_types::Replay;
+use cuda_event::internal::for_tuning;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use results::{Comparison, Measurement};
@@ -30,6 +31,8 @@ pub struct Options {
     time_limit: Option<Seconds>,
     cold_l2: Option<bool>,
     check_other_streams: Option<bool>,
+    /// For `do_bench`, the longest that its warm-up may take.
+    tuning: Option<Seconds>,
     strict: bool,
     device: Option<Device>,
 }
@@ -38,6 +41,7 @@ impl Options {
     fn settings(&self) -> Benchmark {
         let mut settings = Benchmark::new().repeats(self.repeats).strict(self.strict);
         settings = self.time_limit.as_ref().map_or(settings, |limit| settings.time_limit(limit.0));
+        settings = self.tuning.map_or(settings, |limit| for_tuning(settings, limit.0));
         settings = self.bytes.map_or(settings, |bytes| settings.bytes(bytes));
         settings = self.flops.map_or(settings, |flops| settings.flops(flops));
         settings = self.cold_l2.map_or(settings, |is_on| settings.cold_l2(is_on));

@@ -1,6 +1,7 @@
 //! What this project's other crates need from this one. It is not part of the API, and may change
 //! in any release, since those crates are built from the same source tree.
 
+pub use crate::benchmark::for_tuning;
 pub use crate::cuda::driver::relax_this_thread;
 pub use crate::cuda::keep_alive_until;
 pub use crate::os::lock::unpoisoned;

@@ -27,6 +27,7 @@ class Options:
     time_limit: float | timedelta | None
     cold_l2: bool | None = None
     check_other_streams: bool | None = None
+    tuning: float | None = None
     strict: bool
     device: object
     capture: tuple[Function, Callable[[], Function]] | None = None
@@ -75,9 +76,13 @@ def benchmark(
         strict=strict,
         device=device,
     )
+    return run(function, stream, options, graph=graph)
+
+
+def run(function: Function, stream: StreamLike, options: Options, *, graph: bool) -> Measurement:
     with _prepared([function], stream, options, graph=graph) as prepared:
         result = measure(function, *prepared)
-    _warn([result])
+    _warn([result], stacklevel=4)
     return result
 
 
@@ -114,7 +119,7 @@ def compare(
     )
     with _prepared(functions, stream, options, graph=graph) as prepared:
         result = measure_in_turn(functions, *prepared)
-    _warn(result.measurements)
+    _warn(result.measurements, stacklevel=3)
     return result
 
 
@@ -161,8 +166,8 @@ def _prepared(
         yield captured_stream, dataclasses.replace(options, capture=(capturer.begin, capturer.end))
 
 
-def _warn(results: Iterable[Measurement]) -> None:
+def _warn(results: Iterable[Measurement], stacklevel: int) -> None:
     """Someone who reads only the median should still learn that it is in doubt."""
     for result in results:
         for warning in result.warnings:
-            warnings.warn(warning, RuntimeWarning, stacklevel=3)
+            warnings.warn(warning, RuntimeWarning, stacklevel=stacklevel)

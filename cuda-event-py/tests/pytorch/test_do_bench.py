@@ -26,6 +26,11 @@ def test_each_mode_has_tritons_shape_in_milliseconds():
         measure(quantiles=[50])
 
 
+def test_warmup_and_rep_are_only_limits():
+    stream, an_hour = current_stream(), 3.6e6
+    assert len(do_bench(lambda: stream.spin(200e-6), an_hour, an_hour, return_mode="all")) == 8
+
+
 def test_gradients_are_cleared_before_each_call():
     stream, x, grads = current_stream(), torch.ones(1, requires_grad=True), []
 
@@ -47,5 +52,6 @@ def test_a_figure_that_is_known_to_be_wrong_is_refused_unless_asked_for():
 
     with pytest.raises(cuda_event.Error, match="another stream"):
         do_bench(on_both, warmup=0, rep=10)
-    with pytest.warns(RuntimeWarning, match="another stream"):
+    with pytest.warns(RuntimeWarning, match="another stream") as caught:
         assert do_bench(on_both, warmup=0, rep=10, strict=False) < 0.2
+    assert caught[0].filename == __file__

@@ -3,7 +3,7 @@
 use super::comparison::Comparison;
 use super::hooks::{Capture, Hooks, Replay, Setup};
 use super::measurement::Measurement;
-use super::other_work::find_turn;
+use super::other_work::{find_first_turn, find_turn};
 use super::sampler::Sampler;
 use super::series::Series;
 use super::settings::Settings;
@@ -47,6 +47,13 @@ impl Benchmark {
     pub fn new() -> Self {
         Self { settings: Settings::default(), setup: (), capture: () }
     }
+}
+
+/// Makes [`Benchmark::run`] stop as soon as the main figure is sure, and measure no other. The
+/// warm-up ends once the device's clock is up, or after `warm_up_limit`.
+pub fn for_tuning(benchmark: Benchmark, warm_up_limit: Duration) -> Benchmark {
+    let settings = Settings { tuning: Some(warm_up_limit), ..benchmark.settings };
+    Benchmark { settings, ..benchmark }
 }
 
 impl<S, C> Benchmark<S, C> {
@@ -262,7 +269,7 @@ impl<S, C> Benchmark<S, C> {
         self.settings.check(timeline, call)?;
         let sampler = Sampler::new(timeline, self.settings)?;
         let hooks = &mut Hooks { setup: self.setup.as_setup(), capture: self.capture.as_capture() };
-        let turn = find_turn(&sampler)?;
+        let turn = find_first_turn(&sampler)?;
         let found = sample(&sampler, turn, hooks)?;
         match if turn.is_none() { find_turn(&sampler)? } else { None } {
             None => Ok(found),

@@ -12,8 +12,6 @@ use std::time::Duration;
 
 /// No launch takes the stream less than this many seconds.
 const MIN_WORK: f64 = 0.25e-6;
-/// A clock under this share of its peak is throttled.
-const THROTTLED_UNDER: f64 = 0.9;
 
 /// How the samples were taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,11 +123,17 @@ impl Measurement {
         Duration::from_secs_f64(self.per_call(seconds).max(0.0))
     }
 
-    /// Returns the top of the median's 99% interval, if its bottom is not above zero.
-    pub(crate) fn bound(&self) -> Option<Duration> {
+    /// Returns the median's 99% interval, in seconds for one call.
+    pub(crate) fn interval(&self) -> (f64, f64) {
         let outside = rounds_outside(self.samples.len());
         let (low, high) = (self.samples[outside], self.samples[self.samples.len() - 1 - outside]);
-        (low.device <= 0.0).then(|| self.duration_per_call(high.device))
+        (self.per_call(low.device), self.per_call(high.device))
+    }
+
+    /// Returns the top of that interval, if its bottom is not above zero.
+    pub(crate) fn bound(&self) -> Option<Duration> {
+        let (low, high) = self.interval();
+        (low <= 0.0).then(|| Duration::from_secs_f64(high.max(0.0)))
     }
 
     /// Returns the median device time, or an upper bound for it if it is
@@ -275,7 +279,6 @@ impl Measurement {
     fn throttling(&self) -> Option<Warning> {
         let clock_mhz = self.clock_at(10)?;
         let peak_mhz = self.baseline.peak_mhz?;
-        (f64::from(clock_mhz) < THROTTLED_UNDER * f64::from(peak_mhz))
-            .then_some(Warning::Throttled { clock_mhz, peak_mhz })
+        self.baseline.is_throttled(clock_mhz).then_some(Warning::Throttled { clock_mhz, peak_mhz })
     }
 }

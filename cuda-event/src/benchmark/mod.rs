@@ -4,7 +4,7 @@
 //! keeps the calls apart. A `Batch` is timed with the calls and without them, and a sample is the
 //! difference. A `Sampler` does the timing, behind a held stream. A `Series` warms one closure up,
 //! sizes its batch, and falls back to plainer methods if the closure cannot be held. A `Comparison`
-//! samples several series in turn.
+//! samples several series in turn. `tuning` has what differs when an autotuner is the caller.
 
 mod batch;
 mod builder;
@@ -19,9 +19,10 @@ mod sampler;
 mod series;
 mod settings;
 mod text;
+mod tuning;
 mod warning;
 
-pub use builder::Benchmark;
+pub use builder::{Benchmark, for_tuning};
 pub use comparison::Comparison;
 pub use hooks::Replay;
 pub use measurement::{Measurement, Method};

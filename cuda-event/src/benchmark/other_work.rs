@@ -2,8 +2,8 @@
 //! thread's, and another process's.
 
 use super::batch::Sample;
-use super::cuda::{OtherStreams, Overhang};
-use super::sampler::{MIN_HOLD, Sampler, median};
+use super::cuda::{Kernels, OtherStreams, Overhang};
+use super::sampler::{Sampler, median};
 use crate::error::{Error, Result};
 use std::time::Duration;
 
@@ -21,6 +21,9 @@ const MOMENT: Duration = Duration::from_micros(500);
 /// Processes take turns of about 2 ms on the device.
 const SHORT_WATCH: Duration = Duration::from_millis(6);
 const LONG_WATCH: Duration = Duration::from_millis(50);
+/// An autotuner's last look for other processes can serve as its next kernel's first for this long.
+/// That leaves less time unwatched than a plain run does between its two looks.
+const LOOK_LASTS: Duration = Duration::from_millis(20);
 /// A desktop takes less than this share of the device's time.
 const MAX_LOST: f64 = 0.04;
 
@@ -69,6 +72,14 @@ impl OtherWork {
     }
 }
 
+/// Like [`find_turn`], for the look that comes before the samples.
+pub(crate) fn find_first_turn(sampler: &Sampler<'_>) -> Result<Option<f64>> {
+    let kernels = sampler.kernels.as_ref().filter(|_| sampler.settings.tuning.is_some());
+    let was_just_alone =
+        kernels.and_then(Kernels::last_alone).is_some_and(|it| it.elapsed() < LOOK_LASTS);
+    if was_just_alone { Ok(None) } else { find_turn(sampler) }
+}
+
 /// Returns the length of our turns, in seconds, if another process shares the device.
 pub(crate) fn find_turn(sampler: &Sampler<'_>) -> Result<Option<f64>> {
     let Some(kernels) = &sampler.kernels else { return Ok(None) };
@@ -80,9 +91,10 @@ pub(crate) fn find_turn(sampler: &Sampler<'_>) -> Result<Option<f64>> {
 }
 
 /// Compares the *overhang*, the time that other streams go on after the timed one, with a batch and
-/// without. The trials stop as soon as it is clear.
+/// without. The trials stop as soon as it is clear. The device is held for `hold_limit` at most.
 pub(crate) fn check_streams<E: From<Error>>(
     sampler: &Sampler<'_>,
+    hold_limit: Duration,
     mut queue_batch: impl FnMut() -> Result<(), E>,
 ) -> Result<Streams, E> {
     let is_wanted = sampler.settings.check_other_streams != Some(false);
@@ -115,7 +127,7 @@ pub(crate) fn check_streams<E: From<Error>>(
         left_work = None;
         for (holder, at_once, delayed) in &mut ways {
             let mut queue = || {
-                let _occupied = holder.map(|kernels| kernels.occupy(MIN_HOLD)).transpose()?;
+                let _occupied = holder.map(|kernels| kernels.occupy(hold_limit)).transpose()?;
                 queue_batch()
             };
             at_once.keep_better(others.overhang(Duration::ZERO, &mut queue)?);

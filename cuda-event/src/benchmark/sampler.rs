@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 pub(crate) const MIN_HOLD: Duration = Duration::from_millis(100);
 /// The baseline is the median of this many intervals.
 const BASELINE_INTERVALS: usize = 5;
+/// A clock under this share of its peak is throttled.
+const THROTTLED_UNDER: f64 = 0.9;
 
 /// Times are in seconds.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +45,12 @@ pub(crate) struct Baseline {
     pub flush: f64,
     pub peak_mhz: Option<u32>,
     pub has_graphs: bool,
+}
+
+impl Baseline {
+    pub fn is_throttled(&self, clock_mhz: u32) -> bool {
+        self.peak_mhz.is_some_and(|peak| f64::from(clock_mhz) < THROTTLED_UNDER * f64::from(peak))
+    }
 }
 
 pub(crate) struct Sampler<'a> {

@@ -6,6 +6,7 @@ use super::measurement::{Measurement, Method};
 use super::noise::Stop;
 use super::other_work::{Streams, check_streams};
 use super::sampler::{Cache, MIN_HOLD, Sampler};
+use super::tuning;
 use crate::error::{Error, Result};
 use std::time::{Duration, Instant};
 
@@ -53,13 +54,20 @@ impl<'a, E: From<Error>> Series<'a, E> {
         };
         series.result.other_work.turn = turn;
         series.warm_up(hooks)?;
+        let outlasted = series.find_hold_that_is_outlasted(hooks)?;
         series.restart(series.fitting_batch());
-        series.look_for_other_streams(hooks)?;
+        // Holding the device for longer would only keep such a closure waiting.
+        series.look_for_other_streams(hooks, outlasted.unwrap_or(MIN_HOLD).min(MIN_HOLD))?;
+        if outlasted.is_some() {
+            (series.is_held, series.max_batch) = (false, 1);
+        }
         series.restart(series.fitting_batch());
         if sampler.cache() == Cache::Cold {
-            let warm = series.run(hooks, WARM_SHARE, &mut |_| {})?;
-            series.result.warm = Some(warm.median());
-            series.result.is_disturbed = warm.is_disturbed;
+            if sampler.settings.tuning.is_none() {
+                let warm = series.run(hooks, WARM_SHARE, &mut |_| {})?;
+                series.result.warm = Some(warm.median());
+                series.result.is_disturbed = warm.is_disturbed;
+            }
             series.batch.cache = Cache::Cold;
             series.device_per_call += sampler.baseline.flush;
             series.restart(series.fitting_batch());
@@ -70,19 +78,48 @@ impl<'a, E: From<Error>> Series<'a, E> {
 
     /// Runs unheld, since loading a kernel waits for the device.
     fn warm_up(&mut self, hooks: &mut Hooks<'_, E>) -> Result<(), E> {
-        let (began, mut calls) = (Instant::now(), 0);
-        while calls < 2 || began.elapsed() < WARM_UP.min(self.sampler.settings.time_limit) {
+        let Sampler { settings, baseline, .. } = self.sampler;
+        let limit = settings.tuning.unwrap_or(WARM_UP.min(settings.time_limit));
+        let (began, mut calls, mut is_ready) = (Instant::now(), 0, false);
+        while calls < 2 || !is_ready && began.elapsed() < limit {
             if let Some(sample) = self.batch.sample(hooks, None)? {
                 self.device_per_call = self.device_per_call.min(sample.total());
                 self.host_per_call = self.host_per_call.min(sample.queuing.max(sample.host));
+                let is_clock_up = sample.clock_mhz.is_some_and(|mhz| !baseline.is_throttled(mhz));
+                is_ready = is_clock_up && settings.tuning.is_some();
             }
             calls += 1;
         }
         Ok(())
     }
 
-    fn look_for_other_streams(&mut self, hooks: &mut Hooks<'_, E>) -> Result<(), E> {
-        let found = check_streams(self.sampler, || self.batch.queue_calls_alone(hooks))?;
+    /// Finds a closure that waits for the device, which would take `add_sample` 0.4 s. Returns a
+    /// hold that is long enough for it to reach its wait.
+    fn find_hold_that_is_outlasted(
+        &mut self,
+        hooks: &mut Hooks<'_, E>,
+    ) -> Result<Option<Duration>, E> {
+        let settings = self.sampler.settings;
+        if settings.tuning.is_none() || settings.graph {
+            return Ok(None);
+        }
+        let holds =
+            tuning::TRIAL_HOLDS.map(|it| it + Duration::from_secs_f64(2.0 * self.host_per_call));
+        for hold in holds {
+            if self.batch.sample(hooks, Some(hold))?.is_some() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(holds[0]))
+    }
+
+    fn look_for_other_streams(
+        &mut self,
+        hooks: &mut Hooks<'_, E>,
+        hold_limit: Duration,
+    ) -> Result<(), E> {
+        let found =
+            check_streams(self.sampler, hold_limit, || self.batch.queue_calls_alone(hooks))?;
         self.result.other_work.streams = match found {
             Streams::LeftWork(seconds) => Streams::LeftWork(self.result.per_call(seconds)),
             found => found,
@@ -92,9 +129,13 @@ impl<'a, E: From<Error>> Series<'a, E> {
 
     fn fitting_batch(&self) -> u32 {
         let (settings, other_work) = (self.sampler.settings, self.result.other_work);
-        let length = if other_work.is_shared() { SHARED_BATCH_SECONDS } else { BATCH_SECONDS };
+        let (length, most) = match settings.tuning {
+            Some(_) => (tuning::BATCH_SECONDS, tuning::MAX_BATCH),
+            None => (BATCH_SECONDS, MAX_BATCH),
+        };
+        let length = if other_work.is_shared() { SHARED_BATCH_SECONDS } else { length };
         let host = if settings.graph { 0.0 } else { self.host_per_call };
-        let fitting = ((length / self.device_per_call.max(host)) as u32).clamp(1, MAX_BATCH);
+        let fitting = ((length / self.device_per_call.max(host)) as u32).clamp(1, most);
         settings.batch.unwrap_or(fitting).min(self.max_batch)
     }
 
@@ -176,8 +217,11 @@ impl<'a, E: From<Error>> Series<'a, E> {
         loop {
             self.add_sample(hooks)?;
             let elapsed = began.elapsed().div_f64(share);
-            let settled =
-                self.result.noise.verdict(settings.noise_limit).filter(|_| elapsed >= MIN_RUN);
+            let settled = if settings.tuning.is_some() && tuning::is_settled(&mut self.result) {
+                Some(Stop::Steady)
+            } else {
+                self.result.noise.verdict(settings.noise_limit).filter(|_| elapsed >= MIN_RUN)
+            };
             if let Some(stop) =
                 settled.or((elapsed >= settings.time_limit).then_some(Stop::TimeLimit))
             {

@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub bytes: Option<u64>,
     pub flops: Option<u64>,
     pub items: Option<u64>,
+    /// For an autotuner's run, the longest that its warm-up may take.
+    pub tuning: Option<Duration>,
 }
 
 impl Default for Settings {
@@ -36,6 +38,7 @@ impl Default for Settings {
             bytes: None,
             flops: None,
             items: None,
+            tuning: None,
         }
     }
 }

@@ -7,6 +7,7 @@ use support::{Kernels, WithGraph};
 
 mod benchmark;
 mod profiler;
+mod tuning;
 
 const LAUNCH_FAILED: u32 = sys::CUresult::CUDA_ERROR_LAUNCH_FAILED.0;
 const NOT_SUPPORTED: u32 = sys::CUresult::CUDA_ERROR_NOT_SUPPORTED.0;

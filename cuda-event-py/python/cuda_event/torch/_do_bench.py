@@ -1,13 +1,11 @@
 """A stand-in for `triton.testing.do_bench`."""
 
 import statistics
-import time
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
 
-from .._benchmark import benchmark
-from .._native import mark
+from .._benchmark import Options, run
 from . import _device
 
 _MODES: dict[str, Callable[[list[float]], float | list[float]]] = {
@@ -32,9 +30,10 @@ def do_bench(
 ) -> float | list[float]:
     """Return the milliseconds of one call of `fn` on the current stream, with a cold L2 cache.
 
-    The arguments and the result are those of `triton.testing.do_bench`. `warmup` and `rep` are in
-    milliseconds. Each sample is the mean of a batch of calls. With `graph=True` the calls are
-    captured, which leaves out the microsecond between launches.
+    The arguments and the result are those of `triton.testing.do_bench`. `warmup` and `rep` are limits,
+    in milliseconds: the warm-up ends once the device's clock is up, and sampling once the median is
+    known within 1% or 0.15 µs. Each sample is the mean of a batch of calls. With `graph=True` the
+    calls are captured, which leaves out the microsecond between launches.
 
     A figure that is known to be wrong raises `Error`, as in `benchmark`. With `strict=False` it is
     returned, with a `RuntimeWarning`.
@@ -51,20 +50,16 @@ def do_bench(
 
     device = _device.current_index()
     stream = _device.current_stream(device)
+    # The first call may compile for seconds, which should come before the looks for other work.
     fn()
-    warm_until = time.monotonic() + warmup / 1e3
-    while time.monotonic() < warm_until:
-        fn()
-        mark(stream, device=device).wait()
-    result = benchmark(
-        fn,
-        stream,
-        graph=graph,
+    options = Options(
         setup=clear_gradients,
         time_limit=rep / 1e3,
+        tuning=warmup / 1e3,
         strict=strict,
         device=device,
     )
+    result = run(fn, stream, options, graph=graph)
     times = [1e3 * seconds for seconds in result.device_times]
     if quantiles is None:
         return _MODES[return_mode](times)

@@ -4,11 +4,12 @@ use crate::cuda::driver::device_attribute;
 use crate::cuda::kernels::{KernelStart, Module};
 use crate::cuda::{BorrowedStream, StreamExt};
 use crate::error::Result;
+use crate::os::lock::unpoisoned;
 use crate::sys::{CUdevice_attribute, CUdeviceptr};
 use crate::wait::Completion;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 const START: KernelStart = KernelStart::AfterEarlierWork;
 const THREADS: u32 = 512;
@@ -17,14 +18,18 @@ pub const BLOCK_BYTES: usize = 16 * THREADS as usize;
 
 pub struct Kernels<'a> {
     stream: BorrowedStream<'a>,
-    module: Arc<Loaded>,
+    loaded: Arc<Loaded>,
     pub peak_mhz: u32,
 }
 
 /// A context's benchmarks share the words for results, since they all measure the same device.
 /// The first word is the clock's rate, the next two are from `watch_turns`, and the last releases
 /// `occupy`.
-struct Loaded(Module<4>);
+struct Loaded {
+    module: Module<4>,
+    /// When the latest watch ended, if it lost no time to another process.
+    last_alone: Mutex<Option<Instant>>,
+}
 
 /// Keeps other kernels off the device until it is dropped, or its limit has passed.
 pub struct Occupied<'a> {
@@ -52,17 +57,17 @@ impl<'a> Kernels<'a> {
         let context = stream.context()?;
         let _entered = context.enter()?;
         let peak_khz = device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
-        let module = context.state().extras.get_or_try_init(|| {
+        let loaded = context.state().extras.get_or_try_init(|| {
             let names = [c"measure_clock", c"overwrite", c"watch_turns", c"occupy"];
             Module::load(&context, include_str!("kernels.ptx"), names, size_of::<[u64; 4]>())
-                .map(Loaded)
+                .map(|module| Loaded { module, last_alone: Mutex::default() })
         })?;
-        Ok(Self { stream, module, peak_mhz: peak_khz / 1000 })
+        Ok(Self { stream, loaded, peak_mhz: peak_khz / 1000 })
     }
 
     /// Queues a measurement of the clock's rate, to notice throttling.
     pub fn measure_clock(&self) -> Result<()> {
-        let Module { kernels: [measure_clock, ..], pages } = &self.module.0;
+        let Module { kernels: [measure_clock, ..], pages } = &self.loaded.module;
         // SAFETY: the module is the stream's context's, and so is the mapped word.
         unsafe { measure_clock.launch(self.stream, START, &mut [pages.on_device()], None) }
     }
@@ -75,7 +80,7 @@ impl<'a> Kernels<'a> {
     /// Queues a kernel that does nothing, which keeps the work after it from overlapping the work
     /// before it.
     pub fn separate(&self) -> Result<()> {
-        let [_, overwrite, ..] = &self.module.0.kernels;
+        let [_, overwrite, ..] = &self.loaded.module.kernels;
         // SAFETY: the module is the stream's context's, and with no buffer nothing is written.
         unsafe { overwrite.launch(self.stream, START, &mut [0], None) }
     }
@@ -84,28 +89,32 @@ impl<'a> Kernels<'a> {
     ///
     /// The buffer must have `blocks` times `BLOCK_BYTES`, until the work has finished.
     pub unsafe fn overwrite(&self, buffer: CUdeviceptr, blocks: u32) -> Result<()> {
-        let [_, overwrite, ..] = &self.module.0.kernels;
+        let [_, overwrite, ..] = &self.loaded.module.kernels;
         // SAFETY: the module is the stream's context's, and the caller vouches for the buffer.
         unsafe { overwrite.launch_grid(self.stream, START, (blocks, THREADS), &mut [buffer], None) }
     }
 
     /// Keeps the device busy for `length`, and waits for that.
     pub fn watch_turns(&self, length: Duration) -> Result<Turns> {
-        let Module { kernels: [.., watch_turns, _], pages } = &self.module.0;
+        let Module { kernels: [.., watch_turns, _], pages } = &self.loaded.module;
         let (words, nanos) = (&mut [pages.on_device() + 8], length.as_nanos() as u32);
         // SAFETY: the module is the stream's context's, and so are the two mapped words.
         unsafe { watch_turns.launch(self.stream, START, words, Some(nanos)) }?;
         self.stream.mark()?.wait()?;
-        Ok(Turns {
-            lost: self.word(1) as f64 / f64::from(nanos),
-            longest: self.word(2) as f64 / 1e9,
-        })
+        let lost = self.word(1) as f64 / f64::from(nanos);
+        *unpoisoned(self.loaded.last_alone.lock()) = (lost == 0.0).then(Instant::now);
+        Ok(Turns { lost, longest: self.word(2) as f64 / 1e9 })
+    }
+
+    /// Returns when the context's latest watch ended, if it had the device to itself.
+    pub fn last_alone(&self) -> Option<Instant> {
+        *unpoisoned(self.loaded.last_alone.lock())
     }
 
     /// Queues a kernel that fills every multiprocessor. `limit` must be under four seconds.
     pub fn occupy(&self, limit: Duration) -> Result<Occupied<'_>> {
         static TICKETS: AtomicU64 = AtomicU64::new(1);
-        let Module { kernels: [.., occupy], pages } = &self.module.0;
+        let Module { kernels: [.., occupy], pages } = &self.loaded.module;
         let _entered = self.stream.enter_context()?;
         let blocks =
             device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
@@ -123,6 +132,6 @@ impl<'a> Kernels<'a> {
     }
 
     fn word(&self, index: usize) -> u64 {
-        self.module.0.pages.words::<AtomicU64>()[index].load(Ordering::Acquire)
+        self.loaded.module.pages.words::<AtomicU64>()[index].load(Ordering::Acquire)
     }
 }
