@@ -2,9 +2,9 @@
 
 import functools
 import statistics
-import time
+import timeit
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -16,6 +16,8 @@ import cuda_event.torch
 from lines import verdict
 
 Work = Callable[[], object]
+DO_BENCHES: list[Callable[..., Any]] = [cuda_event.torch.do_bench, triton.testing.do_bench]
+every_sample = functools.partial(DO_BENCHES[0], return_mode="all")
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -57,21 +59,37 @@ def bandwidth() -> None:
     )
 
 
+def median_seconds(*works: Work, rounds: int = 5) -> list[float]:
+    times = [[timeit.timeit(work, number=1) for work in works] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
 def run_length() -> None:
     x = torch.ones(1 << 22, device="cuda")
     work = functools.partial(torch.neg, x, out=torch.empty_like(x))
-
-    def seconds(measure: Work) -> float:
-        began = time.perf_counter()
-        measure()
-        return time.perf_counter() - began
-
     ours = functools.partial(cuda_event.benchmark, work, torch.cuda.current_stream())
-    theirs = functools.partial(triton.testing.do_bench, work)
-    rounds = [(seconds(ours), seconds(theirs)) for _ in range(5)]
-    our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
+    our_time, their_time = median_seconds(ours, functools.partial(triton.testing.do_bench, work))
     target = f"a default run of a {ours().median * 1e6:.0f} µs kernel: at most 3 times do_bench's"
     verdict(our_time <= 3 * their_time, target, f"{our_time:.3f} s", f"{their_time:.3f} s")
+
+    def waiting() -> None:
+        work()
+        torch.cuda.synchronize()
+
+    our_time, their_time = median_seconds(*(functools.partial(it, waiting) for it in DO_BENCHES))
+    target = "do_bench of a function that waits for the device: no longer than Triton's"
+    verdict(our_time <= their_time, target, f"{our_time:.3f} s", f"{their_time:.3f} s")
+
+
+def stopping_early() -> None:
+    for floats in (1 << 10, 1 << 20, 1 << 22, 1 << 26):
+        x = torch.ones(floats, device="cuda")
+        work = functools.partial(torch.neg, x, out=torch.empty_like(x))
+        full = 1e6 * cuda_event.benchmark(work, torch.cuda.current_stream()).median
+        quick = [1e3 * statistics.median(every_sample(work)) for _ in range(5)]
+        met = all(abs(micros - full) <= max(0.3, 0.02 * full) for micros in quick)
+        target = f"do_bench on {floats} floats, 5 times: within 0.3 µs or 2% of benchmark"
+        verdict(met, target, f"{min(quick):.2f} to {max(quick):.2f} µs", f"{full:.2f}")
 
 
 def cupti_cold(work: Work, name: str) -> float:
@@ -86,30 +104,56 @@ def cupti_cold(work: Work, name: str) -> float:
     return float(statistics.median(it.device_time for it in profile.events() if it.name == name))
 
 
-def autotuning() -> None:
+class Case(NamedTuple):
+    kernel: Any
+    grid: Any
+    args: tuple[object, ...]
+    configs: list[Any]
+
+    def launches(self) -> list[Work]:
+        launch = self.kernel[self.grid]
+        return [functools.partial(launch, *self.args, **it.all_kwargs()) for it in self.configs]
+
+    def tune(self, do_bench: Callable[..., Any]) -> tuple[float, int]:
+        """Return the seconds that the autotuner took, and the place of its choice."""
+        tuned = triton.autotune(self.configs, key=[], do_bench=do_bench)(self.kernel)
+        seconds = timeit.timeit(lambda: tuned[self.grid](*self.args), number=1)
+        return seconds, self.configs.index(tuned.best_config)
+
+
+def tuning_cases() -> list[Case]:
     size = 2048
     a, b, c = torch.randn(3, size, size, device="cuda", dtype=torch.bfloat16)
     tiles = [(64, 64), (64, 128), (128, 64), (128, 128), (128, 256)]
     tiled = [triton.Config({"m": m, "n": n}, num_warps=warps) for m, n in tiles for warps in (4, 8)]
-    cases: list[tuple[Any, Any, tuple[object, ...], list[Any]]] = [
-        (matmul, lambda it: (size // it["m"], size // it["n"]), (a, b, c, size), tiled),
-        (softmax, (size,), (a, c, size), [triton.Config({}, num_warps=1 << it) for it in range(5)]),
+    by_warps = [triton.Config({}, num_warps=1 << it) for it in range(5)]
+    return [
+        Case(matmul, lambda it: (size // it["m"], size // it["n"]), (a, b, c, size), tiled),
+        Case(softmax, (size,), (a, c, size), by_warps),
     ]
-    picks = []
-    for kernel, grid, args, configs in cases:
-        tuned = triton.autotune(configs, key=[], do_bench=cuda_event.torch.do_bench)(kernel)
-        tuned[grid](*args)
-        picks.append(configs.index(tuned.best_config))
+
+
+def autotuning() -> None:
+    cases, picks = tuning_cases(), []
+    for case in cases:
+        # Compiling takes as long with either, so it is left out.
+        for launch in case.launches():
+            launch()
+        (ours, our_pick), (theirs, their_pick) = map(case.tune, DO_BENCHES)
+        target = f"Triton's autotuner on a {case.kernel.__name__}: at most half as long as its own"
+        verdict(
+            ours <= theirs / 2, target, f"{ours:.3f} s ({ours / theirs:.2f})", f"{theirs:.3f} s"
+        )
+        picks.append((our_pick, their_pick))
     # CUPTI slows launches once it has started, so all the tuning comes first.
-    for (kernel, grid, args, configs), pick in zip(cases, picks, strict=True):
-        works = (functools.partial(kernel[grid], *args, **it.all_kwargs()) for it in configs)
-        times = [cupti_cold(work, kernel.__name__) for work in works]
-        target = f"Triton's autotuner on a {kernel.__name__}: picks within 2% of CUPTI's best"
-        found = f"{times[pick]:.2f} µs", f"{min(times):.2f} to {max(times):.2f}"
-        verdict(times[pick] <= 1.02 * min(times), target, *found)
+    for case, (pick, their_pick) in zip(cases, picks, strict=True):
+        times = [cupti_cold(launch, case.kernel.__name__) for launch in case.launches()]
+        target = f"Triton's autotuner on a {case.kernel.__name__}: picks within 2% of CUPTI's best"
+        others = f"{min(times):.2f} to {max(times):.2f}; Triton's own pick {times[their_pick]:.2f}"
+        verdict(times[pick] <= 1.02 * min(times), target, f"{times[pick]:.2f} µs", others)
 
 
 if __name__ == "__main__":
     print("\n[kernels]")
-    for section in (bandwidth, run_length, autotuning):
+    for section in (bandwidth, run_length, stopping_early, autotuning):
         section()

@@ -4,6 +4,7 @@ use super::workloads::{Launcher, Workload};
 use crate::gpu::{Gpu, Result};
 use crate::measure::{micros, verdict};
 use cuda_event::benchmark_types::Verdict;
+use cuda_event::internal::for_tuning;
 use cuda_event::{Benchmark, Completion, Error, ErrorKind, Measurement, Stream, StreamExt};
 use std::cell::Cell;
 use std::io::{BufRead, BufReader};
@@ -19,6 +20,15 @@ fn benchmark() -> Benchmark {
     Benchmark::new().time_limit(Duration::from_millis(40))
 }
 
+/// One of the two ways in which a benchmark is run.
+#[derive(Clone, Copy)]
+struct Way {
+    label: &'static str,
+    benchmark: Benchmark,
+    /// Two calls that fall among its samples.
+    sampled_calls: [u32; 2],
+}
+
 pub fn run(gpu: &'static Gpu) -> Result {
     let (stream, side) = (Stream::non_blocking(&gpu.ctx)?, Stream::non_blocking(&gpu.ctx)?);
     let spin = |length| gpu.kernels.spin(&stream, Duration::from_micros(length));
@@ -26,39 +36,45 @@ pub fn run(gpu: &'static Gpu) -> Result {
         return keep_busy(&stream, || spin(10_000));
     }
     let alone = |length| benchmark().run(&stream, || spin(length)).map(|it| micros(it.median()));
-
-    judge("100 µs of 150 on another stream", alone(150)?, || {
-        let on_both = || gpu.kernels.spin(&side, Duration::from_micros(100)).and(spin(50));
-        benchmark().run(&stream, on_both)
-    })?;
-    let (early, half) = (EarlyKernel::load(&gpu.ctx)?, Duration::from_micros(25));
-    judge("a kernel that could overlap its next call", alone(50)?, || {
-        benchmark().cold_l2(false).run(&stream, || early.increment(&stream, None, half, half))
-    })?;
-    let is_fresh = Cell::new(false);
-    judge("a kernel that changes its input, with setup", alone(50)?, || {
-        let setup = || spin(20).map(|()| is_fresh.set(true));
-        benchmark().setup(setup).run(&stream, || spin(if is_fresh.take() { 50 } else { 5 }))
-    })?;
-    judge("two pauses of the host", alone(2)?, || {
-        let mut calls = 0;
-        benchmark().run(&stream, || {
-            calls += 1;
-            if [600, 1200].contains(&calls) {
-                std::thread::sleep(Duration::from_millis(105));
-            }
-            spin(2)
-        })
-    })?;
+    let tuning = for_tuning(benchmark(), Duration::from_millis(25));
+    let ways = [
+        Way { label: "", benchmark: benchmark(), sampled_calls: [600, 1200] },
+        Way { label: "as do_bench: ", benchmark: tuning, sampled_calls: [60, 120] },
+    ];
+    let (early, launcher) = (EarlyKernel::load(&gpu.ctx)?, Launcher::new(gpu)?);
+    for way @ Way { label, benchmark, sampled_calls } in ways {
+        judge(&format!("{label}100 µs of 150 on another stream"), alone(150)?, || {
+            let on_both = || gpu.kernels.spin(&side, Duration::from_micros(100)).and(spin(50));
+            benchmark.run(&stream, on_both)
+        })?;
+        let half = Duration::from_micros(25);
+        judge(&format!("{label}a kernel that could overlap its next call"), alone(50)?, || {
+            benchmark.cold_l2(false).run(&stream, || early.increment(&stream, None, half, half))
+        })?;
+        let is_fresh = Cell::new(false);
+        judge(&format!("{label}a kernel that changes its input, with setup"), alone(50)?, || {
+            let setup = || spin(20).map(|()| is_fresh.set(true));
+            benchmark.setup(setup).run(&stream, || spin(if is_fresh.take() { 50 } else { 5 }))
+        })?;
+        judge(&format!("{label}two pauses of the host"), alone(2)?, || {
+            let mut calls = 0;
+            benchmark.run(&stream, || {
+                calls += 1;
+                if sampled_calls.contains(&calls) {
+                    std::thread::sleep(Duration::from_millis(105));
+                }
+                spin(2)
+            })
+        })?;
+        honest_runs(&launcher, way)?;
+        beside_another_process(&launcher, way)?;
+    }
     judge("a 2 µs kernel, compared with one of 1 ms", alone(2)?, || {
         let comparison =
             benchmark().compare(&stream, &mut [&mut || spin(2), &mut || spin(1000)])?;
         Ok(comparison.measurements()[0].clone())
     })?;
-    dependence_on_the_last_call(&stream, spin)?;
-    let launcher = Launcher::new(gpu)?;
-    honest_runs(&launcher)?;
-    beside_another_process(&launcher)
+    dependence_on_the_last_call(&stream, spin)
 }
 
 fn judge(what: &str, expected: f64, mut run: impl FnMut() -> Result<Measurement, Error>) -> Result {
@@ -92,7 +108,7 @@ fn dependence_on_the_last_call(stream: &Stream, spin: impl Fn(u64) -> Result<(),
     Ok(())
 }
 
-fn honest_runs(launcher: &Launcher) -> Result {
+fn honest_runs(launcher: &Launcher, way: Way) -> Result {
     let workloads = [
         Workload::SpinMicroseconds(0),
         Workload::SpinMicroseconds(1000),
@@ -100,7 +116,7 @@ fn honest_runs(launcher: &Launcher) -> Result {
         Workload::DotProduct { floats: 1 << 20 },
         Workload::Gemm { size: 1024 },
     ];
-    let briefly = Benchmark::new().time_limit(Duration::from_millis(10));
+    let briefly = way.benchmark.time_limit(Duration::from_millis(10));
     let runs = workloads.iter().cycle().take(200);
     let errors: Vec<_> = runs
         .filter_map(|it| briefly.run(&launcher.stream, || launcher.launch(*it)).err())
@@ -108,29 +124,31 @@ fn honest_runs(launcher: &Launcher) -> Result {
     let first = errors.first().map_or(String::new(), ToString::to_string);
     verdict(
         errors.is_empty(),
-        "200 honest runs: none refused",
+        format!("{}200 honest runs: none refused", way.label),
         format!("{} refused", errors.len()),
         first,
     );
     Ok(())
 }
 
-fn beside_another_process(launcher: &Launcher) -> Result {
+fn beside_another_process(launcher: &Launcher, way: Way) -> Result {
     let workloads = [Workload::Elementwise { words: 1 << 22 }, Workload::SpinMicroseconds(3000)];
-    let measure = |workload| {
-        benchmark().run(&launcher.stream, || {
+    let measure = |benchmark: Benchmark, workload| {
+        benchmark.run(&launcher.stream, || {
             launcher.launch(workload).expect("the honest runs launched it");
             Ok::<(), Error>(())
         })
     };
-    let alone = workloads.map(|workload| measure(workload).map(|it| micros(it.median())));
+    let alone =
+        workloads.map(|workload| measure(benchmark(), workload).map(|it| micros(it.median())));
     let mut neighbour = Command::new(std::env::current_exe()?);
     let mut neighbour =
         neighbour.arg("traps").env(IS_NEIGHBOUR, "1").stdout(Stdio::piped()).spawn()?;
     let output = BufReader::new(neighbour.stdout.take().ok_or("no pipe")?);
     output.lines().map_while(Result::ok).find(|line| line == "busy");
     let judged = workloads.into_iter().zip(alone).try_for_each(|(workload, alone)| {
-        judge(&format!("{workload} beside a busy process"), alone?, || measure(workload))
+        let what = format!("{}{workload} beside a busy process", way.label);
+        judge(&what, alone?, || measure(way.benchmark, workload))
     });
     neighbour.kill()?;
     neighbour.wait()?;
