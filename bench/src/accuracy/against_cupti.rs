@@ -14,6 +14,12 @@ const CALLS_IN_OWN_GRAPH: u32 = 32;
 
 const LARGE_GEMM: Workload = Workload::Gemm { size: 4096 };
 const IN_SCOPES: [Workload; 2] = [Workload::SpinMicroseconds(10), Workload::SpinMicroseconds(100)];
+/// CUPTI adds code to each block of a kernel, which makes these take longer.
+const SLOWED_BY_TRACING: [Workload; 3] = [
+    Workload::Elementwise { words: 1 << 25 },
+    Workload::Axpy { floats: 1 << 24 },
+    Workload::DotProduct { floats: 1 << 20 },
+];
 const WORKLOADS: [Workload; 15] = [
     Workload::SpinMicroseconds(0),
     Workload::SpinMicroseconds(2),
@@ -21,9 +27,9 @@ const WORKLOADS: [Workload; 15] = [
     IN_SCOPES[1],
     Workload::Elementwise { words: 1 << 10 },
     Workload::Elementwise { words: 1 << 20 },
-    Workload::Elementwise { words: 1 << 25 },
-    Workload::Axpy { floats: 1 << 24 },
-    Workload::DotProduct { floats: 1 << 20 },
+    SLOWED_BY_TRACING[0],
+    SLOWED_BY_TRACING[1],
+    SLOWED_BY_TRACING[2],
     Workload::RowSums { size: 1024 },
     Workload::RowSums { size: 4096 },
     Workload::Gemm { size: 256 },
@@ -69,16 +75,20 @@ fn measure_all(gpu: &'static Gpu) -> Result {
         let batch = ours.graph.batch();
         let [warm, cold] =
             [false, true].map(|is_cold| reference(&cupti, &launcher, workload, batch, is_cold));
-        let (warm, cold) = (warm?, cold?);
-        if !(report(workload, ours, warm) & report_cold(workload, ours, cold)) {
-            // CUPTI adds code to each block of a kernel, so its own figure can be the one that is off.
+        let (mut warm, mut cold) = (warm?, cold?);
+        if SLOWED_BY_TRACING.contains(&workload) {
+            // So the graph method is judged on the traced kernel, which is the one that CUPTI times.
             let benchmark = benchmark_for(workload).with_graph(true);
             let traced = benchmark.run(&launcher.stream, || launcher.launch(workload))?;
             cupti.take_microseconds()?;
-            let what = format!("{workload}, by the graph method while CUPTI traces it");
-            let [warm, cold] = [traced.warm_median(), traced.median()].map(micros);
-            note(what, format!("{warm:.2} µs warm, {cold:.2} cold"));
+            let added = [Measurement::warm_median, Measurement::median]
+                .map(|figure| micros(figure(&traced)) - micros(figure(&ours.graph)));
+            (warm, cold) = (warm - added[0], cold - added[1]);
+            let what = format!("{workload}: what tracing adds, taken off CUPTI's figures below");
+            note(what, format!("{:.2} µs warm, {:.2} cold", added[0], added[1]));
         }
+        report(workload, ours, warm);
+        report_cold(workload, ours, cold);
     }
     Ok(())
 }
@@ -140,8 +150,7 @@ fn reference(
     Ok(median(&means.collect::<Vec<_>>()))
 }
 
-/// Returns whether both methods met their targets.
-fn report_cold(workload: Workload, ours: &Figures, cupti: f64) -> bool {
+fn report_cold(workload: Workload, ours: &Figures, cupti: f64) {
     let [graph, held] = [&ours.graph, &ours.held].map(|it| micros(it.median()));
     let is_within = |time: f64, least: f64| (time - cupti).abs() <= least.max(0.06 * cupti);
     let met = is_within(graph, 0.3) && is_within(held, 1.3);
@@ -151,11 +160,9 @@ fn report_cold(workload: Workload, ours: &Figures, cupti: f64) -> bool {
         format!("{graph:.2} µs as a graph, {held:.2} held"),
         format!("CUPTI {cupti:.2}"),
     );
-    met
 }
 
-/// Returns whether the graph method met its target.
-fn report(workload: Workload, ours: &Figures, cupti: f64) -> bool {
+fn report(workload: Workload, ours: &Figures, cupti: f64) {
     let (allowed, wording) = match workload {
         LARGE_GEMM => (0.05 * cupti, "5%"),
         _ => (f64::max(0.3, 0.01 * cupti), "0.3 µs or 1%"),
@@ -178,5 +185,4 @@ fn report(workload: Workload, ours: &Figures, cupti: f64) -> bool {
             format!("CUPTI {cupti:.2}"),
         );
     }
-    met
 }
