@@ -70,10 +70,15 @@ pub fn run(gpu: &Gpu) -> Result {
         move || streams.point(library, CALLS)
     });
     let alone = interleaved(ROUNDS, drain, alone.each_ref().map(|run| run as _));
-    for (threads, [own_limit, foreign_limit], [ours, cudarc, cust, core, foreign, record]) in
-        [("1 thread", [0.6, 0.7], alone), ("8 threads", [0.2, 0.3], on_eight_threads(gpu))]
-    {
-        let ratio = ours / cudarc.min(cust).min(core);
+    let together @ [.., contended_record] = on_eight_threads(gpu);
+    // Eight threads queue for the driver's lock to record, whichever library they use.
+    for (threads, [own_limit, foreign_limit], times, shared) in [
+        ("1 thread", [0.6, 0.7], alone, 0.0),
+        ("8 threads, beyond a bare record", [0.2, 0.3], together, contended_record),
+    ] {
+        let [ours, cudarc, cust, core, foreign, record] = times;
+        let share = |ours: f64, peer: f64| (ours - shared) / (peer - shared).max(1.0);
+        let ratio = share(ours, cudarc.min(cust).min(core));
         verdict(
             ratio <= own_limit,
             format!("mark + drop, on {threads}: at most {own_limit} of the fastest peer"),
@@ -82,10 +87,11 @@ pub fn run(gpu: &Gpu) -> Result {
                 "cudarc {cudarc:.0}, cust {cust:.0}, cuda-core {core:.0}; a bare record {record:.0}"
             ),
         );
+        let ratio = share(foreign, cudarc);
         verdict(
-            foreign <= foreign_limit * cudarc,
+            ratio <= foreign_limit,
             format!("the same on cudarc's streams: at most {foreign_limit} of cudarc"),
-            format!("{foreign:.0} ns ({:.2})", foreign / cudarc),
+            format!("{foreign:.0} ns ({ratio:.2})"),
             format!("cudarc {cudarc:.0}"),
         );
     }
