@@ -37,7 +37,8 @@ def capture(queue_work: Callable[[], object], calls: int = 1) -> torch.cuda.CUDA
 
 
 def marking() -> None:
-    for name, marked in [("a stream", stream), ("the default stream", torch.cuda.default_stream())]:
+    cases = [("a stream", stream, 0.5), ("the default stream", torch.cuda.default_stream(), 0.4)]
+    for name, marked, limit in cases:
         names = {"mark": cuda_event.mark, "Event": torch.cuda.Event, "stream": marked}
         timers = [
             timeit.Timer(statement, globals=names)
@@ -45,8 +46,9 @@ def marking() -> None:
         ]
         rounds = [[timer.timeit(2000) / 2000 * 1e9 for timer in timers] for _ in range(15)]
         ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-        target = f"mark on {name}: at most half of torch.cuda.Event"
-        verdict(ours <= theirs / 2, target, f"{ours:.0f} ns", f"torch {theirs:.0f}")
+        target = f"mark on {name}: at most {limit} of torch.cuda.Event"
+        figure = f"{ours:.0f} ns ({ours / theirs:.2f})"
+        verdict(ours <= limit * theirs, target, figure, f"torch {theirs:.0f}")
 
 
 class Step:

@@ -9,10 +9,12 @@ use cuda_event::sys::{CU_STREAM_PER_THREAD, CUstream};
 use cuda_event::{AsStream, BorrowedStream, Context, ErrorKind};
 use handle::handle_of;
 use pyo3::prelude::*;
+use pytorch::PyTorchStream;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 mod handle;
+mod pytorch;
 
 /// A stream's handle and context, with the object that keeps the handle alive.
 pub struct Stream {
@@ -72,7 +74,7 @@ impl Stream {
             thread = requested.get().thread.into();
         }
         let is_default = handle <= CU_STREAM_PER_THREAD.addr();
-        let device = if is_default { device_of_default_stream(object, device)? } else { None };
+        let device = if is_default { device_of(object, device)? } else { None };
         let context = if is_default {
             context::for_default_stream(object.py(), device)?.ok_or_else(no_device)?
         } else {
@@ -146,6 +148,13 @@ impl Stream {
                       make the timer or track in the context that the work uses, \
                       or use a created stream";
         Err(refusal(ErrorKind::WrongContext, call, advice))
+    }
+}
+
+fn device_of(default_stream: &Bound<'_, PyAny>, named: Option<Device>) -> Result<Option<usize>> {
+    match PyTorchStream::of(default_stream)? {
+        Some(stream) if named.is_none() => Ok(stream.device()?),
+        _ => device_of_default_stream(default_stream, named),
     }
 }
 

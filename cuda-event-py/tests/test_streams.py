@@ -176,6 +176,27 @@ def test_a_closed_stream_does_not_pass_for_the_default_one(
         cuda_event.mark(stream_object(ptr=0, is_closed=True, **named), device=device)
 
 
+def test_pytorchs_own_class_is_read_from_its_fields_and_a_subclass_is_asked() -> None:
+    # A new process, since the class is remembered.
+    script = """
+        class Stream:
+            __module__ = "torch.cuda.streams"
+            cuda_stream, device_index = 0, 99
+
+            def __cuda_stream__(self):
+                print("asked")
+                return (0, stream.raw.value)
+
+        try:
+            cuda_event.mark(Stream())
+        except cuda_event.Error as error:
+            print(error.kind)
+        cuda_event.mark(Stream(), device=0)
+        cuda_event.mark(type("Stream", (Stream,), {"__module__": Stream.__module__})())
+    """
+    assert run_script(WITH_A_STREAM, script).split() == ["NoSuchDevice", "asked"]
+
+
 def test_the_objects_device_comes_before_the_current_context() -> None:
     with raises("NoSuchDevice", "no device 99"):
         cuda_event.mark(stream_object(cuda_stream=0, device_index=99))

@@ -49,6 +49,10 @@ def is_pytorchs(stream: object) -> bool:
     return any(it.__module__ == "torch" and it.__name__ == "Stream" for it in type(stream).__mro__)
 
 
+def is_pytorchs_own_class(kind: type) -> bool:
+    return (kind.__module__, kind.__qualname__) == ("torch.cuda.streams", "Stream")
+
+
 def read_pytorchs(stream: Any) -> tuple[Callable[[], int] | None, bool]:  # noqa: ANN401
     """For one of PyTorch's streams, return a function that gives the current stream's handle on its
     device, and whether it is a stream that PyTorch made, and so never destroys."""

@@ -1,5 +1,6 @@
 //! Reads a stream's handle from another library's object.
 
+use super::pytorch::PyTorchStream;
 use crate::device::Device;
 use crate::per_thread::PerThreadStream;
 use crate::python_call::{Function, attribute, call, integer};
@@ -11,6 +12,9 @@ use pyo3::types::{PyString, PyType};
 
 pub fn handle_of(object: &Bound<'_, PyAny>) -> PyResult<usize> {
     let py = object.py();
+    if let Some(stream) = PyTorchStream::of(object)? {
+        return stream.handle();
+    }
     // Its own method fails on another thread, which `check_still_open` would take for a closing.
     if object.is_exact_instance_of::<PerThreadStream>() {
         return Ok(CU_STREAM_PER_THREAD.addr());
