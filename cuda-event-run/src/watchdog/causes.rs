@@ -85,14 +85,13 @@ pub fn unseen_steps(stream: &Snapshot) -> usize {
     if is_unwatched(stream) { unwatched } else { stream.front_length() }
 }
 
-/// `behind` is what [`streams_behind`] gave.
-pub fn of_stall(waiter: &Waiter, behind: &[usize], streams: &[Snapshot]) -> Causes {
+/// `behind` is what [`streams_behind`] gave, for a wait that `first_look` first saw.
+pub fn of_stall(first_look: u64, behind: &[usize], streams: &[Snapshot]) -> Causes {
     let is_root = |index: &usize| awaited_by(&streams[*index], streams).is_empty();
     let mut roots: Vec<usize> = behind.iter().copied().filter(is_root).collect();
     keep_if_any(&mut roots, |root| streams[*root].is_known_to_be_busy());
     let is_holder = |it: &Snapshot| {
-        it.front().look <= waiter.first_look
-            && roots.iter().any(|root| may_hold_up(it, &streams[*root]))
+        it.front().look <= first_look && roots.iter().any(|root| may_hold_up(it, &streams[*root]))
     };
     roots.extend(those(streams, is_holder).into_iter().filter(is_root));
     roots.sort();

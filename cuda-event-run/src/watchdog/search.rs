@@ -92,11 +92,13 @@ impl Search {
     pub fn standing(&self, now: Duration) -> (State, Suspects) {
         let streams = Snapshot::of_all(follower::busy_queues(|_| true));
         let waiters = self.waiters.iter().filter(|it| it.first_seen < now);
+        let first_look = waiters.clone().map(|it| it.first_look).max().unwrap_or(0);
         let mut behind = Vec::from_iter(waiters.flat_map(|it| streams_behind(it, &streams)));
         if behind.is_empty() {
             behind.extend((0..streams.len()).filter(|it| streams[*it].is_known_to_be_busy()));
         }
-        let suspects = describe::suspects(&streams, causes::of_stall(&behind, &streams));
+        let suspects =
+            describe::suspects(&streams, causes::of_stall(first_look, &behind, &streams));
         (self.state_with(&streams, None, now), suspects)
     }
 
@@ -136,7 +138,7 @@ impl Search {
             if is_due && is_new && self.open.len() < MAX_OPEN_STALLS {
                 let suspects = describe::suspects(
                     &streams,
-                    causes::of_stall(&stall.waiter, &behind, &streams),
+                    causes::of_stall(stall.waiter.first_look, &behind, &streams),
                 );
                 let trouble = Trouble::Stall { seconds: stall.still_for.as_secs_f64(), suspects };
                 findings
