@@ -4,7 +4,7 @@ use crate::fault_kinds::FaultKind;
 use crate::naming::stack_lines;
 use crate::python::Stack;
 use crate::state::*;
-use cuda_event::internal::{Report, Watch};
+use cuda_event::internal::Report;
 use cuda_event::sys::CUresult;
 use hashlink::LinkedHashMap;
 use std::fmt;
@@ -16,8 +16,8 @@ const MAX_STREAMS: usize = 6;
 const MAX_OTHER_STREAMS: usize = 4;
 const MAX_THREAD_GROUPS: usize = 6;
 
-pub fn report(watch: &Watch, state: &State, trouble: &Trouble) -> Report {
-    watch.report(headline(state, trouble)).lines(body(state, trouble)).end_with(advice(trouble))
+pub fn report(start: impl FnOnce(String) -> Report, state: &State, trouble: &Trouble) -> Report {
+    start(headline(state, trouble)).lines(body(state, trouble)).end_with(advice(trouble))
 }
 
 pub fn headline(state: &State, trouble: &Trouble) -> String {

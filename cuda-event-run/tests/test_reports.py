@@ -87,9 +87,17 @@ def test_two_jobs_and_two_attempts_are_kept_apart(tmp_path, folder):
         assert (culprits(one.verdict()), culprits(other.verdict())) == ([0], [1])
         stored_verdicts(folder, 2)
     with again.start("unstarted", 0, *options, hosts="many", ranks=[1, 2]):
-        assert "culprit: rank 0 is not answering\n" in again.verdict()
+        assert "culprit: rank 0 is not answering, and has never written" in again.verdict()
         stored = stored_verdicts(folder, 3)
     assert again.verdict() in stored and stored.count("an earlier verdict is in job-") == 2
+
+
+@simulated_only
+def test_hosts_that_do_not_share_the_folder_are_not_blamed(tmp_path, folder):
+    with Job(tmp_path) as job:
+        job.start("stuck_loader", 3, "--reports", folder / "b", hosts="many", ranks=[2, 3])
+        job.start("stuck_loader", 3, *STALL, "--reports", folder / "a", hosts="many", ranks=[0, 1])
+        assert "culprit" not in job.verdict() and "all hosts share the folder" in job.verdict()
 
 
 @simulated_only
@@ -125,7 +133,7 @@ def test_a_folder_that_hangs_blocks_neither_reports_nor_status_nor_the_exit(tmp_
 def test_a_lone_process_gives_its_own_report_and_keeps_it(folder):
     done = trouble("hang_among_others", "--stall=0.3", "--abort", "--reports", folder)
     assert done.returncode == 124 and "stall:" in done.stderr and "verdict" not in done.stderr
-    assert culprits(explain(folder)) == [0] and " in hang_on" in explain(folder)
+    assert "] stall: " in explain(folder) and " in hang_on" in explain(folder)
 
 
 @pytest.mark.parametrize("name", ["stuck_kernel", "fault", "stopped"])

@@ -82,7 +82,7 @@ def test_a_stopped_process_and_a_forked_child_are_told_apart():
         forked = int(child.stdout.readline())
         os.kill(child.pid, signal.SIGSTOP)
         assert status_with("stopped", child.pid).count("\n") == 1
-        assert status(forked).endswith(": has not started CUDA\n")
+        assert status(forked).endswith(": has not started CUDA under the command\n")
 
 
 def test_a_question_from_another_user_is_not_answered(tmp_path):

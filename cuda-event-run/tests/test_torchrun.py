@@ -19,10 +19,10 @@ pytestmark = [
 
 
 def test_each_way_of_waiting_for_peers_is_told_from_a_stuck_loader():
-    torchrun = [sys.executable, "-B", "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    torchrun = [sys.executable, "-B", "-m", "torch.distributed.run", "--nproc-per-node=5"]
     # The host's name may not resolve.
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     words = ["--silence=5", "--abort", "--", *torchrun, *meeting, PROGRAM, "host", 2]
     text = run(*words, env=os.environ | {"OMP_NUM_THREADS": "1"}).stderr
     assert culprits(text) == [2] and marked("loader", PROGRAM) in text, text
-    assert text.count("waiting for other ranks on the host") == 3, text
+    assert text.count("waiting for other ranks on the host") == 4, text

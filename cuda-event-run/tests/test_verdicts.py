@@ -14,9 +14,9 @@ FAILURES = {
     "stuck_loader": ["is elsewhere on the host, with an idle device", marked("loader")],
     "stuck_kernel": ["s in spin, on stream", marked("kernel")],
     "fault": ["has had a fault: a trap", marked("fault")],
-    "killed": ["is gone"],
+    "killed": ["is gone", "killed"],
     "killed_with_children": ["is gone"],
-    "exited": ["is gone", "exited"],
+    "exited": ["is gone: it has exited by itself"],
     "stopped": ["is stopped"],
     "skipped_collective": ["is not where most ranks are", marked("ahead")],
     "extra_collective": ["it has finished 3 of them in that stream, and most ranks 2"],
@@ -61,6 +61,23 @@ def test_a_faults_own_report_comes_before_the_programs_error(tmp_path):
         assert text.index("rank 1] fault: ") < text.index("error 719\n")
 
 
+def test_a_rank_that_has_finished_is_not_blamed_for_another_that_is_stuck(tmp_path):
+    with Job(tmp_path).start("exited", 0, *STALL, ranks=[0]) as job:
+        job.start("stuck_loader", 1, *STALL, ranks=[1, 2, 3])
+        assert culprits(job.verdict()) == [1] and "\nrank 0: gone: it has exited" in job.verdict()
+
+
+def test_a_rank_with_no_work_is_not_blamed_while_nobody_waits_for_long(tmp_path):
+    with Job(tmp_path).start("stuck_loader", 0, "--silence=1.5", ranks=[0]) as job:
+        assert "culprit" not in job.start("apart", 0, "--silence=1.5", ranks=[1, 2, 3]).verdict()
+
+
+def test_no_line_stands_out_among_sends_and_receives(tmp_path):
+    with Job(tmp_path).start("ring", 2, *STALL) as job:
+        verdict = job.verdict()
+        assert "culprit" not in verdict and "\nrank 2: waiting" in verdict
+
+
 def test_nobody_is_blamed_for_the_network(tmp_path):
     with Job(tmp_path).start("network", 0, *STALL) as job:
         verdict = job.verdict()
@@ -79,7 +96,7 @@ def test_a_rank_that_has_not_started_cuda_is_named(tmp_path):
     with Job(tmp_path) as job:
         job.start_rank(3, STALL, ["cat"])
         verdict = job.start("unstarted", 3, *STALL, ranks=[0, 1, 2]).verdict()
-        assert culprits(verdict) == [3] and "no process that has started CUDA" in verdict
+        assert culprits(verdict) == [3] and "has started CUDA" in verdict
 
 
 def test_each_checkpoint_gets_one_verdict_and_word_of_its_end_and_leaves_nothing(tmp_path):

@@ -30,9 +30,11 @@ pub fn culprits<'a>(tally: &Tally, groups: &[&'a Group], absent: &'a [Absent]) -
     let is_most = |group: &Group| group.ranks.len() > (tally.answered() / 2).max(1);
     let in_groups = |activity, wanted: &dyn Fn(&Group) -> bool| -> Vec<Culprit<'a>> {
         let found = groups.iter().filter(|it| it.place.activity == activity && wanted(it));
-        found.map(|group| Culprit::Group(group)).collect()
+        let mut rarest_first = Vec::from_iter(found);
+        rarest_first.sort_by_key(|it| it.ranks.len());
+        rarest_first.into_iter().map(|group| Culprit::Group(group)).collect()
     };
-    let some_wait = count(Waiting) > 0;
+    let some_wait = tally.has_long_wait;
     // A kernel in which most ranks stand may be a collective whose name we do not know.
     let most_stand = groups
         .first()
@@ -43,9 +45,12 @@ pub fn culprits<'a>(tally: &Tally, groups: &[&'a Group], absent: &'a [Absent]) -
         absent.iter().filter(is_blamed).map(Culprit::Absent).collect()
     };
     let mut stopped = in_groups(Stuck, &|group| !is_most(group));
-    stopped.extend(missing(&[Cause::Stopped, Cause::Died, Cause::Ended, Cause::Silent]));
+    stopped.extend(missing(&[Cause::Stopped, Cause::Died, Cause::Silent]));
     let mut elsewhere = in_groups(Idle, &|_| is_held);
-    elsewhere.extend(missing(&[Cause::NotStarted]));
+    elsewhere.extend(missing(&[Cause::Ended, Cause::NotStarted]));
+    // If many have never written to the folder, their hosts probably do not share it.
+    let unseen = absent.iter().find(|it| it.cause == Cause::Unseen);
+    let are_few_unseen = unseen.is_some_and(|it| it.ranks.len() < tally.answered());
     let by_weight = [
         in_groups(Faulted, &|_| true),
         stopped,
@@ -54,6 +59,7 @@ pub fn culprits<'a>(tally: &Tally, groups: &[&'a Group], absent: &'a [Absent]) -
         in_groups(Stuck, &|_| some_wait),
         // Many ranks that run may just have nothing to do with the few that wait.
         in_groups(Running, &|group| is_held && 2 * group.ranks.len() <= tally.answered()),
+        missing(if are_few_unseen { &[Cause::Unseen] } else { &[] }),
     ];
     let may_compare = absent.is_empty()
         && some_wait

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 /// A folder of reports holds jobs, which hold inquiries.
 const MAX_DEPTH: usize = 2;
-const MAX_NAMED: usize = 4;
-const MAX_NAME_BYTES: usize = 150;
+const MAX_NAMED: usize = 8;
+const MAX_NAME_BYTES: usize = 100;
 /// With the longest verdict, the whole stays under 8 KB.
 const MAX_BYTES: usize = 7950;
 
@@ -29,7 +29,9 @@ pub fn run(folder: &Path) -> Result<String> {
     found.search(folder, MAX_DEPTH).with_context(|| format!("cannot read {}", folder.display()))?;
     // The folder's own clock gives these times, whichever host wrote there.
     let modified = |it: &Path| it.metadata().and_then(|it| it.modified()).ok();
-    found.inquiries.sort_by_cached_key(|it| (modified(it), number_of(it)));
+    found.inquiries.sort_by_cached_key(|it| {
+        (it.parent().and_then(modified), it.parent().map(Path::to_owned), number_of(it))
+    });
     let mut verdict = None;
     while verdict.is_none() {
         let Some(inquiry) = found.inquiries.pop() else { break };
@@ -58,10 +60,12 @@ fn first_few(mut lines: impl ExactSizeIterator<Item = String>, rest: &str) -> St
 impl Found {
     fn search(&mut self, folder: &Path, depth: usize) -> Result<()> {
         let paths = files::list(folder)?;
-        let is_answer = |it: &PathBuf| {
-            it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"rank-"))
+        let starts = |it: &Path, start: &[u8]| {
+            it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(start))
         };
-        let is_inner = |it: &PathBuf| it.is_dir() && !it.ends_with(ROSTER);
+        let is_answer = |it: &PathBuf| starts(it, b"rank-");
+        let is_inner =
+            |it: &PathBuf| (starts(it, b"job-") || number_of(it).is_some()) && it.is_dir();
         if paths.iter().any(is_answer) && (depth == 0 || !paths.iter().any(is_inner)) {
             self.inquiries.push(folder.into());
             return Ok(());
@@ -104,7 +108,7 @@ impl Found {
         let Some((mut tally, _)) = jobs.pop() else { return Ok(None) };
         let foreign = jobs.into_iter().flat_map(|(_, paths)| paths);
         self.ignored.extend(foreign.map(|path| (path, anyhow!("it is another job's"))));
-        tally.explain_absences(absences);
+        tally.absences = absences;
         let start =
             |headline| Report::new(&format!("cuda-event [{time}{}] {headline}", inquiry.display()));
         Ok(Some(verdict::word(&tally, start)))

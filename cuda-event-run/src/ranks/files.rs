@@ -6,13 +6,17 @@ use rustix::fs::{AtFlags, CWD, StatxFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, DirBuilder, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Raise this when an older release would misread a file, and go on reading the earlier formats.
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
+const SHARED_MEMORY: &str = "/dev/shm";
+const LEFTOVER_AGE: Duration = Duration::from_secs(600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Versioned<T> {
@@ -26,13 +30,18 @@ impl<T> Versioned<T> {
     }
 }
 
+/// Hosts and containers can have the same process ids.
+fn unique() -> u64 {
+    RandomState::new().hash_one(())
+}
+
 pub fn user() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
 /// Returns a path in shared memory, which is the same place whatever a process's environment.
 pub fn on_this_host(name: &str) -> PathBuf {
-    format!("/dev/shm/cuda-event-{}-{name}", user()).into()
+    format!("{SHARED_MEMORY}/cuda-event-{}-{name}", user()).into()
 }
 
 /// Returns the inode of a folder that this user has made. Anybody can take a name in shared memory.
@@ -55,6 +64,23 @@ pub fn make_own_folder(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Moves a folder of ours away first, so that no late answer can get into it.
+pub fn remove(folder: &Path) {
+    let moved = on_this_host(&format!("removed-{}", unique()));
+    if own_folder(folder).is_some() && fs::rename(folder, &moved).is_ok() {
+        let _ = fs::remove_dir_all(moved);
+    }
+}
+
+/// A process that is killed at the wrong moment leaves a folder in shared memory.
+pub fn remove_leftovers() {
+    let start = on_this_host("");
+    let is_ours = |it: &&PathBuf| it.to_string_lossy().starts_with(&*start.to_string_lossy());
+    let age = |it: &Path| it.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
+    let all = list(SHARED_MEMORY.as_ref()).unwrap_or_default();
+    all.iter().filter(is_ours).filter(|it| age(it) > Some(LEFTOVER_AGE)).for_each(|it| remove(it));
+}
+
 /// NFS would go on saying for a minute that a file is missing, unless its folder is asked about.
 pub fn has_appeared(path: &Path) -> bool {
     let refresh = |it| rustix::fs::statx(CWD, it, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME);
@@ -72,7 +98,7 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// The file appears whole, or not at all.
 pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let hidden = path.with_file_name(format!(".{name}.{}", std::process::id()));
+    let hidden = path.with_file_name(format!(".{name}.{}", unique()));
     let write = || {
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&hidden)?;
         file.write_all(&serde_json::to_vec(&Versioned::new(content))?)?;

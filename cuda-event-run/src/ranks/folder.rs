@@ -24,6 +24,7 @@ pub struct Folder {
     inode: Option<u64>,
 }
 
+#[derive(Clone)]
 pub struct Inquiry {
     pub path: PathBuf,
     inode: Option<u64>,
@@ -102,12 +103,16 @@ impl Folder {
         if self.is_shared {
             return files::write(&inquiry.path.join(CLOSING), closing);
         }
-        // The judge of a later inquiry will remove the rest.
-        let has_later = self.path_of_next().is_some_and(|next| next.exists());
-        let finished = if has_later { &inquiry.path } else { &self.path };
-        // After this, no late answer can get in the way.
-        let moved = self.path.with_extension(std::process::id().to_string());
-        fs::rename(finished, &moved)?;
-        Ok(fs::remove_dir_all(moved)?)
+        self.abandon(inquiry);
+        Ok(())
+    }
+
+    /// Removes what must not stay on the host.
+    pub fn abandon(&mut self, inquiry: &Inquiry) {
+        if !self.is_shared {
+            // The judge of a later inquiry will remove the rest.
+            let has_later = self.path_of_next().is_some_and(|next| next.exists());
+            files::remove(if has_later { &inquiry.path } else { &self.path });
+        }
     }
 }

@@ -59,7 +59,7 @@ pub fn host() -> String {
 impl Job {
     /// A process that has no rank is a job of its own.
     pub fn of_this_process() -> Self {
-        Self::read(|name| std::env::var(name).ok()).unwrap_or_else(|| {
+        Self::read(|name| std::env::var(name).ok()).filter(|it| it.size > 1).unwrap_or_else(|| {
             let name = name((host(), std::process::id(), std::time::SystemTime::now()));
             Self { name, size: 1, rank: 0, is_on_one_host: true }
         })

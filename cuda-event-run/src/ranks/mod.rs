@@ -8,13 +8,15 @@
 
 mod files;
 mod job;
+mod times;
 
 mod processes;
 mod stored;
 
-mod peer_waits;
 mod place;
+mod survey;
 
+mod peer_waits;
 mod tally;
 
 mod blame;
@@ -23,7 +25,9 @@ mod verdict;
 
 mod folder;
 
-mod absences;
+mod roster;
+
+mod judge;
 
 mod member;
 

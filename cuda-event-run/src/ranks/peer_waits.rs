@@ -1,15 +1,19 @@
 //! Tells a wait on the host for other ranks from whatever else a thread may be doing there.
 
-use crate::python::{Frame, Stack, start_folder};
+use super::processes::Entry;
+use super::stored::Answer;
+use crate::python::{Frame, start_folder};
+use crate::state::Thread;
 use std::io::{BufRead, BufReader, Read};
 
 /// A thread that stands still in one of these files is in a collective, or in a call on a store.
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
     "torch/distributed/_functional_collectives.py",
     "torch/distributed/distributed_c10d.py",
     "torch/distributed/elastic/utils/store.py",
     "torch/distributed/rendezvous.py",
     "torch/distributed/utils.py",
+    "torch/nn/parallel/distributed.py",
     "jax/experimental/multihost_utils.py",
     "horovod/torch/mpi_ops.py",
 ];
@@ -19,12 +23,25 @@ const NATIVE_CALLS: [&str; 2] = [".wait(", "store.get("];
 const MAX_SOURCE_BYTES: u64 = 1 << 22;
 
 /// This may read a source file, which can block.
-pub fn is_wait_for_peers(stack: &Stack) -> bool {
-    let mut frames = stack.frames().iter();
+pub fn waits_for_peers(answer: &Answer) -> bool {
+    let Some(thread) = answer.main_thread() else { return false };
+    let mut frames = thread.stack.frames().iter();
     let Some(frame) = frames.find(|it| !it.path.ends_with("torch/_ops.py")) else { return false };
     let may_use_pytorch = frame.is_users() || frame.path.contains("torch/distributed/");
     FILES.iter().any(|file| frame.path.ends_with(file))
+        || &*frame.function == "_engine_run_backward" && only_waits_in_backward(answer, thread)
         || may_use_pytorch && source_line(frame).is_some_and(|line| has_native_wait(&line))
+}
+
+/// With gloo, `DistributedDataParallel` waits for its gradients at the end of the backward pass.
+fn only_waits_in_backward(answer: &Answer, main: &Thread) -> bool {
+    let is_autograd = |it: &Thread| it.name.name.as_ref().is_some_and(|it| it.contains("autograd"));
+    let Some(main) = Entry::of(main.name.id) else { return false };
+    answer.is_still()
+        && answer.state.streams.is_empty()
+        && !answer.state.threads.iter().any(is_autograd)
+        && main.is_asleep
+        && main.has_thread(|name| name.contains("gloo"))
 }
 
 fn has_native_wait(line: &str) -> bool {

@@ -54,14 +54,17 @@ impl Answer {
         self.state.threads.iter().any(|thread| thread.wait.is_some())
     }
 
+    /// Ranks stop at about the same time, but not at once.
+    pub fn is_still(&self) -> bool {
+        self.still_seconds >= self.limit_seconds / 2.0
+    }
+
     pub fn activity(&self) -> Activity {
-        // Ranks stop at about the same time, but not at once.
-        let is_still = self.seconds() >= self.limit_seconds / 2.0;
         match self.front().map(|front| &front.operation) {
             _ if matches!(self.trouble, Some(Trouble::Fault(_))) => Activity::Faulted,
             Some(Operation { kind: Kind::Communication, .. }) => Activity::Waiting,
             None if self.waits_for_peers => Activity::Waiting,
-            _ if !is_still => Activity::Running,
+            _ if !self.is_still() => Activity::Running,
             Some(operation) if !is_unclear(operation) => Activity::Stuck,
             None if !self.waits_for_device() => Activity::Idle,
             _ => Activity::Unclear,

@@ -21,6 +21,7 @@ pub struct Entry {
     /// In ticks since the host started. It tells this process from others that have had its id.
     pub started: u64,
     pub is_stopped: bool,
+    pub is_asleep: bool,
     pub is_forked: bool,
 }
 
@@ -46,6 +47,7 @@ impl Entry {
             parent: fields.get(1)?.parse().ok()?,
             started: fields.get(19)?.parse().ok()?,
             is_stopped: matches!(state, "T" | "t"),
+            is_asleep: state == "S",
             is_forked: fields.get(6)?.parse::<u32>().ok()? & FORKED != 0,
         })
     }
@@ -61,9 +63,13 @@ impl Entry {
 
     /// Whether it has started CUDA under the command, and so has our threads.
     pub fn is_watched(&self) -> bool {
+        self.has_thread(|name| name == follower::THREAD_NAME)
+    }
+
+    pub fn has_thread(&self, is_named: impl Fn(&str) -> bool) -> bool {
         let threads = fs::read_dir(format!("/proc/{}/task", self.id)).into_iter().flatten();
         let mut names = threads.flatten().flat_map(|it| fs::read(it.path().join("comm")));
-        names.any(|name| name.trim_ascii_end() == follower::THREAD_NAME.as_bytes())
+        names.any(|name| is_named(String::from_utf8_lossy(&name).trim_end()))
     }
 
     /// Gives the variables that it started with.

@@ -51,19 +51,14 @@ impl Question {
         files::make_own_folder(&self.0)?;
         Ok(Answer::read(&self.0.join(ANSWER)).ok())
     }
-
-    fn withdraw(&self) {
-        // The process answers again once its answer is gone, so the folder must go first.
-        let moved = self.0.with_extension(std::process::id().to_string());
-        if files::own_folder(&self.0).is_some() && std::fs::rename(&self.0, &moved).is_ok() {
-            let _ = std::fs::remove_dir_all(moved);
-        }
-    }
 }
 
 /// Returns the text to print.
 pub fn run(id: Option<u32>, as_json: bool) -> Result<String> {
-    let is_chosen = |it: &Entry| id.map_or(it.id != std::process::id(), |id| it.id == id);
+    // A program may have hundreds of forked loaders.
+    let is_incidental =
+        |it: &Entry| it.id == std::process::id() || it.is_forked && !it.is_watched();
+    let is_chosen = |it: &Entry| id.map_or(!is_incidental(it), |id| it.id == id);
     let chosen = processes::all().into_iter().filter(is_chosen);
     let (entries, mut all): (Vec<Entry>, Vec<Status>) =
         chosen.filter_map(|entry| Status::of(&entry).map(|status| (entry, status))).unzip();
@@ -74,9 +69,9 @@ pub fn run(id: Option<u32>, as_json: bool) -> Result<String> {
     let asked = entries.iter().zip(&mut all).filter(|(_, it)| it.absence == Some(Cause::Silent));
     let mut asked = Vec::from_iter(asked.map(|(entry, status)| (Question::to(entry), status)));
     // An asker that was killed may have left an old answer.
-    asked.iter().for_each(|(question, _)| question.withdraw());
+    asked.iter().for_each(|(question, _)| files::remove(&question.0));
     let gathered = gather(&mut asked);
-    asked.iter().for_each(|(question, _)| question.withdraw());
+    asked.iter().for_each(|(question, _)| files::remove(&question.0));
     gathered?;
     all.sort_by_key(|it| (it.absence == Some(Cause::NotStarted), it.rank, it.id));
     if as_json {
@@ -119,7 +114,7 @@ impl Status {
             |rest: &str| Report::new(&format!("process {} ({}){rank}: {rest}", self.id, self.name));
         let Some(Answer { state, still_seconds, trouble, .. }) = &self.answer else {
             return match self.absence {
-                Some(Cause::NotStarted) | None => start("has not started CUDA"),
+                Some(Cause::NotStarted) | None => start("has not started CUDA under the command"),
                 Some(cause) => start(verdict::absence(cause)),
             };
         };

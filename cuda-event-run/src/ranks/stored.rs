@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::SystemTime;
 
 /// Wording takes more than linear time in these, and a file could give any number.
 const MAX_STREAMS: usize = 256;
@@ -19,7 +20,7 @@ pub struct Answer {
     pub size: u32,
     pub rank: u32,
     pub process: Process,
-    /// For how long no operation has been queued, and none has finished.
+    /// For how long no operation has been queued and none has finished, or a wait has stalled.
     pub still_seconds: f64,
     /// The shorter of `--stall` and `--silence`.
     pub limit_seconds: f64,
@@ -56,6 +57,8 @@ pub enum Cause {
     Silent,
     NotStarted,
     Exited,
+    /// It has written nothing to the shared folder.
+    Unseen,
     /// It may be on another host, and no folder is shared.
     OutOfReach,
     /// Nobody waited for its answer, or that cannot be read.
@@ -67,6 +70,13 @@ pub enum Cause {
 pub struct Closing {
     pub time: String,
     pub absences: BTreeMap<u32, Absence>,
+}
+
+impl Closing {
+    pub fn now(absences: BTreeMap<u32, Absence>) -> Self {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH));
+        Self { time: time.to_string(), absences }
+    }
 }
 
 impl Process {
@@ -97,13 +107,5 @@ impl Answer {
         answer.state.streams.truncate(MAX_STREAMS);
         answer.state.streams.iter_mut().for_each(|it| it.waits_for.truncate(MAX_AWAITED));
         Ok(answer)
-    }
-
-    /// Returns for how long it has stood where it does, as far as we know.
-    pub fn seconds(&self) -> f64 {
-        match self.trouble {
-            Some(Trouble::Stall { seconds, .. }) => seconds.max(self.still_seconds),
-            _ => self.still_seconds,
-        }
     }
 }

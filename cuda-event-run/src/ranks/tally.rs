@@ -1,6 +1,6 @@
 //! Groups a job's ranks by where they stand. It keeps one answer for each group.
 
-use super::place::Place;
+use super::place::{Activity, Place};
 use super::stored::{Absence, Answer, Cause, Process};
 use crate::state::Trouble;
 use std::collections::{BTreeMap, HashMap};
@@ -8,11 +8,13 @@ use std::collections::{BTreeMap, HashMap};
 #[derive(Default)]
 pub struct Tally {
     pub size: u32,
-    /// The longest stall or silence, or else a fault. Any fault comes first.
+    /// A fault, or else the longest stall or silence.
     pub trouble: Option<Trouble>,
+    /// Whether some rank has waited for others for long, and not just in passing.
+    pub has_long_wait: bool,
+    pub absences: BTreeMap<u32, Absence>,
     ranks: BTreeMap<u32, Rank>,
     groups: HashMap<Place, Group>,
-    absences: BTreeMap<u32, Absence>,
 }
 
 pub struct Rank {
@@ -58,6 +60,7 @@ impl Tally {
             self.trouble = answer.trouble.clone();
         }
         let place = answer.place();
+        self.has_long_wait |= place.activity == Activity::Waiting && answer.is_still();
         match self.groups.get_mut(&place) {
             Some(group) => {
                 group.ranks.push(rank);
@@ -70,10 +73,6 @@ impl Tally {
             }
         }
         true
-    }
-
-    pub fn explain_absences(&mut self, absences: BTreeMap<u32, Absence>) {
-        self.absences = absences;
     }
 
     pub fn has(&self, rank: u32) -> bool {

@@ -18,6 +18,9 @@ const MAX_HOST_BYTES: usize = 64;
 /// `start` makes a report from its headline.
 pub fn word(tally: &Tally, start: impl FnOnce(String) -> Report) -> Report {
     let (groups, absent) = (tally.groups(), tally.absent());
+    if let (1, Some(trouble), [only]) = (tally.size, &tally.trouble, &groups[..]) {
+        return wording::report(start, &only.answer.state, trouble);
+    }
     let culprits = blame::culprits(tally, &groups, &absent);
     let mut report = start(headline(tally));
     let (named, unnamed) = culprits.split_at(culprits.len().min(MAX_CULPRITS));
@@ -70,7 +73,7 @@ fn headline(tally: &Tally) -> String {
         Some(Trouble::Fault(_)) => ", after a fault".into(),
         None => String::new(),
     };
-    format!("verdict on {} rank{}{after}", tally.size, if tally.size == 1 { "" } else { "s" })
+    format!("verdict on {} ranks{after}", tally.size)
 }
 
 type Located<'a> = (u32, Option<&'a Process>);
@@ -166,7 +169,7 @@ fn describe_culprit(culprit: &Culprit<'_>) -> (String, Vec<String>) {
 
 /// This reads well after "is".
 fn standing(answer: &Answer) -> String {
-    let seconds = answer.seconds();
+    let seconds = answer.still_seconds;
     let front = answer.front().map(|front| &front.operation.name);
     match (answer.activity(), front) {
         (Activity::Faulted, _) => "faulted".into(),
@@ -202,8 +205,11 @@ pub fn absence(cause: Cause) -> &'static str {
         Cause::Died => "gone, with no word of an exit: it was killed, crashed or called _exit",
         Cause::Ended => "gone: it may have exited normally, or have been killed",
         Cause::Silent => "not answering",
-        Cause::NotStarted => "alive, but has no process that has started CUDA",
-        Cause::Exited => "gone: it has exited by itself",
+        Cause::NotStarted => {
+            "alive, but none of its present processes has started CUDA under the command"
+        }
+        Cause::Exited => "gone: it has exited by itself, or is exiting",
+        Cause::Unseen => "not answering, and has never written to the folder",
         Cause::OutOfReach => "not seen on this host",
         Cause::Unknown => "not heard from",
     }
@@ -215,16 +221,22 @@ fn advice(culprit: &Culprit<'_>) -> String {
             (Activity::Faulted, Some(fault)) => return wording::advice(fault),
             (Activity::Stuck, _) => {
                 let suspects = answer.suspects.clone();
-                return wording::advice(&Trouble::Stall { seconds: answer.seconds(), suspects });
+                return wording::advice(&Trouble::Stall {
+                    seconds: answer.still_seconds,
+                    suspects,
+                });
             }
             _ => "find out what keeps it there; if such a pause is normal, raise the limit",
         },
         Culprit::Absent(Absent { cause: Cause::Stopped, .. }) => "continue it, with kill -CONT",
-        Culprit::Absent(Absent { cause: Cause::Silent, .. }) => {
+        Culprit::Absent(Absent { cause: Cause::Silent | Cause::Unseen, .. }) => {
             "check that its host is up and sees the same folder, and that its process runs"
         }
         Culprit::Absent(Absent { cause: Cause::NotStarted, .. }) => {
             "find out what delays its start"
+        }
+        Culprit::Absent(Absent { cause: Cause::Exited, .. }) => {
+            "read the end of its output, and check that all ranks take the same number of steps"
         }
         Culprit::Absent(_) => "read the end of its output, and its host's log for lack of memory",
         Culprit::OtherLine(_) | Culprit::OtherCount { .. } => {
@@ -242,6 +254,8 @@ fn why_nobody(groups: &[&Group], absent: &[Absent]) -> (&'static str, &'static s
         |it: &&Group| it.answer.front().is_some_and(|it| it.operation.kind == Kind::Graph);
     if has(Cause::OutOfReach) {
         ("some ranks are out of reach", "run with --reports and a folder that all hosts share")
+    } else if has(Cause::Unseen) {
+        ("some ranks are out of reach", "check that all hosts share the folder of --reports")
     } else if has(Cause::Unknown) {
         ("some answers are missing", "look at the ranks that were not heard from")
     } else if all(Activity::Waiting) {

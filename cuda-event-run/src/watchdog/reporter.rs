@@ -89,15 +89,23 @@ impl Reporter {
 
     fn conclude(&mut self, Pending { subject, report, ending, .. }: Pending, outcome: Outcome) {
         match (outcome, report) {
-            (Outcome::Covered, _) => {
+            (Outcome::Covered, Some(_)) => {
                 return self.covered.extend(ending.is_none().then_some(subject));
             }
             (Outcome::Alone(cause), Some(report)) => {
                 output::print(report.lines(cause.map(|it| format!("there is no verdict: {it}"))))
             }
+            (Outcome::Alone(Some(cause)), None) => output::print(Report::new(&format!(
+                "cuda-event: that report went no further: {cause}"
+            ))),
             _ => {}
         }
         ending.into_iter().for_each(output::print);
+    }
+
+    /// A note on this host could be left behind, since the launcher is about to kill all ranks.
+    pub fn before_abort(&self) {
+        self.member.iter().filter(|it| it.is_shared).for_each(|it| it.finish(MAX_DELAY));
     }
 
     pub fn finish(&mut self) {

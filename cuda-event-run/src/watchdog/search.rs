@@ -88,6 +88,11 @@ impl Search {
         self.state_with(&Snapshot::of_all(follower::busy_queues(|_| true)), None, now)
     }
 
+    /// Returns the longest that a wait has gone without progress.
+    pub fn longest(&self, now: Duration) -> Duration {
+        self.progress.values().map(|it| now - it.moved_at).max().unwrap_or_default()
+    }
+
     /// Returns the state, and the operations that threads wait for, or else all that are under way.
     pub fn standing(&self, now: Duration) -> (State, Suspects) {
         let streams = Snapshot::of_all(follower::busy_queues(|_| true));

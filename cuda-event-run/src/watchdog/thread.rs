@@ -87,6 +87,7 @@ impl Watchdog {
                 abort::begin();
             }
             if self.reporter.collect(Instant::now()) && abort::has_begun() {
+                self.reporter.before_abort();
                 abort::exit(&self.watch, self.dumps);
             }
         }
@@ -95,7 +96,11 @@ impl Watchdog {
     fn answer(&self) -> Answer {
         let (state, suspects) = self.stalls.standing(self.now);
         let mut answer = Answer {
-            still_seconds: self.silence.length(self.now).as_secs_f64(),
+            still_seconds: self
+                .silence
+                .length(self.now)
+                .max(self.stalls.longest(self.now))
+                .as_secs_f64(),
             limit_seconds: self.watch.limit().as_secs_f64(),
             ..Answer::new(&self.job, state, suspects)
         };
@@ -108,7 +113,7 @@ impl Watchdog {
     }
 
     fn report(&mut self, subject: Subject, state: &State, mut trouble: Trouble) {
-        let report = wording::report(&self.watch, state, &trouble);
+        let report = wording::report(|headline| self.watch.report(headline), state, &trouble);
         let mut answer = self.reporter.has_job().then(|| self.answer());
         if let Some(answer) = &mut answer {
             if let Trouble::Stall { suspects, .. } = &mut trouble {

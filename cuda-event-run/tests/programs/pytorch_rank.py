@@ -93,33 +93,36 @@ def pipeline(plant):
 
 def on_the_host(plant):
     """The other ranks each wait in another way."""
+    loss = model(batch).sum()
     finish_work()
     if not is_warm:
-        return
+        return loss.backward()
     if plant:
         plant()
     ways = [
         lambda: dist.monitored_barrier(),
         lambda: dist.all_reduce(metrics, async_op=True).wait(),
         lambda: store.get("never set"),
+        lambda: loss.backward(),
     ]
     ways[(RANK - planted_on - 1) % SIZE]()
 
 
+model = torch.nn.Linear(64, 64).to(DEVICE)
+batch, metrics = torch.ones(8, 64, device=DEVICE), torch.zeros(1 << 18, device=DEVICE)
+if HAS_GPU:
+    # Loading kernels takes a while, and waits for the device.
+    stuck_kernel(1), fault(0), model(batch).sum().backward()
+else:
+    from cuda_calls import Stream
+
+    stream = Stream()
 if "MEETING" in os.environ:
     store = dist.FileStore(os.environ["MEETING"] + ".store", SIZE)
 else:
     store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
 dist.init_process_group("nccl" if HAS_GPU else "gloo", store=store, rank=RANK, world_size=SIZE)
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64).to(DEVICE))
-batch, metrics = torch.ones(8, 64, device=DEVICE), torch.zeros(1 << 18, device=DEVICE)
-if HAS_GPU:
-    # Loading a kernel waits for the device.
-    stuck_kernel(1), fault(0)
-else:
-    from cuda_calls import Stream
-
-    stream = Stream()
+model = torch.nn.parallel.DistributedDataParallel(model)
 step = {"chain": pipeline, "host": on_the_host}.get(failure, train)
 is_warm = False
 for _ in range(2):

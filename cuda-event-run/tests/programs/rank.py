@@ -109,6 +109,24 @@ def pipeline(plant):
         send(stream)
 
 
+def ring(_):
+    """Every stage waits for the one before it, the planted one at a line of its own."""
+    if RANK == planted_on:
+        receive(stream)
+    if RANK != planted_on:
+        receive(stream)
+    stream.synchronize()
+
+
+def apart(_):
+    """The ranks keep passing through collectives, which the planted one has no part in."""
+    for _ in range(2):
+        all_reduce(stream)
+    while True:
+        all_reduce(stream, "alone")
+        stream.synchronize()
+
+
 class Store:
     """Its wait is native, as PyTorch's is, so it has no frame."""
 
@@ -122,7 +140,7 @@ def wait_on_the_host(plant):
 
 
 PLANTS = {"chain": stuck_loader, "host": stuck_loader, "graphs": stuck_loader}
-LOOPS = {"chain": pipeline, "host": wait_on_the_host}
+LOOPS = {"ring": ring, "apart": apart, "chain": pipeline, "host": wait_on_the_host}
 
 if failure == "helper":
     print(flush=True)

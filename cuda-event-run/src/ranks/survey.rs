@@ -1,0 +1,104 @@
+//! This host's processes of a job, by rank. A rank's children inherit its variables.
+
+use super::job::Job;
+use super::processes::{self, Entry};
+use super::stored::{Absence, Cause, Process};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Survey {
+    ranks: BTreeMap<u32, Vec<Entry>>,
+    /// The process that the launcher started for each rank, even if that has since ended.
+    roots: BTreeMap<u32, Entry>,
+    /// False if our own variables are not those that `/proc` shows, as when ranks set theirs
+    /// themselves. Other ranks may then be missing.
+    is_complete: bool,
+}
+
+impl Survey {
+    /// Known processes keep their ranks. Reading the variables of one that is stuck in the kernel
+    /// can block, and some programs write over theirs.
+    pub fn renew(&mut self, job: &Job) {
+        let own = Entry::of(std::process::id()).and_then(|it| it.job());
+        let own = own.filter(|own| (own.rank, own.size) == (job.rank, job.size));
+        let mut known = BTreeMap::new();
+        for (rank, entries) in std::mem::take(&mut self.ranks) {
+            known.extend(entries.iter().map(|it| ((it.id, it.started), rank)));
+        }
+        for entry in processes::all() {
+            let read = || {
+                let name = &own.as_ref()?.name;
+                entry.job().filter(|it| it.name == *name).map(|it| it.rank)
+            };
+            if let Some(rank) = known.get(&(entry.id, entry.started)).copied().or_else(read) {
+                self.ranks.entry(rank).or_default().push(entry);
+            }
+        }
+        for &rank in self.ranks.keys() {
+            if let Some(root) = self.root(rank).cloned() {
+                self.roots.entry(rank).or_insert(root);
+            }
+        }
+        self.is_complete = own.is_some();
+    }
+
+    fn of(&self, rank: u32) -> &[Entry] {
+        self.ranks.get(&rank).map_or(&[], Vec::as_slice)
+    }
+
+    fn ancestors(&self, rank: u32, entry: &Entry) -> impl Iterator<Item = &Entry> {
+        let all = self.of(rank);
+        let find = move |id| all.iter().find(|it| it.id == id);
+        std::iter::successors(find(entry.parent), move |it| find(it.parent)).take(all.len())
+    }
+
+    /// Returns the rank's processes that use CUDA, and were not started by another that does.
+    fn principals(&self, rank: u32) -> impl Iterator<Item = &Entry> {
+        let is_helper = move |it: &Entry| self.ancestors(rank, it).any(Entry::is_watched);
+        self.of(rank).iter().filter(move |it| !is_helper(it) && it.is_watched())
+    }
+
+    /// A forked process with no parent here may be a dead rank's loader.
+    fn root(&self, rank: u32) -> Option<&Entry> {
+        let is_root = |it: &&Entry| !it.is_forked && self.ancestors(rank, it).next().is_none();
+        self.of(rank).iter().filter(is_root).min_by_key(|it| it.started)
+    }
+
+    /// Whether this process was started by its rank's own, which answers for that rank.
+    pub fn shows_us_as_a_helper(&self, rank: u32) -> bool {
+        let own = self.of(rank).iter().find(|it| it.id == std::process::id());
+        own.is_some_and(|own| self.ancestors(rank, own).any(Entry::is_watched))
+    }
+
+    /// Returns a rank that several processes claim, as when two jobs have the same variables.
+    pub fn disputed_rank(&self) -> Option<u32> {
+        self.ranks.keys().copied().find(|rank| self.principals(*rank).count() > 1)
+    }
+
+    /// Returns why the rank would give no answer, if this host's processes show that.
+    pub fn absence(&self, job: &Job, rank: u32) -> Option<Absence> {
+        let found =
+            |cause, entry: &Entry| Absence { cause, process: Some(Process::here(entry.id)) };
+        if let Some(ended) = self.roots.get(&rank).filter(|it| !it.is_alive()) {
+            return Some(found(Cause::Ended, ended));
+        }
+        let (cause, entry) = match (self.principals(rank).next(), self.root(rank)) {
+            (Some(principal), _) => (Cause::Silent, principal),
+            (None, Some(root)) => (Cause::NotStarted, root),
+            (None, None) => {
+                // If we have seen no other rank, each may have a container of its own.
+                let is_gone = job.is_on_one_host && self.is_complete && self.roots.len() > 1;
+                return is_gone.then_some(Absence { cause: Cause::Ended, process: None });
+            }
+        };
+        Some(found(if entry.is_stopped { Cause::Stopped } else { cause }, entry))
+    }
+
+    /// Whether the rank may be able to answer from this host.
+    pub fn may_answer(&self, rank: u32) -> bool {
+        match self.of(rank) {
+            [] => !self.is_complete,
+            _ => self.principals(rank).any(|it| !it.is_stopped),
+        }
+    }
+}
