@@ -53,8 +53,11 @@ static void beside_a_hold(void) {
         OK(cuCtxSetCurrent(primary));
     }
     hold(held, 5);
+    Wide loads = simCount ? simCount("cuModuleLoadData") : 0;
     if (is("context")) OK(cuCtxSetCurrent(fresh));
     steps(other);
+    // The simulated driver's loads do not wait, so they are counted.
+    CHECK(!simCount || simCount("cuModuleLoadData") == loads + is("context"));
     let_go_in_time(held_word);
     OK(cuStreamSynchronize(held));
 }
