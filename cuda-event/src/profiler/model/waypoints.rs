@@ -14,9 +14,16 @@ use std::sync::{Arc, Mutex};
 /// A stream takes about a thousand launches before the launching thread blocks.
 const KEPT: usize = 1536;
 
-/// The latest waypoints of one stream, oldest first.
+/// The latest waypoints of one stream.
 #[derive(Default)]
-pub struct Waypoints(Mutex<VecDeque<Waypoint>>);
+pub struct Waypoints(Mutex<Lists>);
+
+#[derive(Default)]
+struct Lists {
+    /// The oldest comes first.
+    recorded: VecDeque<Waypoint>,
+    spare: Vec<Event>,
+}
 
 struct Waypoint {
     /// It is ordered with the ids of scopes.
@@ -31,37 +38,49 @@ impl Waypoints {
         if stream.capturing()? {
             return Ok(());
         }
-        let oldest = {
-            let mut list = unpoisoned(self.0.lock());
-            if list.len() < KEPT { None } else { list.pop_front() }
-        };
-        let event = match oldest {
-            Some(oldest) => oldest.event,
+        let spare = unpoisoned(self.0.lock()).take_event(name.is_none());
+        let event = match spare {
+            Some(event) => event,
             None => Event::with_flags(&stream.context()?, EventFlags::DISABLE_TIMING)?,
         };
-        // A record can block behind a hang, so the list is not locked.
-        event.record(stream)?;
-        unpoisoned(self.0.lock()).push_back(Waypoint { id: next_id(), name, event });
+        // A record can block behind a hang, so nothing is locked.
+        // SAFETY: the event is ours alone, and the stream is borrowed from its keeper.
+        unsafe { driver!(cuEventRecord(event.as_raw(), stream.as_raw())) }?;
+        unpoisoned(self.0.lock()).recorded.push_back(Waypoint { id: next_id(), name, event });
         Ok(())
     }
 
     /// Returns the name of the last one that the device has passed, if it follows the start of the
     /// scope with that id.
     pub fn last_passed_in(&self, scope: u64) -> Option<Arc<str>> {
-        let _relaxed = Relaxed::enter().ok()?;
-        let list = unpoisoned(self.0.lock());
-        for Waypoint { name, event, .. } in list.iter().rev().take_while(|it| it.id > scope) {
-            if event.context().was_reset() {
-                break;
-            }
-            if event.is_complete().ok()? {
-                return name.clone();
-            }
-        }
-        None
+        let lists = unpoisoned(self.0.lock());
+        let mut in_scope = lists.recorded.iter().rev().take_while(|it| it.id > scope);
+        in_scope.find(|it| it.is_passed())?.name.clone()
     }
 
     pub fn clear(&self) {
         let _dropped_unlocked = std::mem::take(&mut *unpoisoned(self.0.lock()));
+    }
+}
+
+impl Lists {
+    /// Events are made spare once for each stretch of waypoints, since that takes a query.
+    fn take_event(&mut self, ends_a_stretch: bool) -> Option<Event> {
+        if ends_a_stretch {
+            let last_end = self.recorded.iter().rposition(|it| it.name.is_none());
+            let passed = last_end.filter(|&index| self.recorded[index].is_passed());
+            self.spare.extend(self.recorded.drain(..passed.unwrap_or(0)).map(|it| it.event));
+        }
+        if self.recorded.len() >= KEPT {
+            return self.recorded.pop_front().map(|it| it.event);
+        }
+        self.spare.pop()
+    }
+}
+
+impl Waypoint {
+    fn is_passed(&self) -> bool {
+        let ask = || Relaxed::enter().and_then(|_relaxed| self.event.is_complete());
+        !self.event.context().was_reset() && ask().unwrap_or(false)
     }
 }
