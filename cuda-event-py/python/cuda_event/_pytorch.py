@@ -3,13 +3,36 @@
 Nothing imports this until PyTorch is in use.
 """
 
+import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
 
 Module: TypeAlias = "torch.nn.Module"
-Hook: TypeAlias = Callable[..., object]
+Hook: TypeAlias = Callable[..., Any]
+Node: TypeAlias = "torch.autograd.graph.Node"
+
+_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
+_OLDEST = (2, 6)
+_OLDEST_FOR_STAMPS = (2, 10)
+
+
+def check_version() -> None:
+    if _VERSION < _OLDEST:
+        raise ImportError(_needs("cuda_event.torch", _OLDEST))
+
+
+def why_no_stamps() -> str | None:
+    """Say why this version cannot have scopes inside compiled code, if it cannot."""
+    if _VERSION >= _OLDEST_FOR_STAMPS:
+        return None
+    return _needs("timing modules inside compiled code, by depth or select,", _OLDEST_FOR_STAMPS)
+
+
+def _needs(what: str, version: tuple[int, int]) -> str:
+    return f"{what} needs PyTorch {version[0]}.{version[1]} or later, not {torch.__version__}"
 
 
 # Streams
@@ -17,7 +40,10 @@ Hook: TypeAlias = Callable[..., object]
 
 def stream_handle_reader() -> Callable[[int], int]:
     """Return what reads a device's current stream, far quicker than making the stream's object."""
-    read: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
+    # A build for the CPU lacks it, and raises a clear error in the public function.
+    read: Callable[[int], int] = getattr(
+        torch._C, "_cuda_getCurrentRawStream", torch.cuda.current_stream
+    )
     return read
 
 
@@ -41,11 +67,66 @@ def add_hooks(module: Module, before: Hook, after: Hook) -> None:
     module._forward_hooks.move_to_end(_KEY, last=False)
     for name in _HOOK_TABLES:
         vars(module)[name].setdefault(_KEY, True)
+    # TorchScript compiles the hooks that `values` gives, while a call runs those of `items`.
+    for table in (module._forward_pre_hooks, module._forward_hooks):
+        table.values = functools.partial(_others_hooks, weakref.ref(table))
+
+
+def _others_hooks(table: "weakref.ref[Any]") -> list[Hook]:
+    hooks: Any = table()
+    return [hook for key, hook in hooks.items() if key != _KEY]
+
+
+def add_shortcut(module: Module, before: Hook, after: Hook) -> None:
+    """Let a call skip our hooks, if the module has no others, and `before()` does not give `None`.
+
+    If that result is true, `after` gets it and the output. PyTorch's own way through a module with any hook
+    costs over 10 µs. `before` must give `None` unless `has_plain_calls`.
+    """
+    reference, state = weakref.ref(module), vars(module)
+    pre_hooks, hooks = state["_forward_pre_hooks"], state["_forward_hooks"]
+    backward_pre_hooks, backward_hooks = state["_backward_pre_hooks"], state["_backward_hooks"]
+    is_traced = torch.compiler.is_dynamo_compiling
+
+    def call(*args: object, **kwargs: object) -> object:
+        module: Any = reference()
+        if (
+            is_traced()
+            or len(pre_hooks) + len(hooks) != 2
+            or backward_pre_hooks
+            or backward_hooks
+            or (note := before()) is None
+        ):
+            return type(module)._call_impl(module, *args, **kwargs)
+        output = module.forward(*args, **kwargs)
+        if note:
+            after(note, output)
+        return output
+
+    from torch._dynamo.eval_frame import skip_code
+
+    skip_code(call.__code__)
+    state.setdefault("_call_impl", call)
+
+
+def has_plain_calls() -> bool:
+    """Return whether a module with no hooks of its own does nothing but call its `forward`."""
+    shared = torch.nn.modules.module
+    return not (
+        shared._global_forward_hooks
+        or shared._global_forward_pre_hooks
+        or shared._global_backward_hooks
+        or shared._global_backward_pre_hooks
+        or torch._C._get_tracing_state()
+    )
 
 
 def remove_hooks(module: Module) -> None:
     for name in _HOOK_TABLES:
         vars(module)[name].pop(_KEY, None)
+    for table in (module._forward_pre_hooks, module._forward_hooks):
+        vars(table).pop("values", None)
+    vars(module).pop("_call_impl", None)
 
 
 def has_our_hooks(module: Module) -> bool:
@@ -54,7 +135,7 @@ def has_our_hooks(module: Module) -> bool:
 
 def without_hooks(state: dict[str, Any]) -> dict[str, Any]:
     """Return a module's state with new tables of hooks, which lack ours."""
-    return state | {
+    return {name: it for name, it in state.items() if name != "_call_impl"} | {
         name: type(state[name])(item for item in state[name].items() if item[0] != _KEY)
         for name in _HOOK_TABLES
     }
@@ -71,7 +152,29 @@ def compiled_by(module: Module) -> "Module | None":
     return module._modules.get("_orig_mod")
 
 
+def runs_step_hooks(optimizer: object) -> bool:
+    """A wrapper may be an `Optimizer` by its class, and yet have none of that class's workings."""
+    step = getattr(type(optimizer), "step", None)
+    return hasattr(step, "hooked") and "_optimizer_step_pre_hooks" in vars(optimizer)
+
+
 # Autograd
+
+
+def next_node_number() -> int:
+    """Return the number of the next node that this thread makes. Backward runs the highest first."""
+    number: int = torch._C._autograd._get_sequence_nr()
+    return number
+
+
+def number_of(node: Node) -> int:
+    number: int = node._sequence_nr()
+    return number
+
+
+def base_of(tensor: "torch.Tensor") -> "torch.Tensor | None":
+    """Return the tensor that this one is a view of."""
+    return tensor._base
 
 
 def backward_pass_id() -> int | None:
@@ -88,12 +191,38 @@ def after_backward(action: Callable[[], None]) -> None:
 # The compiler
 
 
-def untraced(function: Hook) -> None:
-    """Let `function`, and what it calls, run as it is when compiled code does not inline it."""
-    from torch._dynamo.eval_frame import set_code_exec_strategy
-    from torch._dynamo.types import FrameAction, FrameExecStrategy
+def run_as_it_is(function: Hook) -> None:
+    """Keep the compiler from `function` unless traced code calls it. Its callees need `uncompiled`."""
+    from torch._dynamo import eval_frame
 
-    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    if _VERSION < (2, 7):
+        eval_frame.skip_code(function.__code__)
+    else:
+        from torch._dynamo.types import FrameAction, FrameExecStrategy
+
+        with_callees = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+        eval_frame.set_code_exec_strategy(function.__code__, with_callees)
+
+
+def uncompiled(function: Hook) -> Hook:
+    """Return `function` in a form that the compiler leaves alone, with all that it calls."""
+    if _VERSION < (2, 7):
+        disabled: Hook = torch.compiler.disable(function)
+        return disabled
+    run_as_it_is(function)
+    return function
+
+
+def is_dynamo_exporting() -> bool:
+    """Call this only while Dynamo traces."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    is_exporting = getattr(torch.compiler, "is_exporting", bool)
+    return bool(InstructionTranslator.current_tx().export or is_exporting())
+
+
+def is_fx_tracing() -> bool:
+    return bool(torch.fx._symbolic_trace._is_fx_tracing_flag)
 
 
 def recompile_with_hooks() -> None:
@@ -105,6 +234,8 @@ def recompile_with_hooks() -> None:
 
 def variable_int(value: int) -> int:
     """Return a number that the compiler does not treat as a constant."""
+    if _VERSION < _OLDEST_FOR_STAMPS:
+        return value
     from torch.fx.experimental.sym_node import DynamicInt
 
     variable: int = DynamicInt(value)
@@ -115,11 +246,27 @@ def variable_int(value: int) -> int:
 
 
 def count_collectives() -> int | None:
-    """Return how many collectives this process has begun, or `None` if it has no process group."""
+    """Return a number that grows with each collective, send or receive that this process has a part
+    in, or `None` if it has no process group."""
     if not torch.distributed.is_available():
         return None
     groups = torch.distributed.distributed_c10d._world.pg_map
-    return sum(map(_sequence_number, groups)) if groups else None
+    return sum(map(_sequence_number, groups)) + _waits()[0] if groups else None
+
+
+@functools.cache
+def _waits() -> list[int]:
+    """Count calls of `Work.wait` from now on. NCCL's own count leaves out sends and receives, and
+    the wait for a collective may come long after its start."""
+    count, wait = [0], torch.distributed.Work.wait
+
+    @functools.wraps(wait)
+    def counted(*args: object, **kwargs: object) -> object:
+        count[0] += 1
+        return wait(*args, **kwargs)
+
+    torch.distributed.Work.wait = counted
+    return count
 
 
 def _sequence_number(group: "torch.distributed.ProcessGroup") -> int:

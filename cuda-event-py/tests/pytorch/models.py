@@ -15,6 +15,7 @@ DEVICE = "cuda" if HAS_GPU else "cpu"
 # Without a GPU, there is no kernel to generate.
 BACKEND = "inductor" if HAS_GPU else "aot_eager"
 WIDTH = 8
+HAS_STAMPS = torch.__version__ >= "2.10"
 
 
 class _Simulated(threading.local):
@@ -28,7 +29,7 @@ if not HAS_GPU:
     _device.current_index = lambda: 0
     _device.current_handle = lambda _device: _simulated.handle
     _device.current_stream = lambda _device: cuda_event.unchecked_stream(_simulated.handle)
-    _device.is_capturing = lambda: False
+    _device.is_capturing = lambda _device: False
 
 
 @contextlib.contextmanager
@@ -122,18 +123,43 @@ def train(model, optimizer=None, steps=1):
             optimizer.zero_grad()
 
 
-def drain(profiler):
+def decode(model, steps):
+    with torch.no_grad():
+        for _ in range(steps):
+            model(tokens())
+
+
+def drain(profiler, missed=None):
     assert profiler.wait_for_stream_scopes(driver.PATIENCE)
     assert cuda_event.mark(current_stream(), device=0).wait(driver.PATIENCE)
     profile = profiler.drain()
     assert (profile.dropped, profile.pending, profile.error) == (0, 0, None)
+    assert missed is None or profile.missed == missed
     return profile
 
 
-def tree(profile):
+def tree(profile, gaps=False):
     """Return each span's name and its parent's, in the order that they started."""
     names = {span.id: span.name for span in profile.spans}
-    return [(it.name, names.get(it.parent)) for it in sorted(profile.spans, key=lambda it: it.id)]
+    spans = [it for it in profile.spans if gaps or not it.name.startswith("between ")]
+    return [(it.name, names.get(it.parent)) for it in sorted(spans, key=lambda it: it.id)]
+
+
+def phases(profile):
+    return [name for name, _ in tree(profile, gaps=True) if "/" not in name]
+
+
+def counts(profile):
+    return {row.name: row.count for row in profile.summary}
+
+
+def row(profile, name):
+    (found,) = [it for it in profile.summary if it.name == name]
+    return found
+
+
+def stalls(capfd):
+    return [line for line in capfd.readouterr().err.splitlines() if "] stall: " in line]
 
 
 def shortest(profile, name):

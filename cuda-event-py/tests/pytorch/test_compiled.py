@@ -11,10 +11,13 @@ from cuda_event.torch import instrument, scope
 from models import (
     BACKEND,
     DEVICE,
+    HAS_STAMPS,
     PATHS,
     WIDTH,
     Model,
     Spinning,
+    counts,
+    decode,
     drain,
     sgd,
     shortest,
@@ -54,6 +57,7 @@ def instrument_and_compile(model, optimizer, compile, backend, order, **options)
     return compiled, instrument(compiled, optimizer, **options)
 
 
+STAMPS = pytest.mark.skipif(not HAS_STAMPS, reason="this version is tested for its refusal")
 ORDERS = pytest.mark.parametrize("order", ["instrument first", "compile first"])
 
 
@@ -71,7 +75,7 @@ def test_a_compiled_model_is_timed_whole_in_one_graph(counter, compile, order):
 
 @ORDERS
 @pytest.mark.parametrize("compile", [compile_whole, compile_in_place])
-@pytest.mark.parametrize("depth", [None, 1])
+@pytest.mark.parametrize("depth", [None, pytest.param(1, marks=STAMPS)])
 def test_blocks_that_are_compiled_singly_share_their_code(counter, compile, order, depth):
     def compile_blocks(model, backend):
         for index, layer in enumerate(model.layers):
@@ -81,12 +85,13 @@ def test_blocks_that_are_compiled_singly_share_their_code(counter, compile, orde
     model = Model(layers=10)
     _, profiler = instrument_and_compile(model, None, compile_blocks, counter, order, depth=depth)
     train(model, steps=2)
-    counts = {row.name: row.count for row in drain(profiler).summary}
-    assert counts["forward/layers.9"] == counts["backward/layers.9"] == 2
-    assert counts.get("backward/layers.9.mlp") == (depth and 2)
+    found = counts(drain(profiler))
+    assert found["forward/layers.9"] == found["backward/layers.9"] == 2
+    assert found.get("backward/layers.9.mlp") == (depth and 2)
     assert counter.frame_count <= (2 if depth else 1)
 
 
+@STAMPS
 @ORDERS
 def test_a_depth_times_blocks_inside_the_graph(counter, order):
     model = Model(0.001)
@@ -109,6 +114,7 @@ def test_a_depth_times_blocks_inside_the_graph(counter, order):
     assert not drain(profiler).spans
 
 
+@STAMPS
 def test_a_model_that_has_run_compiled_can_still_be_instrumented(counter):
     compiled = compile_whole(Model(), counter)
     train(compiled)
@@ -119,6 +125,7 @@ def test_a_model_that_has_run_compiled_can_still_be_instrumented(counter):
         profiler.remove()
 
 
+@STAMPS
 def test_a_copys_compiled_code_is_not_taken_for_the_models(counter):
     model = Model()
     profiler = instrument(model, depth=0)
@@ -136,7 +143,12 @@ def test_a_model_inside_compiled_code_is_refused_unless_a_depth_is_given(counter
     profiler.remove()
 
     profiler = instrument(model, depth=0)
-    torch.compile(lambda x: model(x).sum(), backend=counter, fullgraph=True)(x).backward()
+    compiled = torch.compile(lambda x: model(x).sum(), backend=counter, fullgraph=True)
+    if not HAS_STAMPS:
+        with pytest.raises(Exception, match=r"needs PyTorch 2\.10 or later"):
+            compiled(x)
+        return
+    compiled(x).backward()
     profile = drain(profiler)
     assert shortest(profile, "forward") > 0.0019 and shortest(profile, "backward") > 0.0019
 
@@ -153,10 +165,32 @@ def test_a_compiled_optimiser_still_ends_each_step(counter):
     assert counter.frame_count == 1
 
 
-def test_an_exported_model_has_nothing_of_ours():
+def test_a_model_that_is_compiled_whole_says_why_it_has_no_blocks(counter):
+    compiled = compile_whole(Model(), counter)
+    profiler = instrument(compiled)
+    train(compiled)
+    ((name, reason),) = drain(profiler).missed
+    assert name == "forward/*" and "depth=0" in reason
+
+
+class CalledThroughSuper(Spinning):
+    """As the layers of transformers are."""
+
+    def __call__(self, x):
+        return super().__call__(x)
+
+
+def test_a_model_whose_steps_are_sampled_can_be_compiled_later(counter, bound_by_the_host):
     model = Model()
-    instrument(model, depth=1)
-    assert "cuda_event" not in str(torch.export.export(model, (tokens(),)).graph)
+    model.layers = nn.ModuleList(CalledThroughSuper(0) for _ in range(3)).to(DEVICE)
+    profiler = instrument(model)
+    with torch.no_grad():
+        decode(model, 15)
+        assert counts(drain(profiler))["forward/layers.1"] == 10
+        compiled = compile_whole(model, counter)
+        for _ in range(20):
+            torch.testing.assert_close(compiled(tokens()), model(tokens()))
+    assert (counts(drain(profiler))["forward"], counter.frame_count) == (40, 1)
 
 
 def test_a_scope_by_hand_in_compiled_code_gives_its_span(counter):

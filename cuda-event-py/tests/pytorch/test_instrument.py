@@ -1,11 +1,10 @@
 """`instrument` and `scope` in eager mode."""
 
-import copy
 import functools
 import gc
-import io
-import sys
+import re
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,14 +13,13 @@ from torch.utils.checkpoint import checkpoint
 
 import cuda_event
 from cuda_event.torch import _device, instrument, scope
-from helpers import eventually, raises
+from helpers import raises
 from models import (
     DEVICE,
     PATHS,
     WIDTH,
     Model,
     Spinning,
-    current_stream,
     drain,
     on_a_new_stream,
     real_index_of,
@@ -121,7 +119,7 @@ def test_checkpointing_shows_what_is_computed_again(reentrant):
             1,
         ]
         assert shortest(profile, f"backward/layers.{layer}") > 0.0039
-    assert not profiler.running()
+    assert {it.name for it in profiler.running()} <= {"between steps"}
 
 
 @pytest.mark.parametrize("phase", ["forward", "backward"])
@@ -139,37 +137,7 @@ def test_an_exception_leaves_no_scope_open(phase):
     drain(profiler)
     train(model)
     assert ("backward", None) in tree(drain(profiler))
-    assert not profiler.running()
-
-
-def test_the_model_computes_copies_and_saves_as_before():
-    model = Model()
-    plain = copy.deepcopy(model)
-    profiler = instrument(model)
-    train(model), train(plain)
-    for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
-        assert torch.equal(ours.grad, theirs.grad)
-    assert list(model.state_dict()) == list(plain.state_dict())
-    drain(profiler)
-
-    saved = io.BytesIO()
-    torch.save(model, saved)
-    assert b"cuda_event" not in saved.getvalue()
-    saved.seek(0)
-    for other in (copy.deepcopy(model), torch.load(saved, weights_only=False)):
-        assert torch.equal(other(tokens())["logits"], plain(tokens())["logits"])
-        assert vars(other).keys() == vars(plain).keys()
-    assert not drain(profiler).spans
-
-
-def test_a_parametrised_module_is_copied_without_its_hooks():
-    model = Model()
-    nn.utils.parametrizations.weight_norm(model.head)
-    profiler = instrument(model)
-    train(copy.deepcopy(model))
-    assert not drain(profiler).spans
-    train(model)
-    assert "forward/head" in dict(tree(drain(profiler)))
+    assert {it.name for it in profiler.running()} <= {"between steps"}
 
 
 def test_it_can_be_taken_off_in_the_middle_of_a_step():
@@ -217,37 +185,6 @@ def test_what_cannot_be_instrumented_is_refused(monkeypatch):
         instrument(nn.Linear(2, 2))
 
 
-def test_a_hang_is_reported_with_its_step_phase_and_layer(capfd):
-    model = Model()
-    optimizer = sgd(model)
-    train(model, optimizer)
-    profiler = instrument(model, optimizer, stall=0.3)
-    train(model, optimizer, steps=2)
-    model.layers[1].mlp.weight.register_hook(lambda _grad: current_stream().spin(1.5))
-    train(model, optimizer)
-    drain(profiler)
-    profiler.remove()
-    report = capfd.readouterr().err.splitlines()[0]
-    assert "the device has been stuck" in report
-    assert "step=2" in report and "> backward/layers.1 " in report
-
-
-def test_the_host_is_watched_only_on_request(capfd, monkeypatch):
-    stack, quiet, watched = io.StringIO(), Model(), Model()
-    monkeypatch.setattr(sys, "stderr", stack)
-    train(quiet)
-    profilers = [
-        instrument(quiet, sgd(quiet), stall=0.2),
-        instrument(watched, sgd(watched), stall=1, watch_host=True),
-    ]
-    watched(tokens()), quiet(tokens())
-    eventually(lambda: "is at:" in stack.getvalue())
-    for profiler in profilers:
-        profiler.remove()
-    (report,) = [line for line in capfd.readouterr().err.splitlines() if "] stall: " in line]
-    assert "the host is stuck" in report
-
-
 def test_a_scope_by_hand_follows_the_current_stream():
     profiler = cuda_event.Profiler()
     with on_a_new_stream():
@@ -256,3 +193,28 @@ def test_a_scope_by_hand_follows_the_current_stream():
         (span,) = drain(profiler).spans
     assert (span.name, span.args) == ("sampling", {"name": "top-k"})
     assert span.duration > 0.0029
+
+
+def test_a_model_on_another_device_than_the_current_one_is_followed_there(monkeypatch):
+    model, asked = Model(), []
+    optimizer = sgd(model)
+    profiler = instrument(model, optimizer)
+    monkeypatch.setattr(_device, "current_index", lambda: 7)
+    monkeypatch.setattr(_device, "is_capturing", asked.append)
+    with scope(profiler, "mine"):
+        train(model, optimizer)
+    assert {span.track for span in drain(profiler).spans} == {"cuda:0"}
+    assert set(asked) == {0}
+
+
+def test_an_empty_table_says_why():
+    assert "captured before instrument" in str(instrument(Model()).drain())
+
+
+def test_only_one_file_uses_pytorchs_private_names():
+    package = Path(cuda_event.__file__).parent
+    sources = {it.name: it.read_text() for it in package.rglob("*.py")}
+    theirs = set(dir(nn.Linear(1, 1))) | set(dir(torch.Tensor)) | {"_sequence_nr", "_orig_mod"}
+    private = "|".join(it for it in theirs if re.fullmatch(r"_[a-z]\w+", it))
+    use = re.compile(rf"(?<![\w.])torch(\.\w+)*\._[A-Za-z]|(?<!self)\.({private})\b")
+    assert [name for name, text in sources.items() if use.search(text)] == ["_pytorch.py"]

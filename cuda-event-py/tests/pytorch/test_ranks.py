@@ -1,45 +1,68 @@
-"""Many ranks, under torchrun. They use gloo, since NCCL refuses two ranks on one GPU."""
+"""Many ranks, under torchrun: with NCCL on a GPU, and otherwise with gloo."""
 
-import json
-import os
-import subprocess
-import sys
+import pickle
 from pathlib import Path
 
 import pytest
+import torch
+from launch import launch
 
 import cuda_event
 from cuda_event.torch import Ranks
+from models import HAS_GPU
 
-HERE = Path(__file__).parent
+STORED = Path(__file__).parents[1] / "stored"
+# Older versions have FSDP2 only for GPUs.
+WRAPPERS = ["ddp", "fsdp"] if HAS_GPU or torch.__version__ >= "2.10" else ["ddp"]
+JOBS = [*WRAPPERS, "pipeline", "loader"]
 
 
-@pytest.mark.parametrize("wrapper", ["ddp", "fsdp"])
-def test_the_slow_rank_is_named(wrapper, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    # Each pytest worker needs a port of its own, and the host's name may not resolve.
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    path = os.pathsep.join([str(HERE.parent), *sys.path])
-    done = subprocess.run(
-        [*torchrun, *meeting, HERE / "slow_rank.py", wrapper, tmp_path],
-        env=os.environ | {"PYTHONPATH": path, "GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert done.returncode == 0, done.stderr
-    found = json.loads((tmp_path / "found.json").read_text())
-    assert found["straggler"] == 1, found["table"]
-    assert "straggler: rank 1" in found["table"]
-    marks = {(row["name"], row["collectives"]) for row in found["records"]}
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    return launch(tmp_path_factory.mktemp("ranks"), "nccl" if HAS_GPU else "gloo", 3, *JOBS)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_the_slow_rank_is_named(found, job):
+    ranks = found[job]
+    assert ranks.straggler == 1, str(ranks)
+    places = {"loader": "between steps", "pipeline": "backward"}
+    assert "straggler: rank 1, most of all in " in str(ranks)
+    assert places.get(job, "layers.2" if job == "fsdp" else "") in str(ranks)
+
+
+@pytest.mark.parametrize("job", WRAPPERS)
+def test_spans_say_whether_they_hold_a_collective(found, job, tmp_path):
+    records = found[job].records()
+    marks = {(row["name"], row["collectives"]) for row in records}
     assert {("backward", "yes"), ("forward/layers.2", "no"), ("many arguments", "no")} <= marks
     assert ("backward", "no") not in marks
-    assert {row["rank"] for row in found["records"]} == {0, 1}
+    assert {row["rank"] for row in records} == {0, 1, 2}
+    found[job].write_chrome_trace(tmp_path / "trace.json")
     trace = (tmp_path / "trace.json").read_text()
     assert "rank 0: " in trace and "rank 1: " in trace
+
+
+def test_a_send_or_a_receive_counts_as_a_collective(found):
+    marks = {(row["rank"], row["name"], row["collectives"]) for row in found["pipeline"].records()}
+    assert {(0, "step", "yes"), (0, "forward", "no"), (2, "forward", "yes")} <= marks
+    assert not {(0, "step", "no"), (2, "forward", "no")} & marks
 
 
 def test_ranks_with_nothing_to_judge_name_no_straggler():
     ranks = Ranks({rank: cuda_event.Profiler().drain() for rank in range(2)})
     assert ranks.straggler is None
     assert "no rank can be judged" in str(ranks)
+
+
+@pytest.mark.parametrize("name", ["ranks-0.2.0", "ranks-format-1"])
+def test_what_a_release_pickled_opens_whole(name):
+    ranks = pickle.loads((STORED / f"{name}.pickle").read_bytes())
+    for it in (ranks, pickle.loads(pickle.dumps(ranks))):
+        assert f"{it}\n{len(it.records())} records\n" == (STORED / f"{name}.txt").read_text()
+        assert it.straggler == 1 and it.work[1] > it.work[0] > 0
+
+
+def test_a_pickle_from_a_later_version_is_refused():
+    with pytest.raises(ValueError, match="later cuda-event"):
+        Ranks.__new__(Ranks).__setstate__({"format": 2})

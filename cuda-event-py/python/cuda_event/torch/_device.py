@@ -1,5 +1,7 @@
 """Everything that is asked of PyTorch's CUDA runtime. Tests without a GPU replace these."""
 
+from collections.abc import Callable
+
 import torch
 
 from .. import _pytorch
@@ -15,9 +17,7 @@ def current_index() -> int:
     return int(torch.cuda.current_device())
 
 
-def current_handle(device: int) -> int:
-    """Return the current stream's handle, which is far quicker than making its object."""
-    return _pytorch.stream_handle_reader()(device)
+current_handle = _pytorch.stream_handle_reader()
 
 
 def current_stream(device: int) -> StreamLike:
@@ -25,5 +25,25 @@ def current_stream(device: int) -> StreamLike:
     return stream
 
 
-def is_capturing() -> bool:
-    return bool(torch.cuda.is_current_stream_capturing())
+def is_capturing(device: int) -> bool:
+    """Return whether the current stream of that device is being captured."""
+    # The default stream cannot be, and this is the quicker question.
+    if not current_handle(device):
+        return False
+    with torch.cuda.device(device):
+        return bool(torch.cuda.is_current_stream_capturing())
+
+
+def before_capture_ends(action: Callable[[], None]) -> None:
+    """Call `action` as the last thing in this capture. PyTorch has no hook for that."""
+    graphs = torch.cuda.CUDAGraph
+    end = graphs.capture_end
+
+    def act_and_end(graph: object) -> None:
+        graphs.capture_end = end
+        try:
+            action()
+        finally:
+            graphs.capture_end(graph)
+
+    graphs.capture_end = act_and_end

@@ -3,7 +3,7 @@
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import torch
@@ -12,6 +12,8 @@ from torch import nn
 from .. import _pytorch
 from . import _in_graph
 from ._in_graph import Place, Stamped
+from ._recorder import Recorder
+from ._stand_in import StandIn
 
 Args: TypeAlias = tuple[object, ...]
 Kwargs: TypeAlias = dict[str, object]
@@ -20,15 +22,18 @@ Kwargs: TypeAlias = dict[str, object]
 class ModuleHooks:
     """They lie inside any other hooks, so a span leaves out FSDP's waits for its parameters."""
 
-    def __init__(self, module: nn.Module, place: Place, *, in_compiled_code: bool) -> None:
+    def __init__(
+        self, module: nn.Module, place: Place, *, in_compiled_code: bool, may_be_traced: bool
+    ) -> None:
         self._place, self._in_compiled_code = place, in_compiled_code
-        self._is_model = not place.part.path
+        self._may_be_traced, self._has_shortcut = may_be_traced, False
         # A strong reference would keep a deleted model's memory until the next collection.
         self._module = weakref.ref(module)
         self._install(module)
 
     def _install(self, module: nn.Module) -> None:
         _pytorch.add_hooks(module, self._before, self._after)
+        self._has_shortcut = False
         vars(module)["__getstate__"] = functools.partial(_state_without_hooks, self._module)
         # A parametrised module copies itself without asking for its state.
         if hasattr(type(module), "__deepcopy__"):
@@ -48,38 +53,34 @@ class ModuleHooks:
             vars(module).pop("__deepcopy__", None)
             _pytorch.remove_hooks(module)
 
-    def _before(self, _module: nn.Module, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
+    def _before(self, module: nn.Module, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
         if torch.compiler.is_compiling():
             return self._before_when_traced(args, kwargs)
-        self._place.recorder.start_forward(self._place.part)
-        # The model's backward scope lasts until the end of the pass.
-        if not self._is_model and torch.is_grad_enabled():
-            self._when_reached((args, kwargs), self._place.recorder.end_backward)
+        self._start(module, args, kwargs)
         return None
 
-    def _after(self, _module: nn.Module, args: Args, kwargs: Kwargs, output: object) -> object:
+    def _after(self, module: nn.Module, args: Args, kwargs: Kwargs, output: object) -> object:
         if torch.compiler.is_compiling():
             return self._after_when_traced(args, kwargs, output)
-        self._place.recorder.end_forward(self._place.part)
-        if torch.is_grad_enabled():
-            self._when_reached(output, self._place.recorder.start_backward)
+        _end(self._place.recorder, self._place.part, module, (args, kwargs), output)
         return None
 
-    def _when_reached(self, value: object, action: Callable[[Any], None]) -> None:
-        """Call `action` when a backward pass comes to the operator that made `value`."""
-        part = self._place.part
-        for node in {tensor.grad_fn for tensor in _tensors(value)}:
-            if node is not None:
-                # A module's inner modules end first, but their scopes must start last.
-                _move_first(node.register_prehook(lambda _grads: action(part)))
+    @_pytorch.uncompiled
+    def _start(self, module: nn.Module, args: Args, kwargs: Kwargs) -> None:
+        recorder, part = self._place.recorder, self._place.part
+        if recorder.start(part, (args, kwargs)) and not self._has_shortcut:
+            self._has_shortcut = True
+            stand_in = StandIn(recorder, part)
+            _pytorch.add_shortcut(module, stand_in.before, stand_in.after)
 
     def _before_when_traced(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
         if _is_exporting():
             return None
         if not self._in_compiled_code:
-            if self._is_model:
+            if not self._may_be_traced:
                 _refuse_traced_model()
             return None
+        _check_stamps()
         edges = _in_graph.FORWARD_START, _in_graph.BACKWARD_END
         stamped: tuple[Args, Kwargs] | None = self._stamp_first((args, kwargs), edges)
         return stamped
@@ -110,13 +111,8 @@ class ModuleHooks:
 
 # A hook that is called from outside a compiled region runs as it is, and so times the region whole.
 for _hook in (ModuleHooks._before, ModuleHooks._after):
-    _pytorch.untraced(_hook)
-
-
-def _move_first(handle: torch.utils.hooks.RemovableHandle) -> None:
-    hooks = handle.hooks_dict_ref()
-    for key in list(hooks)[:-1]:
-        hooks[key] = hooks.pop(key)
+    _pytorch.run_as_it_is(_hook)
+_end = _pytorch.uncompiled(Recorder.end)
 
 
 def _items(value: object) -> list[tuple[Any, object]]:
@@ -132,10 +128,19 @@ def _tensors(value: object) -> Iterator[torch.Tensor]:
         yield from _tensors(item)
 
 
-@torch.compiler.assume_constant_result
 def _is_exporting() -> bool:
-    """When PyTorch 2.11 traces this question itself, it always answers yes."""
-    return bool(torch.compiler.is_exporting())
+    return not torch.compiler.is_dynamo_compiling() or _is_dynamo_exporting()
+
+
+@torch.compiler.assume_constant_result
+def _is_dynamo_exporting() -> bool:
+    return _pytorch.is_dynamo_exporting()
+
+
+@torch.compiler.assume_constant_result
+def _check_stamps() -> None:
+    if (reason := _pytorch.why_no_stamps()) is not None:
+        raise RuntimeError(reason)
 
 
 @torch.compiler.assume_constant_result

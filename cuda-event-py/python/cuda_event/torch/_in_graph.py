@@ -13,8 +13,8 @@ import torch
 
 from .. import _pytorch
 from .._errors import Error
-from . import _device
-from ._recorder import Part, Recorder
+from ._calls import Part
+from ._recorder import Recorder
 
 FORWARD_START, FORWARD_END, BACKWARD_START, BACKWARD_END, BACKWARD_START_ALONE = range(5)
 
@@ -34,14 +34,13 @@ class Place:
 
     def stamp(self, edge: int) -> None:
         if edge == FORWARD_START:
-            self.recorder.start_forward(self.part)
+            self.recorder.start_stamped(self.part)
         elif edge == FORWARD_END:
-            self.recorder.end_forward(self.part)
+            self.recorder.end_call(self.part)
         elif edge == BACKWARD_END:
-            self.recorder.end_backward(self.part)
-        # With no stamp of its own to end it, the scope would outlast a capture.
-        elif edge == BACKWARD_START or not _device.is_capturing():
-            self.recorder.start_backward(self.part)
+            self.recorder.backward.end_stamped(self.part)
+        else:
+            self.recorder.backward.start_stamped(self.part, has_end=edge == BACKWARD_START)
 
 
 @torch.library.custom_op("cuda_event::stamp", mutates_args=())

@@ -1,21 +1,23 @@
 """The profiles of all of a job's ranks, and which rank holds the others up."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Mapping
 from os import PathLike
+from typing import Any
 
 import torch.distributed
 
 from .._profile import Profile, write_joint_trace
-from ._scopes import COLLECTIVES
+from ._own_work import Durations, Times, own_work
 
+# The version of a pickle. A later one must still read every earlier one, and one with no version.
+_FORMAT = 1
 # Healthy GPUs of one model differ by a few percent.
 _MIN_LAG = 1.05
 
 
 class Ranks:
-    """A profile for each rank. `str` gives a table that names the straggler.
+    """A profile for each rank. `str` gives a table that names the straggler. It can be pickled.
 
     A slow rank makes the others wait in their collectives, so only spans that hold none are judged.
     """
@@ -27,20 +29,25 @@ class Ranks:
 
     def __init__(self, profiles: Mapping[int, Profile]) -> None:
         self.profiles = dict(profiles)
-        durations = {rank: _own_work(profile) for rank, profile in profiles.items()}
-        names = set.intersection(*map(set, durations.values()))
-        counts = {name: min(len(it[name]) for it in durations.values()) for name in names}
-        self._times = {
-            rank: {name: statistics.median(it[name]) * counts[name] for name in sorted(names)}
-            for rank, it in durations.items()
-        }
-        self.work = {rank: sum(times.values()) for rank, times in self._times.items()}
+        self._judge(own_work({rank: Durations(it) for rank, it in profiles.items()}))
+
+    def _judge(self, times: Times) -> None:
+        self._times = times
+        self.work = {rank: sum(it.values()) for rank, it in times.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": _FORMAT, "profiles": self.profiles, "times": self._times}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("format", 0) > _FORMAT:
+            raise ValueError("these ranks were pickled by a later cuda-event; upgrade to read them")
+        self.profiles = state["profiles"]
+        self._judge(state["times" if "format" in state else "_times"])
 
     @property
     def straggler(self) -> int | None:
         """The slowest rank, if it takes at least 5% longer than the median of the others."""
-        slowest = max(self.work, key=self.work.__getitem__)
-        return slowest if self._lag(slowest) >= _MIN_LAG else None
+        return straggler(self.work)
 
     def records(self) -> list[dict[str, object]]:
         """Return every rank's `Profile.records`, with a column for the rank."""
@@ -53,36 +60,33 @@ class Ranks:
 
     def __str__(self) -> str:
         if not any(self.work.values()):
-            return "no rank can be judged: they share no device span that is free of collectives"
+            return "no rank can be judged: no device span is free of collectives"
         rows = [f"{'rank':>6}  {'own work':>12}  {'against the others':>18}"]
         for rank, work in self.work.items():
-            rows.append(f"{rank:>6}  {work * 1e3:>10.2f}ms  {self._lag(rank):>18.2f}")
+            rows.append(f"{rank:>6}  {work * 1e3:>10.2f}ms  {lag(self.work, rank):>18.2f}")
         slow = self.straggler
         if slow is None:
             return "\n".join([*rows, "no straggler"])
         return "\n".join([*rows, f"straggler: rank {slow}, most of all in {self._worst(slow)!r}"])
 
-    def _lag(self, rank: int) -> float:
-        others = [work for other, work in self.work.items() if other != rank]
-        usual = statistics.median(others) if others else 0.0
-        return self.work[rank] / usual if usual else 1.0
-
     def _worst(self, rank: int) -> str:
         def excess(name: str) -> float:
-            others = (times[name] for other, times in self._times.items() if other != rank)
+            others = (times.get(name, 0.0) for other, times in self._times.items() if other != rank)
             return self._times[rank][name] - statistics.median(others)
 
         return max(self._times[rank], key=excess)
 
 
-def _own_work(profile: Profile) -> dict[str, list[float]]:
-    """Return the durations, by name, of the outermost spans that hold no collective."""
-    free = {span.id: span for span in profile.spans if span.args.get(COLLECTIVES) == "no"}
-    durations = defaultdict(list)
-    for span in free.values():
-        if span.parent not in free:
-            durations[span.name].append(span.duration)
-    return dict(durations)
+def lag(work: Mapping[int, float], rank: int) -> float:
+    """Return a rank's own work, over the median of the others'."""
+    others = [it for other, it in work.items() if other != rank]
+    usual = statistics.median(others) if others else 0.0
+    return work[rank] / usual if usual else 1.0
+
+
+def straggler(work: Mapping[int, float]) -> int | None:
+    slowest = max(work, key=work.__getitem__)
+    return slowest if lag(work, slowest) >= _MIN_LAG else None
 
 
 def gather(

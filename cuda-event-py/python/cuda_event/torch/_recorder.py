@@ -1,153 +1,218 @@
-"""Turns what a model does into scopes: steps, their phases, and each module's part in them."""
+"""Turns the calls of a model's modules into forward passes and their scopes."""
 
-import os
 import threading
-import weakref
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import torch
-import torch.distributed
 
 from .. import _pytorch
-from .._native import Profiler, Track
-from . import _device
-from ._scopes import OpenScope, current_track
+from .._native import Profiler
+from ._backward import Backward
+from ._calls import Call, ForwardPass, Part
+from ._nodes import made_since, nodes_in
+from ._sampler import Sampler
+from ._scopes import Streams, Waypoints
+from ._steps import BACKWARD, FORWARD, RECOMPUTE, Pace, Steps
+
+_NOT_REACHED = "no gradient reached its output"
+_NOT_FOUND = "no tensor that needs a gradient was found in its output"
+_NO_BLOCK = "no block was called from Python; if the model is compiled, pass depth=0"
+_NO_CALL = "the step called no module from Python; it may be compiled whole, or be a graph's replay"
 
 
-@dataclass(frozen=True)
-class Part:
-    """A module that is timed."""
-
-    path: str
-    """It is empty for the model itself."""
-    device: int
-
-    def name(self, phase: str) -> str:
-        return f"{phase}/{self.path}" if self.path else phase
-
-    def contains(self, other: "Part") -> bool:
-        return not self.path or other.path.startswith(f"{self.path}.")
-
-
-class _ThreadScopes(threading.local):
+class ThreadCalls(threading.local):
     def __init__(self) -> None:
-        self.by_name: dict[str, OpenScope] = {}
-
-
-class _BackwardPass:
-    """The open scopes of one call of `backward`.
-
-    Only autograd's engine holds it, so its scopes end even if the pass raises an exception.
-    """
-
-    def __init__(self) -> None:
-        self.open: list[tuple[Part, OpenScope]] = []
-        # DDP and FSDP wait for their collectives in callbacks, and this must come after those.
-        _pytorch.after_backward(lambda: _pytorch.after_backward(lambda: self.end_from(0)))
-
-    def end_from(self, index: int) -> None:
-        while len(self.open) > index:
-            self.open.pop()[1].end()
+        self.calls: dict[Part, Call] = {}
+        self.forward: ForwardPass | None = None
+        self.untimed: ForwardPass | None = None
+        """The same pass, if a `StandIn` can do for the hooks of its inner modules."""
 
 
 class Recorder:
-    def __init__(self, profiler: Profiler, device: int, *, has_optimizer: bool) -> None:
-        self._profiler, self._device, self._has_optimizer = profiler, device, has_optimizer
-        self._tracks: dict[tuple[int, int], Track] = {}
-        self._on_thread = _ThreadScopes()
-        self._passes: weakref.WeakValueDictionary[int | None, _BackwardPass]
-        self._passes = weakref.WeakValueDictionary()
-        self._step: OpenScope | None = None
-        # Without an optimiser, each call of the model begins a step.
-        self._step_number = 0 if has_optimizer else -1
-        self._is_closed = False
+    def __init__(self, profiler: Profiler, device: int, pace: Pace, *, has_blocks: bool) -> None:
+        self.profiler, self._device, self._expects_blocks = profiler, device, has_blocks
+        self._streams = Streams(profiler)
+        self.steps = Steps(self._streams, device, pace)
+        self.backward = Backward(self._streams, self.steps, self.release_forward, self._after_pass)
+        self.passes = 0
+        """How many forward passes have begun."""
+        self.thread = ThreadCalls()
+        self._held: ForwardPass | None = None
+        self._open: set[ForwardPass] = set()
+        self._in_steps, self._outside_steps = Sampler(), Sampler()
+        self._sampler = self._in_steps
+        self._step_with_a_pass: int | None = None
+        self._has_stamps = self._is_closed = False
 
     def close(self) -> None:
         """Compiled code and autograd's graphs may go on calling, so they are ignored from now."""
-        self._is_closed = True
-        self._end_step()
+        self._is_closed = self.backward.is_closed = True
+        for part in reversed(list(self.thread.calls)):
+            self.end_call(part)
+        self.release_forward()
+        self.backward.release()
+        self.steps.close()
 
-    def start_forward(self, part: Part) -> None:
+    def time_next_step(self) -> None:
+        self._in_steps.time_next_step()
+        self._outside_steps.time_next_step()
+
+    def end_step(self) -> None:
+        self.release_forward()
+        self.backward.release()
+        self.backward.settle()
+        steps = self.steps
+        if steps.is_open and self._step_with_a_pass != steps.number and not steps.has_been_captured:
+            self.profiler.count_missed(FORWARD, _NO_CALL)
+        steps.end()
+
+    def start(self, part: Part, inputs: Iterable[object]) -> bool:
+        """Return whether a `StandIn` would have done for this call."""
+        call = self._start(part)
+        if call is None:
+            return False
+        if call.scope is not None and torch.is_grad_enabled():
+            nodes = nodes_in(inputs, in_any_object=False)
+            self.backward.watch(nodes)
+            call.has_input_nodes = bool(nodes)
+            # A view makes its node anew when it is asked for it, if its base has changed.
+            call.first_node = _pytorch.next_node_number()
+        return self.thread.untimed is not None and len(self.thread.calls) > 1
+
+    def end(self, part: Part, module: torch.nn.Module, inputs: object, output: object) -> None:
+        call = self.thread.calls.get(part)
+        if call is None:
+            return
+        # The model's backward scope starts at its output, which a loss may have made.
+        is_watched = part.is_block or not part.path or len(self.thread.calls) == 1
+        if is_watched and torch.is_grad_enabled():
+            self._watch_output(call, module, inputs, output)
+        self.end_call(part)
+
+    def start_stamped(self, part: Part) -> None:
+        # A graph's stamps run in each replay, so all steps are timed.
+        self._has_stamps = True
+        self._start(part, may_be_untimed=False)
+
+    def _start(self, part: Part, *, may_be_untimed: bool = True) -> Call | None:
         if self._is_closed:
+            return None
+        thread = self.thread
+        # Ctrl-C leaves calls open.
+        while part in thread.calls:
+            self.end_call(next(reversed(thread.calls)))
+        if not thread.calls:
+            if _pytorch.is_fx_tracing():
+                return None
+            thread.forward = forward = self._join_or_begin(part)
+            is_untimed = forward.waypoints is not None and forward.scope is not None
+            thread.untimed = forward if is_untimed and _pytorch.has_plain_calls() else None
+        assert thread.forward is not None
+        forward = thread.forward
+        call = thread.calls[part] = Call(part, forward, _pytorch.next_node_number())
+        if not part.is_block:
+            return call
+        forward.has_had_block = True
+        phase = forward.phase if _pytorch.backward_pass_id() is None else RECOMPUTE
+        if may_be_untimed and self._streams.current(part.device) is forward.waypoints:
+            call.waypoints = forward.waypoints
+            forward.waypoints[part.name(phase)]()
+            return call
+        if may_be_untimed and forward.scope is not None:
+            self._sampler.before_block(part.device)
+        call.scope = self._streams.open_block(part.name(phase), part.device)
+        return call
+
+    def end_call(self, part: Part) -> None:
+        thread = self.thread
+        call = thread.calls.pop(part, None)
+        if call is None:
             return
-        phase = _forward_phase()
-        if not part.path and phase == "forward":
-            if not self._has_optimizer:
-                self._step_number += 1
-            elif torch.is_grad_enabled():
-                self._start_step()
-        self._start_on_thread(part, phase)
+        if call.scope is not None:
+            call.scope.end()
+        elif call.waypoints is not None and call.forward.phase == RECOMPUTE:
+            call.waypoints[part.name(BACKWARD)]()
+        if not thread.calls:
+            thread.forward = thread.untimed = None
+            if call.forward is not self._held:
+                self._finish(call.forward)
+            elif not part.path:
+                self.release_forward()
 
-    def end_forward(self, part: Part) -> None:
-        self._end_on_thread(part.name(_forward_phase()))
-
-    def start_backward(self, part: Part) -> None:
-        if self._is_closed:
+    def _watch_output(
+        self, call: Call, module: torch.nn.Module, inputs: object, output: object
+    ) -> None:
+        if _pytorch.next_node_number() == call.first_node:
             return
-        task = _pytorch.backward_pass_id()
-        current = self._passes.get(task)
-        if current is None:
-            current = self._passes[task] = _BackwardPass()
-        # A module with several outputs is started by each.
-        if any(it is part for it, _ in current.open):
+        # A module that returns nothing new may have changed its inputs, or kept its result.
+        nodes = made_since(call.first_node, [output])
+        nodes = nodes or made_since(call.first_node, [inputs, *vars(module).values()])
+        if call.waypoints is not None:
+            return self.backward.mark_at(nodes, call.part, call.waypoints)
+        self.backward.watch(nodes, call)
+        if call.scope is None or call.forward.phase != FORWARD:
             return
-        current.end_from(sum(it.contains(part) for it, _ in current.open))
-        current.open.append((part, self._open(part, "backward")))
+        if nodes:
+            call.forward.expected[call] = _NOT_REACHED
+        elif call.has_input_nodes or any(it.requires_grad for it in module.parameters()):
+            call.forward.expected[call] = _NOT_FOUND
 
-    def end_backward(self, part: Part) -> None:
-        current = self._passes.get(_pytorch.backward_pass_id())
-        if current is not None:
-            indices = (index for index, (it, _) in enumerate(current.open) if it is part)
-            current.end_from(next(indices, len(current.open)))
+    def _join_or_begin(self, part: Part) -> ForwardPass:
+        if _pytorch.backward_pass_id() is not None:
+            return ForwardPass(RECOMPUTE, None, self._waypoints_if_untimed(part.device))
+        if self._held is not None:
+            return self._held
+        forward = self._begin(part.device)
+        # A step that calls the model's parts one by one still has a single forward pass.
+        if part.path and self.steps.is_open and torch.is_grad_enabled() and not self._has_stamps:
+            self._held = None if self.steps.is_capturing() else forward
+        return forward
 
-    def start_optimizer(self) -> None:
-        self._start_step()
-        self._start_on_thread(Part("", self._device), "optimizer")
+    def _begin(self, device: int) -> ForwardPass:
+        steps = self.steps
+        phase = steps.before_forward()
+        self.passes += 1
+        self._sampler = self._in_steps if steps.is_open else self._outside_steps
+        if not steps.is_open or self._step_with_a_pass != steps.number:
+            self._sampler.next_step()
+        if steps.is_open:
+            self._step_with_a_pass = steps.number
+        forward = ForwardPass(
+            phase, steps.open_phase(phase, device), self._waypoints_if_untimed(device)
+        )
+        self._open.add(forward)
+        return forward
 
-    def end_optimizer(self) -> None:
-        self._end_on_thread("optimizer")
-        if not _device.is_capturing():
-            self._end_step()
-            self._step_number += 1
+    def _waypoints_if_untimed(self, device: int) -> Waypoints | None:
+        if self._sampler.is_timed or self._has_stamps or self.steps.is_capturing():
+            return None
+        return self._streams.current(device)
 
-    def _start_step(self) -> None:
-        # A scope must end in the capture that it starts in, and a step may not.
-        if self._step is None and not _device.is_capturing():
-            self._step = self._open(Part("", self._device), "step")
+    def hold_forward(self) -> None:
+        """Begin a forward pass that lasts until backward, the optimiser or the model's return."""
+        self.release_forward()
+        self._held = self._begin(self._device)
 
-    def _end_step(self) -> None:
-        step, self._step = self._step, None
-        if step is not None:
-            step.end()
+    def release_forward(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            self._finish(held)
 
-    def _start_on_thread(self, part: Part, phase: str) -> None:
-        name = part.name(phase)
-        # Ctrl-C leaves the last one open.
-        self._end_on_thread(name)
-        self._on_thread.by_name[name] = self._open(part, phase)
+    def _finish(self, forward: ForwardPass) -> None:
+        if forward.scope is None or forward not in self._open:
+            return
+        self._open.discard(forward)
+        if forward.waypoints is not None:
+            forward.waypoints[None]()
+        forward.scope.end()
+        if forward.waypoints is None:
+            self._sampler.after_forward()
+            if self._expects_blocks and not forward.has_had_block and not self._has_stamps:
+                self.profiler.count_missed(f"{forward.phase}/*", _NO_BLOCK)
+        self.backward.expect(forward)
+        self._after_pass(forward.phase)
 
-    def _end_on_thread(self, name: str) -> None:
-        scope = self._on_thread.by_name.pop(name, None)
-        if scope is not None:
-            scope.end()
-
-    def _open(self, part: Part, phase: str) -> OpenScope:
-        key = part.device, _device.current_handle(part.device)
-        track = self._tracks.get(key)
-        if track is None:
-            track = self._tracks[key] = current_track(self._profiler, part.device)
-        return OpenScope(track, part.name(phase), {} if part.path else self._phase_args())
-
-    def _phase_args(self) -> dict[str, object]:
-        # A graph would repeat the number of the step that captured it.
-        args: dict[str, object] = {} if _device.is_capturing() else {"step": self._step_number}
-        # A report takes the rank from the environment, where `multiprocessing` does not put it.
-        is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if is_distributed and "RANK" not in os.environ:
-            args["rank"] = torch.distributed.get_rank()
-        return args
-
-
-def _forward_phase() -> str:
-    """Activation checkpointing runs modules again during the backward pass."""
-    return "forward" if _pytorch.backward_pass_id() is None else "recompute"
+    def _after_pass(self, phase: str) -> None:
+        # Another thread may still be in the model, or the model may itself have called backward.
+        if not self._open and not self._is_closed:
+            self.steps.after_pass(phase)

@@ -25,6 +25,15 @@ def choose(model: nn.Module, depth: int, select: Select | None) -> dict[str, nn.
     return {path: _timed(it) for path, it in chosen.items() if paths[id(_timed(it))] == path}
 
 
+def containers(model: nn.Module, chosen: dict[str, nn.Module]) -> dict[str, nn.Module]:
+    """Return the modules on the way from the model to the chosen ones, which a program may call
+    in place of the model."""
+    outer = {path[:end] for path in chosen for end, letter in enumerate(path) if letter == "."}
+    taken = set(chosen.values())
+    found = {_timed(it): path for path, it in _descendants("", model, None) if path in outer}
+    return {path: it for it, path in found.items() if it not in taken}
+
+
 def _timed(module: nn.Module) -> nn.Module:
     """Look through wrappers, but not into a compiled module, which is timed from outside."""
     if isinstance(module, nn.parallel.DistributedDataParallel):
