@@ -95,13 +95,15 @@ pub fn wheels_and_dependencies(sh: &Shell, name: &str, requirements: &[&str]) ->
     Ok(dir)
 }
 
-/// Returns a Python from conda-forge that has `package`, pip and pytest.
-pub fn conda_python(sh: &Shell, name: &str, package: &str) -> Result<PathBuf> {
+/// Returns a Python from conda-forge that has pip, pytest and `packages`, which are parted by spaces.
+pub fn conda_python(sh: &Shell, name: &str, packages: &str) -> Result<PathBuf> {
     let dir = target_dir().join("conda").join(name);
     if !dir.join("bin/pytest").exists() {
         which::which("micromamba").context(format!("install micromamba, which fetches {name}"))?;
         sh.remove_path(&dir)?;
-        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge {package} pip pytest").run()?;
+        let packages = packages.split_whitespace();
+        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge {packages...} pip pytest")
+            .run()?;
     }
     Ok(dir.join("bin/python"))
 }

@@ -10,6 +10,10 @@ use xshell::{Shell, cmd};
 
 const UVLOOP: &str = "uvloop==0.24.0";
 const TOOLS: [&str; 3] = ["pytest==9.2.0", UVLOOP, "mypy==2.5.0"];
+const OLDEST_PYTORCH: &str = "2.6.0";
+const NEWEST_PYTORCH: &str = "2.13.0";
+const FRAMEWORKS: &str =
+    "transformers=5.17.0 accelerate=1.13.0 peft=0.18.1 lightning=2.6.6 tensorboard=2.20.0";
 pub const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
@@ -43,14 +47,23 @@ pub fn test(sh: &Shell, site: &Path, sim: &Path) -> Result<()> {
 
 /// The simulated driver stands in for the GPU, so CUDA graphs and generated kernels are not covered.
 pub fn with_pytorch(sh: &Shell, sim: &Path) -> Result<()> {
-    // PyPI's PyTorch would bring 3 GB of CUDA libraries.
-    let interpreter = install::conda_python(sh, "pytorch-2.12.1", "pytorch=2.12.1=cpu*py311*")?;
     let site = python::install_for_tests(sh)?;
     let _there = sh.push_dir(PACKAGE);
     let _path = sh.push_env("PYTHONPATH", &site);
     let _command = sh.push_env("CUDA_EVENT_COMMAND", site.join("bin/cuda-event"));
-    for tests in ["tests/pytorch", "../cuda-event-run/tests/test_torchrun.py"] {
-        with_libraries(cmd!(sh, "{interpreter} {PYTEST...} {tests}"), &[sim])?.run()?;
+    // PyPI's PyTorch would bring 3 GB of CUDA libraries.
+    let python_with = |version: &str, others: &str| {
+        let packages = format!("pytorch={version}=cpu*py311* {others}");
+        install::conda_python(sh, &format!("pytorch-{version}"), &packages)
+    };
+    let oldest = python_with(OLDEST_PYTORCH, "")?;
+    let newest = python_with(NEWEST_PYTORCH, FRAMEWORKS)?;
+    for pytest in [
+        cmd!(sh, "{oldest} {PYTEST...} tests/pytorch --ignore tests/pytorch/test_callbacks.py"),
+        cmd!(sh, "{newest} {PYTEST...} tests/pytorch"),
+        cmd!(sh, "{newest} {PYTEST...} ../cuda-event-run/tests/test_torchrun.py"),
+    ] {
+        with_libraries(pytest, &[sim])?.run()?;
     }
     Ok(())
 }
