@@ -4,17 +4,22 @@ import contextlib
 import functools
 import itertools
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import peft
 import torch
 import transformers
 from torch.profiler import ProfilerActivity
 
 import cuda_event.torch
+import cuda_event.torch.transformers
 from lines import note, verdict
 
+# When the host is the limit, the blocks are timed in one step of this many.
+PERIOD = 31
 Step = Callable[[], object]
 Setting = Callable[[], contextlib.AbstractContextManager[object]]
 VOCABULARY = 8192
@@ -60,14 +65,17 @@ def seconds_a_step(step: Step, steps: int) -> float:
 def slowdown(
     plain: Step, watched: Step, setting: Setting, steps: int, rounds: int
 ) -> tuple[float, float]:
-    """Return the plain step's seconds, and the median ratio of rounds that take turns to go first."""
-
     def run(is_watched: bool) -> float:
         with setting() if is_watched else contextlib.nullcontext():
             return seconds_a_step(watched if is_watched else plain, steps)
 
     for _ in range(3):
         plain(), watched()
+    return in_turns(run, rounds)
+
+
+def in_turns(run: Callable[[bool], float], rounds: int) -> tuple[float, float]:
+    """Return the plain step's seconds, and the median ratio of rounds that take turns to go first."""
     orders = itertools.islice(itertools.cycle([(False, True), (True, False)]), rounds)
     times = [{is_watched: run(is_watched) for is_watched in order} for order in orders]
     ratio = statistics.median(it[True] / it[False] for it in times)
@@ -123,10 +131,10 @@ def captured(step: Step) -> Step:
 def large_steps(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
     for mode in ("eager", "default", "reduce-overhead"):
         run = model if mode == "eager" else torch.compile(model, mode=mode, fullgraph=True)
-        limit, name = (0.01, mode) if mode == "eager" else (0.02, f"compiled, {mode}")
+        name = mode if mode == "eager" else f"compiled, {mode}"
         for work, step in (("training", training(run, optimizer)), ("prefill", prefill(run))):
             setting = functools.partial(instrumented, run, optimizer)
-            judge(f"{work}, {name}", limit, slowdown(step, step, setting, 2, 16))
+            judge(f"{work}, {name}", 0.01, slowdown(step, step, setting, 3, 12))
 
 
 def scopes_in_compiled_code(layers: int, width: int) -> None:
@@ -139,7 +147,7 @@ def scopes_in_compiled_code(layers: int, width: int) -> None:
         ]
         seconds, ratio = slowdown(steps[0], steps[1], contextlib.nullcontext, 2, 8)
         note(f"training, compiled, {mode}, with depth=0", f"{ratio:.4f} of {seconds * 1e3:.2f} ms")
-        assert "backward/model.layers.1" in str(profiler.drain())
+        assert "backward/model.layers.1" in {it.name for it in profiler.drain().summary}
     profiler.remove()
 
 
@@ -147,14 +155,61 @@ def sgd(model: torch.nn.Module) -> torch.optim.Optimizer:
     return torch.optim.SGD(model.parameters(), lr=1e-6)
 
 
-def small_steps(plain: torch.nn.Module, watched: torch.nn.Module) -> None:
-    """These rounds are too short to start a profiler in each, so there are two models."""
-    profiler = cuda_event.torch.instrument(watched)
-    steps = decoding(plain), decoding(watched)
-    judge("eager decoding", 0.05, slowdown(*steps, contextlib.nullcontext, 3, 40))
-    graphs = captured(steps[0]), captured(steps[1])
-    judge("decoding from a graph", 0.02, slowdown(*graphs, contextlib.nullcontext, 20, 10))
-    profiler.remove()
+def eager_decoding(model: torch.nn.Module, rounds: int = 15) -> None:
+    step = decoding(model)
+
+    def run(is_watched: bool) -> float:
+        with instrumented(model) if is_watched else contextlib.nullcontext():
+            # The first ten steps are always timed.
+            for _ in range(10 * is_watched):
+                step()
+            return seconds_a_step(step, PERIOD)
+
+    seconds_a_step(step, 3)
+    judge("eager decoding", 0.04, in_turns(run, rounds))
+
+
+def decoding_from_a_graph(model: torch.nn.Module) -> None:
+    step = decoding(model)
+    step()
+    plain = captured(step)
+    with instrumented(model):
+        watched = captured(step)
+        judge(
+            "decoding from a graph", 0.02, slowdown(plain, watched, contextlib.nullcontext, 20, 10)
+        )
+
+
+def lora_under_trainer(rounds: int = 7) -> None:
+    model = peft.get_peft_model(llama(12, 1024), peft.LoraConfig(task_type="CAUSAL_LM"))
+    tokens = torch.randint(VOCABULARY, (128,))
+    texts = [{"input_ids": tokens, "labels": tokens}] * 100
+
+    def run(is_watched: bool) -> float:
+        """Return the mean of the last steps, which hold one log and one whose blocks are timed."""
+        ends: list[float] = []
+        clock = transformers.TrainerCallback()
+        clock.on_step_end = lambda *_, **_given: ends.append(time.perf_counter())
+        ours = [cuda_event.torch.transformers.ProfilerCallback(table=False)] * is_watched
+        with tempfile.TemporaryDirectory() as folder:
+            options = transformers.TrainingArguments(
+                folder,
+                per_device_train_batch_size=1,
+                max_steps=(12 if is_watched else 3) + PERIOD,
+                logging_steps=PERIOD,
+                save_strategy="no",
+                report_to=[],
+                disable_tqdm=True,
+            )
+            trainer = transformers.Trainer(
+                model, options, train_dataset=texts, callbacks=[clock, *ours]
+            )
+            trainer.remove_callback(transformers.PrinterCallback)
+            trainer.train()
+        assert ("cuda_event/step_ms" in trainer.state.log_history[0]) == is_watched
+        return (ends[-1] - ends[-1 - PERIOD]) / PERIOD
+
+    judge("LoRA under Trainer, with the callback", 0.04, in_turns(run, rounds))
 
 
 def accuracy(model: torch.nn.Module) -> None:
@@ -191,21 +246,22 @@ def resident_mib() -> float:
 
 def long_run() -> None:
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)).cuda()
-    x, spans, lost, sizes = torch.ones(8, device="cuda"), 0, 0, []
+    x, steps, lost, sizes, times = torch.ones(8, device="cuda"), 0, 0, [], []
     with instrumented(model) as profiler, torch.no_grad():
         for _ in range(100):
-            seconds_a_step(lambda: model(x), 999)
+            times.append(seconds_a_step(lambda: model(x), 999))
             profile = profiler.drain()
-            spans, lost = spans + sum(it.count for it in profile.summary), lost + profile.dropped
+            steps += sum(it.count for it in profile.summary if it.name == "forward")
+            lost += profile.dropped
             sizes.append(resident_mib())
         seconds_a_step(lambda: model(x), 1)
     growth = sizes[-1] - sizes[29]
-    figure = f"{spans} spans, {lost} lost, {growth:+.1f} MiB over the last 70,000"
+    slowing = statistics.median(times[-20:]) / statistics.median(times[:20])
     verdict(
-        (spans, lost) == (300_000, 0) and growth < 2,
-        "100,000 steps: flat memory, and no span lost",
-        figure,
-        "300000 spans",
+        (steps, lost) == (100_000, 0) and growth < 2 and slowing < 1.2,
+        "100,000 steps: flat memory and time, and no span lost",
+        f"{steps} timed, {lost} lost, {growth:+.1f} MiB over the last 70,000",
+        f"the last steps take {slowing:.2f} of the first",
     )
 
 
@@ -213,7 +269,9 @@ def main() -> None:
     print("\n[models]")
     model, deep = llama(2), llama(16)
     optimizer = sgd(model)
-    small_steps(deep, llama(16))
+    eager_decoding(deep)
+    decoding_from_a_graph(deep)
+    lora_under_trainer()
     long_run()
     large_steps(model, optimizer)
     scopes_in_compiled_code(2, 4096)
