@@ -41,7 +41,7 @@ class Job(contextlib.AbstractContextManager):
         self.size, self.ranks = size, {}
         meeting = self.log.with_suffix(".words")
         meeting.write_bytes(bytes(4096))
-        self.environment = os.environ | {"MEETING": str(meeting), "COMMAND": str(COMMAND)}
+        self.environment = os.environ | {"MEETING": str(meeting)}
         self.variables = {"WORLD_SIZE": str(size), "TORCHELASTIC_RUN_ID": name or self.log.stem}
 
     def start_rank(self, rank, options, words, hosts="one"):

@@ -57,6 +57,15 @@ def test_a_culprit_on_another_host_is_named_then_and_later(failure, part, tmp_pa
 
 
 @simulated_only
+@pytest.mark.parametrize(("failure", "part"), [("killed", "was killed"), ("stopped", "is stopped")])
+def test_a_rank_tells_what_has_become_of_the_others_on_its_host(failure, part, tmp_path, folder):
+    with Job(tmp_path) as job:
+        job.start(failure, 3, *STALL, "--reports", folder, hosts="many", ranks=[0, 1])
+        job.start(failure, 3, "--reports", folder, hosts="some", ranks=[2, 3])
+        assert culprits(job.verdict()) == [3] and part in job.verdict()
+
+
+@simulated_only
 def test_a_fault_is_judged_at_once_and_the_other_hosts_answers_are_kept(tmp_path, folder):
     with Job(tmp_path).start("fault", 2, "--reports", folder, hosts="many") as job:
         assert culprits(job.verdict()) == [2]
@@ -104,7 +113,8 @@ def test_hosts_that_do_not_share_the_folder_are_not_blamed(tmp_path, folder):
 def test_another_rank_takes_over_from_a_judge_that_has_died(tmp_path, folder):
     with Job(tmp_path).start("checkpoint", 0, "--stall=3", "--reports", folder) as job:
         until(lambda: len(list(folder.glob("*/ranks/rank-*"))) == 4)
-        (next(folder.iterdir()) / "1").mkdir()
+        (tmp_path / "1/.judge").mkdir(parents=True)
+        (tmp_path / "1").rename(next(folder.iterdir()) / "1")
         assert culprits(job.verdict()) == [0] and "stall:" not in job.text()
 
 

@@ -22,6 +22,7 @@ FAILURES = {
     "extra_collective": ["it has finished 3 of them in that stream, and most ranks 2"],
     "chain": ["in ncclDevKernel_SendRecv", marked("loader")],
     "graphs": ["which may be waiting for other ranks", marked("loader")],
+    "loader_with_a_helper": [marked("loader"), "in loader_with_a_helper"],
     "closed_descriptors": [marked("loader")],
     "busy": ["is still giving its device work"],
 }
@@ -35,7 +36,9 @@ def some_rank(seed):
 def test_the_culprit_is_named_once_and_before_anybody_aborts(failure, tmp_path):
     rank = some_rank(failure)
     # The children take a while to start.
-    limit = ["--stall", "5"] if failure == "killed_with_children" else STALL
+    limit = (
+        ["--stall", "5"] if failure in ["killed_with_children", "loader_with_a_helper"] else STALL
+    )
     with Job(tmp_path).start(failure, rank, *limit, "--abort") as job:
         verdict = job.verdict()
         assert culprits(verdict) == [rank], verdict
@@ -53,6 +56,15 @@ def test_the_ranks_that_wait_are_one_group(tmp_path):
     with Job(tmp_path).start("stuck_loader", 2, *STALL) as job:
         group = "\nranks 0-1, 3: waiting for other ranks in ncclDevKernel_AllReduce\n"
         assert f"{group}  launched from {marked('reduces')}train" in job.verdict()
+
+
+def test_rank_0_prints_the_verdict_even_if_it_has_no_trouble_of_its_own(tmp_path):
+    # On a busy host it can be too late, but not on every try.
+    for _ in range(5):
+        with Job(tmp_path).start("stuck_loader", 0, *STALL) as job:
+            if "rank 0] verdict" in job.wait_for("verdict"):
+                return
+    raise AssertionError(job.text())
 
 
 def test_a_faults_own_report_comes_before_the_programs_error(tmp_path):

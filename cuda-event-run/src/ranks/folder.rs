@@ -1,9 +1,9 @@
 //! A job's folder. It holds *inquiries*, which are folders with the names 1, 2 and so on.
 //!
-//! The rank that makes an inquiry's folder is its *judge*. Every rank writes its answer there. The
-//! judge prints the verdict, and then closes the inquiry: in a shared folder it adds a last file,
-//! and otherwise it removes everything. A process ignores the inquiries from before its own start,
-//! so no clock is needed to keep attempts apart.
+//! A rank in trouble makes the next one, and every rank writes its answer there. The rank that
+//! makes `.judge` in it prints the verdict, and then closes the inquiry: in a shared folder it adds
+//! a last file, and otherwise it removes everything. A process ignores the inquiries from before
+//! its own start, so no clock is needed to keep attempts apart.
 
 use super::files;
 use super::job::Job;
@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub const CLOSING: &str = "verdict.json";
 pub const ROSTER: &str = "ranks";
+const JUDGE: &str = ".judge";
 
 pub struct Folder {
     path: PathBuf,
@@ -84,12 +85,21 @@ impl Folder {
         latest
     }
 
-    /// Returns the next inquiry, and whether we are its judge.
+    /// Returns the next inquiry, and whether we have made it.
     pub fn open(&mut self) -> Result<(Inquiry, bool)> {
         self.make()?;
         let path = self.path_of_next().context("the job's folder has been removed")?;
         let is_ours = files::make_folder(&path)?;
         Ok((self.enter(path), is_ours))
+    }
+
+    pub fn has_judge(&self, inquiry: &Inquiry) -> bool {
+        files::has_appeared(&inquiry.path.join(JUDGE)) || self.is_closed(inquiry)
+    }
+
+    /// Returns whether we have become its judge.
+    pub fn claim(&self, inquiry: &Inquiry) -> bool {
+        !self.has_judge(inquiry) && files::make_folder(&inquiry.path.join(JUDGE)).unwrap_or(false)
     }
 
     pub fn is_closed(&self, inquiry: &Inquiry) -> bool {

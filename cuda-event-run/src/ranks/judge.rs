@@ -31,6 +31,7 @@ impl Judge<'_> {
         let all_had_time = !is_hurried && spread(&files) + MARGIN < patience;
         let absence = |rank| {
             let surveyed = self.survey.absence(self.job, rank);
+            let surveyed = surveyed.or_else(|| tally.absences.get(&rank).cloned());
             let found = match self.roster {
                 Some(roster) => roster.absence(rank, surveyed),
                 None => surveyed,
@@ -46,7 +47,7 @@ impl Judge<'_> {
         Ok(tally)
     }
 
-    /// Returns the answers, and all the files that were found.
+    /// Returns the answers with the absences that they tell of, and all the files that were found.
     fn gather(&self, patience: Duration) -> Result<(Tally, HashSet<PathBuf>)> {
         let Self { job, survey, .. } = self;
         let may_be_elsewhere = |rank| self.is_shared && survey.absence(job, rank).is_none();
@@ -58,7 +59,8 @@ impl Judge<'_> {
             let paths = files::list(&self.inquiry.path)?;
             for path in paths.into_iter().filter(|it| seen.insert(it.clone())) {
                 let is_ours = |it: &Answer| it.job == job.name && it.size == job.size;
-                if let Some(answer) = Answer::read(&path).ok().filter(is_ours) {
+                if let Some(mut answer) = Answer::read(&path).ok().filter(is_ours) {
+                    tally.absences.extend(std::mem::take(&mut answer.neighbours));
                     tally.add(answer);
                 }
             }

@@ -9,7 +9,7 @@ use super::place::Activity;
 use super::roster::Roster;
 use super::stored::{Answer, Cause, Closing};
 use super::survey::Survey;
-use super::times::Times;
+use super::times::{BRIEF_WAIT, Times};
 use super::{files, verdict};
 use crate::{output, sync};
 use anyhow::{Result, bail};
@@ -24,9 +24,9 @@ const MAX_INQUIRIES: usize = 3;
 
 /// What has become of a trouble that was handed to the job.
 pub enum Outcome {
-    /// This process has printed a verdict.
-    Judged,
-    /// Another's verdict has covered it.
+    /// It has led to a verdict, so this process tells of its end.
+    Raised,
+    /// The verdict on another trouble has covered it.
     Covered,
     /// No other rank has anything to add, or the error has kept us from asking.
     Alone(Option<String>),
@@ -61,6 +61,7 @@ struct Answered {
     inquiry: Inquiry,
     at: Instant,
     activity: Activity,
+    is_judged_by_us: bool,
 }
 
 impl Member {
@@ -118,7 +119,7 @@ impl Thread {
             match inbox.recv_timeout(if has_peers { self.times.period } else { Duration::MAX }) {
                 Ok(Message::Trouble(answer, sender)) => {
                     let failed = |error| Outcome::Alone(Some(format!("{error:#}")));
-                    let _ = sender.send(self.settle(completed(*answer)).unwrap_or_else(failed));
+                    let _ = sender.send(self.settle(*answer).unwrap_or_else(failed));
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     self.roster.iter_mut().for_each(Roster::look);
@@ -157,14 +158,14 @@ impl Thread {
         let Some(inquiry) = self.folder.new_inquiry() else { return };
         if let Some(answer) = self.speaks_for_rank().then(self.ask_watchdog).flatten() {
             // The inquiry may be over by now.
-            let _ = self.answer(inquiry, &completed(answer));
+            let _ = self.take_part(&inquiry, &self.completed(answer), false);
         }
     }
 
-    fn answer(&mut self, inquiry: Inquiry, answer: &Answer) -> Result<()> {
-        files::write(&inquiry.path.join(file_of(answer.rank)), answer)?;
-        self.last = Some(Answered { inquiry, at: Instant::now(), activity: answer.activity() });
-        Ok(())
+    /// Adds what the watchdog must not block for.
+    fn completed(&self, answer: Answer) -> Answer {
+        let neighbours = self.survey.absent_neighbours(&self.job);
+        Answer { waits_for_peers: waits_for_peers(&answer), neighbours, ..answer }
     }
 
     fn settle(&mut self, answer: Answer) -> Result<Outcome> {
@@ -174,30 +175,61 @@ impl Thread {
         if let Some(rank) = self.survey.disputed_rank() {
             bail!("several processes on this host claim to be rank {rank} of this job");
         }
+        let answer = self.completed(answer);
+        self.last.take_if(|last| !last.stands_for(&answer));
         // An inquiry that we have slept through says nothing about us.
-        match self.folder.new_inquiry().filter(|it| !self.folder.is_closed(it)) {
-            Some(inquiry) => self.answer(inquiry, &answer)?,
-            None => _ = self.last.take_if(|last| !last.stands_for(&answer)),
+        let mut new = self.folder.new_inquiry().filter(|it| !self.folder.is_closed(it));
+        if new.is_none() && self.is_covered(&answer) {
+            return Ok(Outcome::Covered);
         }
         for _ in 0..MAX_INQUIRIES {
-            if self.is_covered(&answer) {
-                return Ok(Outcome::Covered);
+            let (inquiry, is_ours) =
+                new.take().map_or_else(|| self.folder.open(), |it| Ok((it, false)))?;
+            let taken = self.take_part(&inquiry, &answer, is_ours);
+            if taken.is_err() && is_ours {
+                self.folder.abandon(&inquiry);
             }
-            match self.folder.open()? {
-                (inquiry, true) => return self.judge(&inquiry, &answer),
-                (inquiry, false) => self.answer(inquiry, &answer)?,
+            taken?;
+            if self.last.is_none() {
+                return Ok(Outcome::Alone(None));
+            }
+            if self.is_covered(&answer) {
+                return Ok(if is_ours { Outcome::Raised } else { Outcome::Covered });
             }
         }
         bail!("the ranks that should have given a verdict have not")
     }
 
+    /// Answers, and judges the inquiry if that falls to us.
+    fn take_part(&mut self, inquiry: &Inquiry, answer: &Answer, is_ours: bool) -> Result<()> {
+        files::write(&inquiry.path.join(file_of(answer.rank)), answer)?;
+        let (at, activity) = (Instant::now(), answer.activity());
+        self.last =
+            Some(Answered { inquiry: inquiry.clone(), at, activity, is_judged_by_us: false });
+        let is_hurried = activity == Activity::Faulted;
+        // Many launchers show only rank 0's output, so that rank gets the first chance.
+        let gives_way = is_ours && self.job.rank != 0 && !is_hurried;
+        while gives_way
+            && at.elapsed() < self.times.period + BRIEF_WAIT
+            && !self.folder.has_judge(inquiry)
+        {
+            std::thread::sleep(self.times.period / 10);
+        }
+        let may_judge = is_ours || self.job.rank == 0 && self.survey.disputed_rank().is_none();
+        if may_judge && self.folder.claim(inquiry) {
+            self.judge(inquiry, is_hurried)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Waits for the verdict of the inquiry that we answered last.
     fn is_covered(&self, answer: &Answer) -> bool {
-        let Some(Answered { inquiry, at, .. }) = &self.last else { return false };
+        let Some(Answered { inquiry, at, is_judged_by_us, .. }) = &self.last else { return false };
         if answer.activity() == Activity::Faulted && self.folder.is_shared {
             let _ = files::write(&inquiry.path.join(file_of(answer.rank)), answer);
         }
-        while !self.folder.is_closed(inquiry) {
+        while !is_judged_by_us && !self.folder.is_closed(inquiry) {
             if at.elapsed() > self.times.for_verdict {
                 return false;
             }
@@ -206,27 +238,23 @@ impl Thread {
         true
     }
 
-    fn judge(&mut self, inquiry: &Inquiry, own: &Answer) -> Result<Outcome> {
-        let heard = self.answer(inquiry.clone(), own).and_then(|()| {
-            let Self { job, times, survey, roster, folder, .. } = self;
-            let (times, roster, is_shared) = (*times, roster.as_ref(), folder.is_shared);
-            Judge { job, inquiry, is_shared, times, survey, roster }
-                .hear(own.activity() == Activity::Faulted)
-        });
-        let last = self.last.take();
-        let tally = heard.inspect_err(|_| self.folder.abandon(inquiry))?;
+    /// If all other ranks are out of reach, this prints nothing and forgets the inquiry.
+    fn judge(&mut self, inquiry: &Inquiry, is_hurried: bool) -> Result<()> {
+        let Self { job, times, survey, roster, folder, .. } = self;
+        let (times, roster, is_shared) = (*times, roster.as_ref(), folder.is_shared);
+        let tally = Judge { job, inquiry, is_shared, times, survey, roster }.hear(is_hurried)?;
         let out_of_reach = tally.absences.values().filter(|it| it.cause == Cause::OutOfReach);
         if out_of_reach.count() + 1 == self.job.size as usize {
-            self.folder.close(inquiry, &Closing::now(tally.absences))?;
-            return Ok(Outcome::Alone(None));
+            self.last = None;
+            return self.folder.close(inquiry, &Closing::now(tally.absences));
         }
         output::print(verdict::word(&tally, |headline| self.watch.report(headline)));
         // The other ranks may abort as soon as the inquiry is closed.
         output::flush();
+        self.last.iter_mut().for_each(|last| last.is_judged_by_us = true);
         // If this fails, another rank gives the verdict again.
         let _ = self.folder.close(inquiry, &Closing::now(tally.absences));
-        self.last = last;
-        Ok(Outcome::Judged)
+        Ok(())
     }
 }
 
@@ -239,9 +267,4 @@ impl Answered {
             activity => activity == self.activity && age.as_secs_f64() < answer.still_seconds,
         }
     }
-}
-
-/// Adds what the watchdog must not block for.
-fn completed(answer: Answer) -> Answer {
-    Answer { waits_for_peers: waits_for_peers(&answer), ..answer }
 }

@@ -31,6 +31,8 @@ pub struct Answer {
     pub trouble: Option<Trouble>,
     /// Whether its main thread is in a call that waits for other ranks on the host.
     pub waits_for_peers: bool,
+    /// The ranks on its host that cannot answer.
+    pub neighbours: BTreeMap<u32, Absence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +100,7 @@ impl Answer {
             suspects,
             trouble: None,
             waits_for_peers: false,
+            neighbours: BTreeMap::new(),
         }
     }
 

@@ -94,6 +94,11 @@ impl Survey {
         Some(found(if entry.is_stopped { Cause::Stopped } else { cause }, entry))
     }
 
+    pub fn absent_neighbours(&self, job: &Job) -> BTreeMap<u32, Absence> {
+        let all = self.roots.keys().filter_map(|rank| Some((*rank, self.absence(job, *rank)?)));
+        all.filter(|(_, absence)| absence.cause != Cause::Silent).collect()
+    }
+
     /// Whether the rank may be able to answer from this host.
     pub fn may_answer(&self, rank: u32) -> bool {
         match self.of(rank) {

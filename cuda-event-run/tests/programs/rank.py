@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 # Variables that are set here cannot be seen from outside, as if each rank had a host of its own.
 os.environ.update(pair.split("=") for pair in os.environ.get("HIDDEN", "").split())
@@ -38,14 +39,20 @@ def killed():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def start_a_helper():
+    words = [sys.executable, __file__, "helper", "0"]
+    subprocess.Popen(words, stdout=subprocess.PIPE).stdout.readline()
+
+
+def loader_with_a_helper():
+    start_a_helper()
+    load_a_batch()
+
+
 def killed_with_children():
     if os.fork() == 0:
         load_a_batch()
-    words = [sys.executable, __file__, "helper", "0"]
-    subprocess.Popen(words, stdout=subprocess.PIPE).stdout.readline()
-    # By now the helper knows whose it is.
-    status = [os.environ["COMMAND"], "status"]
-    subprocess.run(status, capture_output=True)
+    start_a_helper()
     killed()
 
 
@@ -127,6 +134,11 @@ def apart(_):
         stream.synchronize()
 
 
+def has_joined(thread):
+    """The command's thread first sleeps once it has found the job's other processes."""
+    return "(cuda-event-rank) S " in (thread / "stat").read_text()
+
+
 class Store:
     """Its wait is native, as PyTorch's is, so it has no frame."""
 
@@ -142,6 +154,8 @@ def wait_on_the_host(plant):
 PLANTS = {"chain": stuck_loader, "host": stuck_loader, "graphs": stuck_loader}
 LOOPS = {"ring": ring, "apart": apart, "chain": pipeline, "host": wait_on_the_host}
 
+while not any(has_joined(thread) for thread in Path("/proc/self/task").iterdir()):
+    time.sleep(0.01)
 if failure == "helper":
     print(flush=True)
     load_a_batch()
