@@ -20,6 +20,7 @@ use waited_streams::WaitedStreams;
 
 pub mod profile;
 pub mod scope;
+mod spans;
 pub mod stall;
 pub mod subscription;
 mod waited_streams;

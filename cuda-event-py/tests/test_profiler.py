@@ -1,6 +1,7 @@
 """Scopes, profiles and stall reports."""
 
 import ctypes
+import dataclasses
 import gc
 import io
 import json
@@ -399,6 +400,20 @@ def test_records_are_flat_and_inherit_arguments(stream):
     layer, step = profile_of_a_few_steps(stream).records()[-2:]
     assert (layer["name"], layer["parent"], layer["step"]) == ("layer", step["id"], "39")
     assert (step["name"], step["arg_name"]) == ("step", "mine")
+
+
+def test_an_inner_argument_wins_and_does_not_reach_its_siblings():
+    profiler = Profiler()
+    with profiler.host_scope("outer", size=1, step=7), profiler.host_scope("plain"):
+        with profiler.host_scope("first", size=2):
+            pass
+        with profiler.host_scope("second"):
+            pass
+    profile = profiler.drain()
+    sizes = {row["name"]: (row["size"], row["step"]) for row in profile.records()}
+    assert sizes == dict.fromkeys(["outer", "plain", "second"], ("1", "7")) | {"first": ("2", "7")}
+    for span in profile.spans:
+        assert vars(span) == vars(dataclasses.replace(span))
 
 
 def test_a_handler_gets_each_span_and_may_close_its_own_subscription(stream):

@@ -15,7 +15,7 @@ from typing_extensions import Self, disjoint_base
 
 from ._benchmark import Options
 from ._errors import Error
-from ._profile import Profile, Span, SpanFields, SummaryFields
+from ._profile import Profile, Span, SummaryFields
 from ._streams import StreamLike
 
 _Seconds: TypeAlias = float | timedelta
@@ -378,7 +378,7 @@ class Subscription:
         A span is missed if the handler is 262,144 spans behind, or if the profiler drops its scope.
         """
 
-    def _next(self) -> Stall | list[SpanFields] | None:
+    def _next(self) -> Stall | list[Span] | None:
         """Block until the next stall or list of spans' fields, or return `None` after the last."""
 
 @final
@@ -542,8 +542,11 @@ class Collected:
     def summary_alone(self) -> Collected:
         """Return a copy with nothing but the summary."""
 
-    def spans(self) -> list[SpanFields]:
-        """Return the fields of each `Span`."""
+    def spans(self) -> list[Span]:
+        """Return the value of `Profile.spans`."""
+
+    def records(self) -> list[dict[str, object]]:
+        """Return the result of `Profile.records`."""
 
     def summary(self) -> list[SummaryFields]:
         """Return the fields of each `Summary`."""

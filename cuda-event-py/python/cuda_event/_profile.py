@@ -13,11 +13,7 @@ from typing import Any, TypeAlias
 from ._errors import Error
 from ._native import Collected
 
-SpanFields: TypeAlias = tuple[
-    str, str | None, int, int | None, dict[str, str], float, float, bool, float | None
-]
 SummaryFields: TypeAlias = tuple[str, bool, int, float, float | None, float | None, bool, int]
-_COLUMNS = ("name", "track", "id", "parent", "start", "duration", "is_replayed", "host_bound")
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +42,10 @@ class Span:
 
     def __repr__(self) -> str:
         return f"<Span {self.name!r}: {self.duration * 1e6:.2f}µs>"
+
+
+# src/profiler/spans.rs sets the fields.
+blank_span = functools.partial(object.__new__, Span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class Profile:
     @property
     def spans(self) -> list[Span]:
         """The finished scopes, in the order that they were collected."""
-        return [Span(*fields) for fields in self._source.spans()]
+        return self._source.spans()
 
     @property
     def summary(self) -> list[Summary]:
@@ -132,13 +132,7 @@ class Profile:
         A span has its own arguments as columns, and those of the spans around it. An argument with
         the name of one of the span's fields gets the prefix `arg_`.
         """
-        spans = self.spans
-        inherited: dict[int | None, dict[str, str]] = {}
-        # A span starts after its parent, so it has the greater id.
-        for span in sorted(spans, key=lambda span: span.id):
-            own = {f"arg_{key}" if key in _COLUMNS else key: it for key, it in span.args.items()}
-            inherited[span.id] = inherited.get(span.parent, {}) | own
-        return [{key: getattr(it, key) for key in _COLUMNS} | inherited[it.id] for it in spans]
+        return self._source.records()
 
     def write_chrome_trace(
         self, path: str | PathLike[str], *, process_name: str | None = None

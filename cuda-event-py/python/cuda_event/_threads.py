@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._native import Stall, Subscription, next_released
-from ._profile import Span, SpanFields
+from ._profile import Span
 
 _MAX_FRAMES = 30
 
@@ -50,11 +50,7 @@ def start_delivering(
     subscription: Subscription, handler: Callable[[list[Span]], object], handlers: set[object]
 ) -> None:
     """Start giving `handler` the spans."""
-
-    def deliver(batch: list[SpanFields]) -> None:
-        handler([Span(*fields) for fields in batch])
-
-    _start("cuda-event-spans", subscription, deliver, handlers)
+    _start("cuda-event-spans", subscription, handler, handlers)
 
 
 def _start(

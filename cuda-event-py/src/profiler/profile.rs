@@ -1,10 +1,12 @@
 //! What a profiler has collected.
 
+use super::spans;
 use crate::error::Exception;
 use crate::python_call::Function;
 use cuda_event::profiler_types;
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -17,36 +19,8 @@ pub fn to_python(py: Python<'_>, profile: cuda_event::Profile) -> PyResult<Bound
     PROFILE.call(py, (Collected(profile),))
 }
 
-/// The fields of a `cuda_event.Span`, in order.
-type SpanFields<'a> = (
-    &'a str,
-    Option<&'a str>,
-    u64,
-    Option<u64>,
-    BTreeMap<&'a str, &'a str>,
-    f64,
-    f64,
-    bool,
-    Option<f64>,
-);
 /// The fields of a `cuda_event.Summary`, in order.
 type SummaryFields<'a> = (&'a str, bool, u64, f64, Option<f64>, Option<f64>, bool, u64);
-
-pub fn span_fields(span: &cuda_event::Span) -> SpanFields<'_> {
-    let [start, duration] = [span.start(), span.duration()].map(|time| time.as_secs_f64());
-    let (args, host_bound) = (span.args().collect(), seconds(span.host_bound()));
-    (
-        span.name(),
-        span.track(),
-        span.id(),
-        span.parent(),
-        args,
-        start,
-        duration,
-        span.is_replayed(),
-        host_bound,
-    )
-}
 
 fn summary_fields(row: &cuda_event::Summary) -> SummaryFields<'_> {
     let [host_bound, host_mean] = [row.host_bound(), row.host_mean()].map(seconds);
@@ -88,8 +62,12 @@ impl Collected {
         Self(cuda_event::internal::summary_alone(&self.0))
     }
 
-    fn spans(&self) -> Vec<SpanFields<'_>> {
-        self.0.spans().iter().map(span_fields).collect()
+    fn spans<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        spans::objects(py, self.0.spans())
+    }
+
+    fn records<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        spans::records(py, self.0.spans())
     }
 
     fn summary(&self) -> Vec<SummaryFields<'_>> {

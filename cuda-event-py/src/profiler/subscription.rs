@@ -1,6 +1,6 @@
 //! Stalls and spans, on their way from the crate's threads to a Python thread.
 
-use super::profile::span_fields;
+use super::spans::objects;
 use super::stall::Stall;
 use crate::error::Result;
 use crate::python_call::Function;
@@ -131,7 +131,7 @@ impl Subscription {
             Ok(News::Stall(stall)) => Stall(*stall).into_py_any(py),
             Ok(News::Spans(spans)) => {
                 self.counts.backlog.fetch_sub(spans.len(), Relaxed);
-                spans.iter().map(span_fields).collect::<Vec<_>>().into_py_any(py)
+                objects(py, &spans)?.into_py_any(py)
             }
             Err(_) => Ok(py.None()),
         }
