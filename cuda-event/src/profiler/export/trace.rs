@@ -1,6 +1,6 @@
 //! Chrome trace JSON, which Perfetto opens.
 
-use super::trace_file::{TraceFile, micros};
+use super::trace_file::{BarEvent, TraceFile, micros};
 use crate::profiler::model::{Label, Span};
 use crate::profiler::report::Profile;
 use crate::text::format_clipped;
@@ -235,10 +235,16 @@ impl<W: Write> Drawing<'_, W> {
                     .filter_map(|(key, time)| Some((key.into(), micros(time?).into()))),
             );
         }
-        self.file.event(json!({
-            "ph": "X", "name": bar.label.name, "cat": category, "pid": side as u64, "tid": row,
-            "ts": self.timestamp(bar.start), "dur": micros(bar.end - bar.start), "args": arguments,
-        }))
+        self.file.bar(BarEvent {
+            ph: "X",
+            name: &bar.label.name,
+            cat: category,
+            pid: side as u64,
+            tid: row,
+            ts: self.timestamp(bar.start),
+            dur: micros(bar.end - bar.start),
+            args: arguments,
+        })
     }
 
     fn arrows(&mut self, bars: &[PlacedBar<'_>]) -> io::Result<()> {

@@ -1,8 +1,22 @@
 //! A file of Chrome trace JSON, into which each process's events are written as they are made.
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
+
+/// The event for one bar. Nearly all events are these, and a `Value` takes several times as long.
+#[derive(Serialize)]
+pub(super) struct BarEvent<'a> {
+    pub args: Map<String, Value>,
+    pub cat: &'a str,
+    pub dur: f64,
+    pub name: &'a str,
+    pub ph: &'a str,
+    pub pid: u64,
+    pub tid: u64,
+    pub ts: f64,
+}
 
 /// Events come with the ids and times that they would have alone, and are moved to fit the file.
 pub(super) struct TraceFile<W: Write> {
@@ -50,8 +64,18 @@ impl<W: Write> TraceFile<W> {
             let side = event["args"]["name"].as_str().unwrap_or_default();
             event["args"] = json!({"name": format!("{process}: {side}")});
         }
+        self.write(&event)
+    }
+
+    /// The bar's row must have been named by an earlier event.
+    pub fn bar(&mut self, bar: BarEvent<'_>) -> io::Result<()> {
+        let [pid, tid] = [bar.pid, bar.tid].map(|own| own.saturating_add(self.first_id));
+        self.write(&BarEvent { pid, tid, ts: bar.ts + micros(self.delay), ..bar })
+    }
+
+    fn write(&mut self, event: &impl Serialize) -> io::Result<()> {
         writeln!(self.output, "{}", std::mem::replace(&mut self.separator, ","))?;
-        Ok(serde_json::to_writer(&mut self.output, &event)?)
+        Ok(serde_json::to_writer(&mut self.output, event)?)
     }
 
     pub fn end(mut self, notes: Value) -> io::Result<()> {
