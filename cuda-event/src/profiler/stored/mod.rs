@@ -31,9 +31,15 @@ impl Profile {
         }
         let invalid = |text: String| io::Error::new(io::ErrorKind::InvalidData, text);
         let damaged = |error| invalid(format!("this is not a whole saved profile: {error}"));
-        let stored = match serde_json::from_slice::<Version>(saved).map_err(damaged)?.format {
+        // Reading the version alone takes a pass of its own, which today's format can do without.
+        let as_current = serde_json::from_slice::<format_2::Stored>(saved);
+        let format = match &as_current {
+            Ok(stored) => stored.format,
+            Err(_) => serde_json::from_slice::<Version>(saved).map_err(damaged)?.format,
+        };
+        let stored = match format {
             1 => format_1::read(saved),
-            format_2::FORMAT => serde_json::from_slice(saved),
+            format_2::FORMAT => as_current,
             _ => {
                 return Err(invalid(
                     "a later cuda-event stored this profile; upgrade to read it".into(),
