@@ -38,6 +38,8 @@ pub use shared_timeline::{Load, SharedTimeline};
 pub use span::Span;
 pub use summary::Summary;
 pub use thread::ScopeThread;
+#[cfg(feature = "trace")]
+pub(crate) use thread::ThreadIdentity;
 #[cfg(feature = "metrics")]
 pub use totals::MAX_NAMES;
 pub use totals::Totals;

@@ -15,6 +15,8 @@ enum Kind {
     Loaded(Arc<Option<String>>),
 }
 
+pub(crate) type ThreadIdentity = Result<ThreadId, *const Option<String>>;
+
 impl ScopeThread {
     pub(crate) fn current() -> Self {
         Self(Kind::Live(thread::current()))
@@ -39,7 +41,7 @@ impl ScopeThread {
     }
 
     /// Returns what no other thread of the profile has.
-    pub(crate) fn identity(&self) -> Result<ThreadId, *const Option<String>> {
+    pub(crate) fn identity(&self) -> ThreadIdentity {
         match &self.0 {
             Kind::Live(thread) => Ok(thread.id()),
             Kind::Loaded(name) => Err(Arc::as_ptr(name)),

@@ -2,25 +2,28 @@
 
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::profiler::model::{
-    Arguments, Ending, Label, Path, Remarks, Row, Running, ScopeThread, Span, Summary, TrackLabel,
+    Arguments, Ending, Label, Path, Remarks, Row, Running, ScopeThread, Span, Summary,
+    ThreadIdentity, TrackLabel,
 };
 use crate::profiler::report::{FirstFormat, Profile};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::iter::once;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 pub(super) const FORMAT: u64 = 2;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct Stored<Spans = Vec<StoredSpan>> {
     pub format: u64,
     pub unix_epoch: u64,
     pub process_name: Option<String>,
     /// The names of the tracks and threads, which scopes give by number.
     pub tracks: BTreeMap<usize, String>,
     pub threads: Vec<Option<String>>,
-    pub spans: Vec<StoredSpan>,
+    pub spans: Spans,
     pub rows: Vec<Row>,
     pub remarks: Remarks,
     pub running: Vec<StoredRunning>,
@@ -82,23 +85,40 @@ pub(super) fn nanos(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-impl From<&Profile> for Stored {
-    fn from(profile: &Profile) -> Self {
-        let (mut tracks, mut threads, mut thread_numbers) =
-            (BTreeMap::new(), Vec::new(), HashMap::new());
-        let mut scope = |label: &Label, arguments: &Arguments| {
-            if let Some(track) = &label.track {
-                tracks.entry(track.index).or_insert_with(|| track.key.name.to_string());
-            }
-            let thread = *thread_numbers.entry(label.thread.identity()).or_insert_with(|| {
-                threads.push(label.thread.name().map(String::from));
-                threads.len() - 1
-            });
-            let arguments = arguments.iter().map(|(key, value)| (key.into(), value.into()));
-            (label.name.to_string(), label.track_index(), thread, arguments.collect())
-        };
-        let span = |span: &Span| StoredSpan {
-            scope: scope(&span.label, &span.ending.arguments),
+/// The numbers that stand for a profile's tracks and threads.
+#[derive(Default)]
+struct Numbers {
+    tracks: BTreeMap<usize, String>,
+    threads: Vec<Option<String>>,
+    of_thread: HashMap<ThreadIdentity, usize>,
+}
+
+impl Numbers {
+    fn add(&mut self, label: &Label) {
+        if let Some(track) = &label.track {
+            self.tracks.entry(track.index).or_insert_with(|| track.key.name.to_string());
+        }
+        self.of_thread.entry(label.thread.identity()).or_insert_with(|| {
+            self.threads.push(label.thread.name().map(String::from));
+            self.threads.len() - 1
+        });
+    }
+
+    fn scope(&self, label: &Label, arguments: &Arguments) -> StoredScope {
+        let thread = self.of_thread[&label.thread.identity()];
+        let arguments = arguments.iter().map(|(key, value)| (key.into(), value.into()));
+        (label.name.to_string(), label.track_index(), thread, arguments.collect())
+    }
+}
+
+/// Converts each span as it is written, so that saving needs no copy of them all.
+struct SpansToWrite<'a>(&'a [Span], &'a Numbers);
+
+impl Serialize for SpansToWrite<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(spans, numbers) = self;
+        serializer.collect_seq(spans.iter().map(|span| StoredSpan {
+            scope: numbers.scope(&span.label, &span.ending.arguments),
             id: span.id,
             parent: span.parent,
             times: [span.start, span.start_error, span.duration].map(nanos),
@@ -106,33 +126,39 @@ impl From<&Profile> for Stored {
             host_bound: span.host_bound.map(nanos),
             replay_tick: span.replayed.then_some(span.tick),
             causes: span.ending.causes.clone(),
-        };
-        let spans = profile.spans.iter().map(span).collect();
-        let mut open = |label: &Arc<Label>| scope(label, &label.arguments_so_far());
-        let running = |running: &Running| StoredRunning {
-            id: running.id,
-            scope: open(&running.label),
-            outer: running.outer.iter().map(&mut open).collect(),
-            start: nanos(running.started - profile.epoch),
-            age: nanos(running.age),
-        };
-        Self {
-            format: FORMAT,
-            unix_epoch: nanos(profile.unix_epoch()),
-            process_name: profile.process_name.clone(),
-            spans,
-            rows: profile.rows.clone(),
-            remarks: profile.remarks.clone(),
-            running: profile.running.iter().map(running).collect(),
-            tracks,
-            threads,
-            dropped: profile.dropped,
-            unsummarised: profile.unsummarised,
-            pending: profile.pending,
-            error: profile.error.as_ref().map(StoredError::from),
-            first_format: profile.first_format.as_deref().cloned(),
-        }
+        }))
     }
+}
+
+pub(super) fn write(profile: &Profile, output: impl Write) -> serde_json::Result<()> {
+    let mut numbers = Numbers::default();
+    let open = profile.running.iter().flat_map(|it| once(&it.label).chain(&it.outer));
+    profile.spans.iter().map(|span| &span.label).chain(open).for_each(|label| numbers.add(label));
+    let open = |label: &Arc<Label>| numbers.scope(label, &label.arguments_so_far());
+    let running = |running: &Running| StoredRunning {
+        id: running.id,
+        scope: open(&running.label),
+        outer: running.outer.iter().map(open).collect(),
+        start: nanos(running.started - profile.epoch),
+        age: nanos(running.age),
+    };
+    let stored = Stored {
+        format: FORMAT,
+        unix_epoch: nanos(profile.unix_epoch()),
+        process_name: profile.process_name.clone(),
+        tracks: numbers.tracks.clone(),
+        threads: numbers.threads.clone(),
+        spans: SpansToWrite(&profile.spans, &numbers),
+        rows: profile.rows.clone(),
+        remarks: profile.remarks.clone(),
+        running: profile.running.iter().map(running).collect(),
+        dropped: profile.dropped,
+        unsummarised: profile.unsummarised,
+        pending: profile.pending,
+        error: profile.error.as_ref().map(StoredError::from),
+        first_format: profile.first_format.as_deref().cloned(),
+    };
+    serde_json::to_writer(output, &stored)
 }
 
 impl Stored {

@@ -15,7 +15,7 @@ impl Profile {
     /// every later one.
     pub fn save(&self, output: impl Write) -> io::Result<()> {
         let mut output = BufWriter::new(output);
-        serde_json::to_writer(&mut output, &format_2::Stored::from(self))?;
+        format_2::write(self, &mut output)?;
         output.flush()
     }
 
