@@ -69,6 +69,19 @@ def test_a_plugin_that_links_the_driver_is_covered(tmp_path, flag, binding):
     assert_covered(output(build("plugin_host", tmp_path / "host"), plugin, binding))
 
 
+def test_a_driver_that_takes_the_place_of_unloaded_libraries_is_covered(tmp_path):
+    plugin = build("job", tmp_path / "plugin.so", *SHARED, *LINK_DRIVER)
+    first = build("job", tmp_path / "0.so", *SHARED, '-DDRIVER_FILE="libcuda.so.1"')
+    others = [shutil.copy(first, tmp_path / f"{index}.so") for index in range(1, 9)]
+    script = """if True:
+        import _ctypes, ctypes, sys
+        for library in [ctypes.CDLL(path) for path in sys.argv[2:]]:
+            _ctypes.dlclose(library._handle)
+        ctypes.CDLL(None).exit(ctypes.CDLL(sys.argv[1]).main())
+    """
+    assert_covered(output(sys.executable, "-c", script, plugin, *others))
+
+
 @pytest.mark.parametrize("flag", ["-Wl,-z,now", "-fno-plt"])
 def test_a_program_that_is_bound_before_it_starts_is_covered(tmp_path, flag):
     assert_covered(output(build("job", tmp_path / "job", flag, *LINK_DRIVER)))

@@ -26,46 +26,57 @@ pub struct Reference<'a> {
     origin: usize,
 }
 
+/// How far the loader's list has been read. Unless an object is unloaded, it only grows at its end.
+#[derive(Clone, Copy)]
+pub struct Bookmark {
+    loads: u64,
+    unloads: u64,
+    objects: usize,
+}
+
+impl Bookmark {
+    pub const START: Self = Self { loads: 0, unloads: 0, objects: 0 };
+}
+
 /// Calls `visit` with each object, under the loader's lock.
-pub fn each_object(mut visit: impl FnMut(&LoadedObject<'_>)) {
-    type Visit<'a> = &'a mut dyn FnMut(&LoadedObject<'_>);
+pub fn each_object(visit: impl FnMut(&LoadedObject<'_>)) {
+    each_object_since(Bookmark::START, visit);
+}
+
+/// Like [`each_object`], but may leave out those from before `earlier`. Returns the next bookmark.
+pub fn each_object_since(earlier: Bookmark, mut visit: impl FnMut(&LoadedObject<'_>)) -> Bookmark {
+    let (mut now, mut objects) = (earlier, 0);
+    while_listed(|info| {
+        if info.dlpi_adds == earlier.loads {
+            return false;
+        }
+        objects += 1;
+        now = Bookmark { loads: info.dlpi_adds, unloads: info.dlpi_subs, objects };
+        if objects > earlier.objects || now.unloads != earlier.unloads {
+            // SAFETY: the loader describes a mapped object, and holds its lock.
+            if let Some(object) = unsafe { LoadedObject::new(info) } {
+                visit(&object);
+            }
+        }
+        true
+    });
+    now
+}
+
+/// Calls `visit` with the loader's description of each object, until it returns false.
+fn while_listed(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
     unsafe extern "C" fn call(
         info: *mut libc::dl_phdr_info,
         _: usize,
         visit: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader describes a mapped object, and passes on the pointer that we gave it.
-        unsafe {
-            let base = (*info).dlpi_addr as usize;
-            let segments = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            if let Some(dynamic) = segments.iter().find(|it| it.p_type == libc::PT_DYNAMIC) {
-                let start = base.wrapping_add(dynamic.p_vaddr as usize);
-                let dynamic = table(start, dynamic.p_memsz as usize);
-                (*visit.cast::<Visit<'_>>())(&LoadedObject { base, segments, dynamic });
-            }
-        }
-        0
+        // SAFETY: the loader passes a description, and the pointer that we gave it.
+        c_int::from(!unsafe { (*visit.cast::<Visit<'_>>())(&*info) })
     }
     let mut visit: Visit<'_> = &mut visit;
     // SAFETY: the callback gets the pointer that it expects.
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
-}
-
-/// Returns how many objects have ever been loaded.
-pub fn loads() -> u64 {
-    unsafe extern "C" fn first(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        count: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a description, and the pointer that we gave it.
-        unsafe { count.cast::<u64>().write((*info).dlpi_adds) };
-        1
-    }
-    let mut count = 0;
-    // SAFETY: the callback gets the pointer that it expects.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
-    count
 }
 
 /// # Safety
@@ -84,7 +95,21 @@ unsafe fn read<T>(address: usize) -> T {
     unsafe { with_exposed_provenance::<T>(address).read_unaligned() }
 }
 
-impl LoadedObject<'_> {
+impl<'a> LoadedObject<'a> {
+    /// # Safety
+    ///
+    /// The object must be mapped for as long as its description is borrowed.
+    unsafe fn new(info: &'a libc::dl_phdr_info) -> Option<Self> {
+        let base = info.dlpi_addr as usize;
+        // SAFETY: the caller vouches for the object, whose headers say where its table is.
+        unsafe {
+            let segments = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            let dynamic = segments.iter().find(|it| it.p_type == libc::PT_DYNAMIC)?;
+            let start = base.wrapping_add(dynamic.p_vaddr as usize);
+            Some(Self { base, segments, dynamic: table(start, dynamic.p_memsz as usize) })
+        }
+    }
+
     fn value(&self, tag: u32) -> Option<usize> {
         let entries = self.dynamic.iter().map(|it| (it.d_tag.get(NativeEndian), it));
         let mut entries = entries.take_while(|(found, _)| *found != u64::from(elf::DT_NULL));

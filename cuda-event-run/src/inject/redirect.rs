@@ -1,17 +1,15 @@
 //! Points the driver's symbols at our wrappers.
 
-use super::loaded_object::{LoadedObject, each_object, loads};
+use super::loaded_object::{Bookmark, LoadedObject, each_object, each_object_since};
 use crate::driver::calls::OWN_CALLS;
 use crate::entry_points::{self, WRAPPED, Wrapped};
 use crate::process;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::Mutex;
 
 /// A program may load a driver, find that it does not start, and load another in its place.
 pub fn redirect_any_new_driver() {
-    static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
-    let loads = loads();
-    if LOADS_SEEN.swap(loads, SeqCst) == loads {
+    if !may_have_new_driver() {
         return;
     }
     let mut is_done = false;
@@ -32,6 +30,16 @@ pub fn redirect_any_new_driver() {
     if !is_whole {
         process::give_up("the system does not let it change the driver's symbols");
     }
+}
+
+/// This runs for each library that is loaded, so it reads only the new ones.
+fn may_have_new_driver() -> bool {
+    static READ: Mutex<Bookmark> = Mutex::new(Bookmark::START);
+    // Waiting could deadlock with the loader's lock, or last for ever in the child of a fork.
+    let Ok(mut read) = READ.try_lock() else { return true };
+    let mut is_found = false;
+    *read = each_object_since(*read, |object| is_found |= is_driver(object));
+    is_found
 }
 
 pub fn covers_every_driver() -> bool {
