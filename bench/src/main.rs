@@ -29,8 +29,17 @@ use std::process::Command;
 use std::time::Instant;
 
 /// Each of these is a script in `python`, a folder beside this program.
-const PYTHON_SECTIONS: [&str; 7] =
-    ["python", "spans", "kernels", "models", "run", "idle-time", "races"];
+const PYTHON_SECTIONS: [&str; 9] = [
+    "python",
+    "spans",
+    "kernels",
+    "models",
+    "run",
+    "idle-time",
+    "races",
+    "profile-uses",
+    "start-up",
+];
 
 type Section = fn(&'static Gpu) -> Result;
 
