@@ -132,4 +132,5 @@ if "MEETING" in os.environ:
     print("ready", flush=True)
     sys.stdin.readline()
 step(globals().get(failure, stuck_loader) if RANK == planted_on else None)
+step(None)
 dist.destroy_process_group()
