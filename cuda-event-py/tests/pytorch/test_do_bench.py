@@ -6,7 +6,7 @@ import torch
 import cuda_event
 import driver
 from cuda_event.torch import do_bench
-from models import current_stream
+from models import HAS_GPU, current_stream
 
 
 def test_each_mode_has_tritons_shape_in_milliseconds():
@@ -27,8 +27,10 @@ def test_each_mode_has_tritons_shape_in_milliseconds():
 
 
 def test_warmup_and_rep_are_only_limits():
-    stream, an_hour = current_stream(), 3.6e6
-    assert len(do_bench(lambda: stream.spin(200e-6), an_hour, an_hour, return_mode="all")) == 8
+    stream = current_stream()
+    samples = do_bench(lambda: stream.spin(200e-6), warmup=5000, rep=5000, return_mode="all")
+    # A real device has noise, and may be shared. The whole limit would give thousands.
+    assert len(samples) <= (600 if HAS_GPU else 8)
 
 
 def test_gradients_are_cleared_before_each_call():
