@@ -143,13 +143,17 @@ def without_hooks(state: dict[str, Any]) -> dict[str, Any]:
 
 def wrapped_by(module: Module) -> "Module | None":
     """Return the module inside a wrapper of FSDP or of checkpointing."""
-    children = module._modules
-    return children.get("_checkpoint_wrapped_module", children.get("_fsdp_wrapped_module"))
+    return _child(module, "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 
 
 def compiled_by(module: Module) -> "Module | None":
     """Return the module inside a result of `torch.compile`."""
-    return module._modules.get("_orig_mod")
+    return _child(module, "_orig_mod")
+
+
+def _child(module: Module, *names: str) -> "Module | None":
+    # A scripted module's table is no dictionary.
+    return next((module._modules[name] for name in names if name in module._modules), None)
 
 
 def runs_step_hooks(optimizer: object) -> bool:

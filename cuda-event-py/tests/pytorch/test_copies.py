@@ -102,3 +102,15 @@ def test_the_users_own_hooks_are_still_scripted():
     model.register_forward_hook(double)
     instrument(model)
     torch.testing.assert_close(torch.jit.script(model)(x), model(x))
+
+
+def test_a_scripted_model_or_block_is_timed_from_outside():
+    model, x = Plain().to(DEVICE), torch.ones(2, WIDTH, device=DEVICE)
+    whole = torch.jit.script(model)
+    model.body = nn.Sequential(*map(torch.jit.script, model.body))
+    for it, name in ((whole, "backward"), (model, "backward/body.1")):
+        profiler = instrument(it)
+        it(x).sum().backward()
+        profile = drain(profiler)
+        profiler.remove()
+        assert counts(profile)[name] == 1 and bool(profile.missed) == (it is whole)

@@ -44,7 +44,9 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
     def _go_before_the_loggers(self) -> None:
         """A callback can add to a log only for those that follow it, and is not given the list."""
         callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
-        handler = next(it for it in callers if isinstance(it, CallbackHandler))
+        handler = next((it for it in callers if isinstance(it, CallbackHandler)), None)
+        if handler is None or self not in handler.callbacks:
+            return
         others = [it for it in handler.callbacks if it is not self]
         # That one decides when to log. The handler is reading the old list, so this is a new one.
         first = [it for it in others if isinstance(it, DefaultFlowCallback)]
