@@ -4,6 +4,7 @@ Nothing imports this until PyTorch is in use.
 """
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -162,29 +163,16 @@ def runs_step_hooks(optimizer: object) -> bool:
     return hasattr(step, "hooked") and "_optimizer_step_pre_hooks" in vars(optimizer)
 
 
-# Autograd
+# Autograd. These run for each block, so they are not wrapped.
 
-
-def next_node_number() -> int:
-    """Return the number of the next node that this thread makes. Backward runs the highest first."""
-    number: int = torch._C._autograd._get_sequence_nr()
-    return number
-
-
-def number_of(node: Node) -> int:
-    number: int = node._sequence_nr()
-    return number
-
-
-def base_of(tensor: "torch.Tensor") -> "torch.Tensor | None":
-    """Return the tensor that this one is a view of."""
-    return tensor._base
-
-
-def backward_pass_id() -> int | None:
-    """Return a number for the call of `backward` that this thread is working on."""
-    task: int = torch._C._current_graph_task_id()
-    return None if task < 0 else task
+next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
+"""The number of the next node that this thread makes. Backward runs the highest first."""
+number_of: Callable[[Node], int] = operator.methodcaller("_sequence_nr")
+base_of: "Callable[[torch.Tensor], torch.Tensor | None]" = operator.attrgetter("_base")
+"""The tensor that this one is a view of."""
+backward_pass_id: Callable[[], int] = torch._C._current_graph_task_id
+"""A number for the call of `backward` that this thread is working on, or `NO_PASS`."""
+NO_PASS = -1
 
 
 def after_backward(action: Callable[[], None]) -> None:

@@ -74,10 +74,11 @@ class Backward:
         self._streams, self._steps = streams, steps
         self._end_forward, self._after_pass = end_forward, after_pass
         # Reentrant checkpointing runs a pass inside another, which has the phase's scope.
-        self._passes: weakref.WeakValueDictionary[int | None, _Pass] = weakref.WeakValueDictionary()
+        self._passes: weakref.WeakValueDictionary[int, _Pass] = weakref.WeakValueDictionary()
         self._held: OpenScope | None = None
         self._unsettled: list[ForwardPass] = []
-        self._last_marked: int | None = None
+        self._marking_hooks: dict[tuple[Part, int], Callable[[object], None]] = {}
+        self._last_marked = _pytorch.NO_PASS
         self.is_closed = False
 
     def watch(self, nodes: Iterable[_pytorch.Node], made_by: Call | None = None) -> None:
@@ -93,7 +94,13 @@ class Backward:
 
     def mark_at(self, nodes: Iterable[_pytorch.Node], part: Part, waypoints: Waypoints) -> None:
         """Hook the output of a block that is not timed."""
-        hook = functools.partial(self._mark, part, waypoints, waypoints[part.name(BACKWARD)])
+        key = part, waypoints.handle
+        hook = self._marking_hooks.get(key)
+        if hook is None:
+            waypoint = waypoints[part.name(BACKWARD)]
+            hook = self._marking_hooks[key] = functools.partial(
+                self._mark, part, waypoints, waypoint
+            )
         for node in nodes:
             node.register_prehook(hook)
 

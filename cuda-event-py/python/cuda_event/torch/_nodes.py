@@ -14,9 +14,11 @@ _NOT_DATA = (torch.nn.Module, type, types.ModuleType, types.FunctionType, types.
 _MAX_OBJECTS = 4096
 
 
-def made_since(first_node: int, values: Iterable[object]) -> list[_pytorch.Node]:
+def made_since(
+    first_node: int, values: Iterable[object], *, in_any_object: bool = True
+) -> list[_pytorch.Node]:
     """Return the nodes in a call's results that were made in that call."""
-    nodes = nodes_in(values, in_any_object=True)
+    nodes = nodes_in(values, in_any_object=in_any_object)
     made = range(first_node, _pytorch.next_node_number())
     return [node for node in nodes if _pytorch.number_of(node) in made]
 
@@ -31,7 +33,8 @@ def nodes_in(values: Iterable[object], *, in_any_object: bool) -> list[_pytorch.
             if (node := value.grad_fn) is not None:
                 nodes.append(node)
                 # A view loses its node if it is changed in place, but its base's still runs.
-                found.append(_pytorch.base_of(value))
+                if (base := _pytorch.base_of(value)) is not None:
+                    found.append(base)
         elif type(value) not in _PLAIN and len(found) < _MAX_OBJECTS and id(value) not in seen:
             seen.add(id(value))
             if isinstance(value, (tuple, list)):

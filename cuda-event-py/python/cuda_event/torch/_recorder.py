@@ -113,7 +113,7 @@ class Recorder:
         if not part.is_block:
             return call
         forward.has_had_block = True
-        phase = forward.phase if _pytorch.backward_pass_id() is None else RECOMPUTE
+        phase = forward.phase if _pytorch.backward_pass_id() == _pytorch.NO_PASS else RECOMPUTE
         if may_be_untimed and self._streams.current(part.device) is forward.waypoints:
             call.waypoints = forward.waypoints
             forward.waypoints[part.name(phase)]()
@@ -144,9 +144,10 @@ class Recorder:
     ) -> None:
         if _pytorch.next_node_number() == call.first_node:
             return
+        # A model's output may have a large cache, which is searched only as a last resort.
+        nodes = made_since(call.first_node, [output], in_any_object=call.part.is_block)
         # A module that returns nothing new may have changed its inputs, or kept its result.
-        nodes = made_since(call.first_node, [output])
-        nodes = nodes or made_since(call.first_node, [inputs, *vars(module).values()])
+        nodes = nodes or made_since(call.first_node, [output, inputs, *vars(module).values()])
         if call.waypoints is not None:
             return self.backward.mark_at(nodes, call.part, call.waypoints)
         self.backward.watch(nodes, call)
@@ -158,7 +159,7 @@ class Recorder:
             call.forward.expected[call] = _NOT_FOUND
 
     def _join_or_begin(self, part: Part) -> ForwardPass:
-        if _pytorch.backward_pass_id() is not None:
+        if _pytorch.backward_pass_id() != _pytorch.NO_PASS:
             return ForwardPass(RECOMPUTE, None, self._waypoints_if_untimed(part.device))
         if self._held is not None:
             return self._held

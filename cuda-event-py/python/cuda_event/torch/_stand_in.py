@@ -40,4 +40,9 @@ class StandIn:
     @_pytorch.uncompiled
     def after(self, note: tuple[Waypoints, int], output: object) -> None:
         waypoints, first_node = note
-        self._backward.mark_at(made_since(first_node, (output,)), self._part, waypoints)
+        if isinstance(output, torch.Tensor) and _pytorch.base_of(output) is None:
+            node = output.grad_fn
+            nodes = [node] if node is not None and _pytorch.number_of(node) >= first_node else []
+        else:
+            nodes = made_since(first_node, (output,))
+        self._backward.mark_at(nodes, self._part, waypoints)
