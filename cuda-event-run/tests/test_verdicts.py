@@ -47,9 +47,19 @@ def test_the_culprit_is_named_once_and_before_anybody_aborts(failure, tmp_path):
         assert job.statuses(but=rank) == [124] * 3
         text = job.text()
         assert "stall:" not in text and text.index("culprit: ") < text.index("exiting with")
-        # After a fault, the others may not have reached their wait when they were asked.
-        assert text.count("verdict on") == 1 or failure == "fault", text
-        assert set(culprits(text)) == {rank}, text
+        assert text.count("verdict on") == 1, text
+
+
+@pytest.mark.parametrize("failure", ["fault", "stuck_kernel"])
+def test_ranks_that_only_begin_to_wait_after_a_fatal_verdict_give_no_other(failure, tmp_path):
+    with Job(tmp_path).start(failure, 1, *STALL, "--abort", ranks=[1]) as job:
+        for rank in [0, 2, 3]:
+            job.start("checkpoint", rank, *STALL, "--abort", ranks=[rank])
+        job.verdict()
+        for rank in [0, 2, 3]:
+            job.go_on(rank)
+            job.go_on(rank)
+        assert job.statuses(but=1) == [124] * 3 and culprits(job.text()) == [1], job.text()
 
 
 def test_the_ranks_that_wait_are_one_group(tmp_path):

@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 pub const CLOSING: &str = "verdict.json";
 pub const ROSTER: &str = "ranks";
 const JUDGE: &str = ".judge";
+/// It marks an inquiry whose first rank has faulted, or is about to abort.
+const FATAL: &str = ".fatal";
 
 pub struct Folder {
     path: PathBuf,
@@ -37,6 +39,12 @@ pub fn file_of(rank: u32) -> String {
 
 pub fn number_of(inquiry: &Path) -> Option<u64> {
     inquiry.file_name()?.to_str()?.parse::<u32>().ok().map(u64::from)
+}
+
+impl Inquiry {
+    pub fn is_fatal(&self) -> bool {
+        self.path.join(FATAL).exists()
+    }
 }
 
 impl Folder {
@@ -86,10 +94,13 @@ impl Folder {
     }
 
     /// Returns the next inquiry, and whether we have made it.
-    pub fn open(&mut self) -> Result<(Inquiry, bool)> {
+    pub fn open(&mut self, is_fatal: bool) -> Result<(Inquiry, bool)> {
         self.make()?;
         let path = self.path_of_next().context("the job's folder has been removed")?;
         let is_ours = files::make_folder(&path)?;
+        if is_ours && is_fatal {
+            files::make_folder(&path.join(FATAL))?;
+        }
         Ok((self.enter(path), is_ours))
     }
 

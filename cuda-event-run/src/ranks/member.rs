@@ -19,7 +19,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 /// A verdict covers the faults that follow it this soon, since one mistake often hits many ranks.
-const SAME_FAULT: Duration = Duration::from_secs(10);
+/// If its trouble was fatal, it covers the waits that begin this soon, or within the limit.
+const AFTERMATH: Duration = Duration::from_secs(10);
 const MAX_INQUIRIES: usize = 3;
 
 /// What has become of a trouble that was handed to the job.
@@ -33,7 +34,11 @@ pub enum Outcome {
 }
 
 enum Message {
-    Trouble(Box<Answer>, Sender<Outcome>),
+    Trouble {
+        answer: Box<Answer>,
+        is_fatal: bool,
+        sender: Sender<Outcome>,
+    },
     /// It is dropped once the exit has been noted.
     Exit(#[expect(dead_code)] Sender<()>),
 }
@@ -61,6 +66,7 @@ struct Answered {
     inquiry: Inquiry,
     at: Instant,
     activity: Activity,
+    is_fatal: bool,
     is_judged_by_us: bool,
 }
 
@@ -88,9 +94,9 @@ impl Member {
         Some(Self { messages, patience: 2 * times.for_verdict, is_shared })
     }
 
-    pub fn tell(&self, answer: Answer) -> Receiver<Outcome> {
+    pub fn tell(&self, answer: Answer, is_fatal: bool) -> Receiver<Outcome> {
         let (sender, outcome) = channel();
-        let _ = self.messages.send(Message::Trouble(Box::new(answer), sender));
+        let _ = self.messages.send(Message::Trouble { answer: Box::new(answer), is_fatal, sender });
         outcome
     }
 
@@ -117,9 +123,9 @@ impl Thread {
         }
         loop {
             match inbox.recv_timeout(if has_peers { self.times.period } else { Duration::MAX }) {
-                Ok(Message::Trouble(answer, sender)) => {
+                Ok(Message::Trouble { answer, is_fatal, sender }) => {
                     let failed = |error| Outcome::Alone(Some(format!("{error:#}")));
-                    let _ = sender.send(self.settle(*answer).unwrap_or_else(failed));
+                    let _ = sender.send(self.settle(*answer, is_fatal).unwrap_or_else(failed));
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     self.roster.iter_mut().for_each(Roster::look);
@@ -168,7 +174,7 @@ impl Thread {
         Answer { waits_for_peers: waits_for_peers(&answer), neighbours, ..answer }
     }
 
-    fn settle(&mut self, answer: Answer) -> Result<Outcome> {
+    fn settle(&mut self, answer: Answer, is_fatal: bool) -> Result<Outcome> {
         if !self.speaks_for_rank() {
             return Ok(Outcome::Alone(None));
         }
@@ -184,7 +190,7 @@ impl Thread {
         }
         for _ in 0..MAX_INQUIRIES {
             let (inquiry, is_ours) =
-                new.take().map_or_else(|| self.folder.open(), |it| Ok((it, false)))?;
+                new.take().map_or_else(|| self.folder.open(is_fatal), |it| Ok((it, false)))?;
             let taken = self.take_part(&inquiry, &answer, is_ours);
             if taken.is_err() && is_ours {
                 self.folder.abandon(&inquiry);
@@ -202,10 +208,16 @@ impl Thread {
 
     /// Answers, and judges the inquiry if that falls to us.
     fn take_part(&mut self, inquiry: &Inquiry, answer: &Answer, is_ours: bool) -> Result<()> {
+        let is_fatal = inquiry.is_fatal();
         files::write(&inquiry.path.join(file_of(answer.rank)), answer)?;
         let (at, activity) = (Instant::now(), answer.activity());
-        self.last =
-            Some(Answered { inquiry: inquiry.clone(), at, activity, is_judged_by_us: false });
+        self.last = Some(Answered {
+            inquiry: inquiry.clone(),
+            at,
+            activity,
+            is_fatal,
+            is_judged_by_us: false,
+        });
         let is_hurried = activity == Activity::Faulted;
         // Many launchers show only rank 0's output, so that rank gets the first chance.
         let gives_way = is_ours && self.job.rank != 0 && !is_hurried;
@@ -259,12 +271,15 @@ impl Thread {
 }
 
 impl Answered {
-    /// Whether the rank stood then as it does now, so that a new verdict would add nothing.
+    /// Whether a new verdict would add nothing. It could even blame the ranks that have aborted.
     fn stands_for(&self, answer: &Answer) -> bool {
-        let age = self.at.elapsed();
+        let stopped_after = self.at.elapsed().as_secs_f64() - answer.still_seconds;
         match answer.activity() {
-            Activity::Faulted => age < SAME_FAULT,
-            activity => activity == self.activity && age.as_secs_f64() < answer.still_seconds,
+            Activity::Faulted => self.at.elapsed() < AFTERMATH,
+            activity if self.is_fatal && activity != Activity::Stuck => {
+                stopped_after < answer.limit_seconds.max(AFTERMATH.as_secs_f64())
+            }
+            activity => activity == self.activity && stopped_after < 0.0,
         }
     }
 }

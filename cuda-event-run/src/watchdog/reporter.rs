@@ -42,8 +42,14 @@ impl Reporter {
         self.member.is_some()
     }
 
-    /// `answer` is for the job, if there is one.
-    pub fn report(&mut self, subject: Subject, report: Report, answer: Option<Answer>) {
+    /// `answer` is for the job, if there is one. A trouble is fatal if it ends the process's work.
+    pub fn report(
+        &mut self,
+        subject: Subject,
+        report: Report,
+        answer: Option<Answer>,
+        is_fatal: bool,
+    ) {
         let Some((member, answer)) = self.member.as_ref().zip(answer) else {
             return output::print(report);
         };
@@ -51,7 +57,7 @@ impl Reporter {
         if subject == Subject::Fault || answer.size == 1 {
             report.take().into_iter().for_each(output::print);
         }
-        let (outcome, deadline) = (member.tell(answer), Instant::now() + member.patience);
+        let (outcome, deadline) = (member.tell(answer, is_fatal), Instant::now() + member.patience);
         self.pending.push(Pending { subject, report, ending: None, outcome, deadline });
         if subject == Subject::Fault {
             // Once the program has its error, it may be gone at any moment.

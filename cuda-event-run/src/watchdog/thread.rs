@@ -95,12 +95,9 @@ impl Watchdog {
 
     fn answer(&self) -> Answer {
         let (state, suspects) = self.stalls.standing(self.now);
+        let still = self.silence.length(self.now).max(self.stalls.longest(self.now));
         let mut answer = Answer {
-            still_seconds: self
-                .silence
-                .length(self.now)
-                .max(self.stalls.longest(self.now))
-                .as_secs_f64(),
+            still_seconds: still.as_secs_f64(),
             limit_seconds: self.watch.limit().as_secs_f64(),
             ..Answer::new(&self.job, state, suspects)
         };
@@ -112,7 +109,7 @@ impl Watchdog {
         answer
     }
 
-    fn report(&mut self, subject: Subject, state: &State, mut trouble: Trouble) {
+    fn report(&mut self, subject: Subject, state: &State, mut trouble: Trouble, is_fatal: bool) {
         let report = wording::report(|headline| self.watch.report(headline), state, &trouble);
         let mut answer = self.reporter.has_job().then(|| self.answer());
         if let Some(answer) = &mut answer {
@@ -122,7 +119,7 @@ impl Watchdog {
             }
             answer.trouble.get_or_insert(trouble);
         }
-        self.reporter.report(subject, report, answer);
+        self.reporter.report(subject, report, answer, is_fatal);
     }
 
     fn look_for_fault(&mut self, call: Option<&FailedCall>) {
@@ -141,7 +138,7 @@ impl Watchdog {
         let state = State { streams: describe::streams(&fault.streams), threads: Vec::new() };
         let fault = Fault { code: fault.code.0, suspects, failed_call, dump };
         self.fault = Some((state.clone(), fault.clone()));
-        self.report(Subject::Fault, &state, Trouble::Fault(fault));
+        self.report(Subject::Fault, &state, Trouble::Fault(fault), true);
         output::flush();
         faults::dismiss(returned);
     }
@@ -154,11 +151,12 @@ impl Watchdog {
             let ending = format!("the stall has ended: thread {thread} waited {age:.1?} in {call}");
             self.reporter.report_end(Subject::Stall(thread), self.watch.report(ending));
         }
+        let is_overdue = findings.is_certain && self.settings.stall.is_some();
         for (state, trouble) in findings.stalls {
             let waiter = state.threads.first().map_or(0, |thread| thread.name.id);
-            self.report(Subject::Stall(waiter), &state, trouble);
+            self.report(Subject::Stall(waiter), &state, trouble, is_overdue && self.settings.abort);
         }
-        findings.is_certain && self.settings.stall.is_some()
+        is_overdue
     }
 
     /// Returns whether `--abort` should act.
@@ -166,7 +164,12 @@ impl Watchdog {
         match change {
             Some(Change::HasLasted(time)) => {
                 let trouble = Trouble::Silence { seconds: time.as_secs_f64() };
-                self.report(Subject::Silence, &self.stalls.state(self.now), trouble);
+                self.report(
+                    Subject::Silence,
+                    &self.stalls.state(self.now),
+                    trouble,
+                    self.settings.abort,
+                );
             }
             Some(Change::HasEnded(time)) => {
                 let ending = format!("the silence has ended, after {time:.1?}");
