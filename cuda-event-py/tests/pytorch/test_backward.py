@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from cuda_event.torch import _backward, instrument
-from models import DEVICE, WIDTH, Spinning, counts, drain, sgd, shortest
+from models import DEVICE, WIDTH, Model, Spinning, counts, drain, sgd, shortest, train
 
 
 @dataclasses.dataclass(slots=True)
@@ -126,3 +126,13 @@ def test_an_input_that_many_steps_share_is_hooked_once(monkeypatch):
         hooks_run.append(len(reached) + sum(len(made_by) for _, _, made_by in reached))
     assert len(set(hooks_run)) == 1
     assert counts(drain(profiler, missed={}))["backward/layers.0"] == 8
+
+
+def test_a_block_whose_hooks_are_passed_by_is_counted_as_missed():
+    model = Model(call=lambda layer, x: layer.forward(x))
+    model.unused = nn.Linear(1, 1)
+    profiler = instrument(model)
+    train(model, steps=2)
+    missed = {name: count for (name, _), count in drain(profiler).missed.items()}
+    names = [f"{phase}/layers.{index}" for phase in ("forward", "backward") for index in range(3)]
+    assert missed == dict.fromkeys(names, 2)

@@ -76,7 +76,7 @@ def attach(
     profiler.explain_if_empty(_WHY_EMPTY)
     pace = Pace.FRAMEWORK if in_framework else Pace.OPTIMIZERS if optimizers else Pace.CALLS
     goes_inside = depth is not None or select is not None
-    recorder = Recorder(profiler, device, pace, has_blocks=len(modules) > 1)
+    recorder = Recorder(profiler, device, pace)
     profiler._undo, profiler._devices = [recorder.close], [device]
     # Each profile should have rows for the blocks, however few steps it covers.
     profiler._after_drain = [recorder.time_next_step]
@@ -98,6 +98,8 @@ def attach(
         )
         profiler._undo.append(hooks.remove)
         profiler._devices.append(part.device)
+        if part.is_block:
+            recorder.expect(part, module)
     if goes_inside:
         _pytorch.recompile_with_hooks()
     return profiler, recorder

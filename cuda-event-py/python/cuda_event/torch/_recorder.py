@@ -1,6 +1,7 @@
 """Turns the calls of a model's modules into forward passes and their scopes."""
 
 import threading
+import weakref
 from collections.abc import Iterable
 
 import torch
@@ -17,6 +18,7 @@ from ._steps import BACKWARD, FORWARD, RECOMPUTE, Pace, Steps
 _NOT_REACHED = "no gradient reached its output"
 _NOT_FOUND = "no tensor that needs a gradient was found in its output"
 _NO_BLOCK = "no block was called from Python; if the model is compiled, pass depth=0"
+_NOT_CALLED = "it has gradients, but was not called; is it in compiled code, or run by .forward?"
 _NO_CALL = "the step called no module from Python; it may be compiled whole, or be a graph's replay"
 
 
@@ -29,8 +31,10 @@ class ThreadCalls(threading.local):
 
 
 class Recorder:
-    def __init__(self, profiler: Profiler, device: int, pace: Pace, *, has_blocks: bool) -> None:
-        self.profiler, self._device, self._expects_blocks = profiler, device, has_blocks
+    def __init__(self, profiler: Profiler, device: int, pace: Pace) -> None:
+        self.profiler, self._device = profiler, device
+        self._blocks = 0
+        self._uncalled: dict[Part, weakref.ref[torch.nn.Module]] = {}
         self._streams = Streams(profiler)
         self.steps = Steps(self._streams, device, pace)
         self.backward = Backward(self._streams, self.steps, self.release_forward, self._after_pass)
@@ -43,6 +47,12 @@ class Recorder:
         self._sampler = self._in_steps
         self._step_with_a_pass: int | None = None
         self._has_stamps = self._is_closed = False
+
+    def expect(self, part: Part, module: torch.nn.Module) -> None:
+        """Note a block that should get spans. A mere list of parameters cannot be called."""
+        if not isinstance(module, (torch.nn.ParameterList, torch.nn.ParameterDict)):
+            self._blocks += 1
+            self._uncalled[part] = weakref.ref(module)
 
     def close(self) -> None:
         """Compiled code and autograd's graphs may go on calling, so they are ignored from now."""
@@ -113,6 +123,7 @@ class Recorder:
         if not part.is_block:
             return call
         forward.has_had_block = True
+        self._uncalled.pop(part, None)
         phase = forward.phase if _pytorch.backward_pass_id() == _pytorch.NO_PASS else RECOMPUTE
         if may_be_untimed and self._streams.current(part.device) is forward.waypoints:
             call.waypoints = forward.waypoints
@@ -208,12 +219,22 @@ class Recorder:
         forward.scope.end()
         if forward.waypoints is None:
             self._sampler.after_forward()
-            if self._expects_blocks and not forward.has_had_block and not self._has_stamps:
+            if self._blocks and not forward.has_had_block and not self._has_stamps:
                 self.profiler.count_missed(f"{forward.phase}/*", _NO_BLOCK)
         self.backward.expect(forward)
         self._after_pass(forward.phase)
 
+    def _count_uncalled(self) -> None:
+        for part, reference in list(self._uncalled.items()):
+            module = reference()
+            if module is not None and any(it.grad is not None for it in module.parameters()):
+                self.profiler.count_missed(part.name(FORWARD), _NOT_CALLED)
+                self.profiler.count_missed(part.name(BACKWARD), _NOT_CALLED)
+
     def _after_pass(self, phase: str) -> None:
+        # If no block has been called, the forward pass has said so.
+        if phase == BACKWARD and self._sampler.is_timed and len(self._uncalled) < self._blocks:
+            self._count_uncalled()
         # Another thread may still be in the model, or the model may itself have called backward.
         if not self._open and not self._is_closed:
             self.steps.after_pass(phase)
