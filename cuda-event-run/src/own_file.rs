@@ -26,6 +26,22 @@ pub fn loaded_path() -> &'static Path {
     OsStr::from_bytes(path.to_bytes()).as_ref()
 }
 
+/// Keeps the driver from loading us as a tool, in a process where we are at work already. A driver
+/// that has loaded a tool writes no dumps.
+pub fn withdraw_as_tool() {
+    const NAME: &CStr = c"CUDA_INJECTION64_PATH";
+    const NEW_END: &[u8] = b"_UNUSED=";
+    // SAFETY: the value is a C string that follows its name, in memory that the process may write.
+    // Renaming it there is safe beside other threads' `getenv`, where `unsetenv` is not.
+    unsafe {
+        let value = libc::getenv(NAME.as_ptr());
+        let path = (!value.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(value).to_bytes()));
+        if path.is_some_and(|path| Path::new(path).file_name() == loaded_path().file_name()) {
+            value.sub(NEW_END.len()).copy_from(NEW_END.as_ptr().cast(), NEW_END.len());
+        }
+    }
+}
+
 /// Splits the value of `LD_PRELOAD` as the loader does.
 pub fn preloads(list: &[u8]) -> impl Iterator<Item = &Path> {
     let entries = list.split(|byte| b": ".contains(byte)).filter(|entry| !entry.is_empty());

@@ -5,7 +5,7 @@ use crate::queues::follower;
 use crate::settings::{self, Settings};
 use crate::sync::{IS_ACTIVE, shielded};
 use crate::waits::totals;
-use crate::{output, profile, watchdog};
+use crate::{output, own_file, profile, watchdog};
 use cuda_event::internal::Watch;
 use cuda_event::sys::CUresult;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -36,7 +36,10 @@ pub fn check_that_we_see_the_start() {
 /// Until the driver has started we have no thread, so that a program can fork or daemonise first.
 /// Our exit handler also has to be newer than the driver's, to run before it.
 pub fn start_driver(driver_call: impl FnOnce() -> CUresult) -> CUresult {
-    STARTING.fetch_add(1, SeqCst);
+    // This takes the loader's lock, which a program's later calls must not meet.
+    if STARTING.fetch_add(1, SeqCst) == 0 && !has_started() {
+        own_file::withdraw_as_tool();
+    }
     let result = driver_call();
     STARTING.fetch_sub(1, SeqCst);
     if result == CUresult::CUDA_SUCCESS && !has_started() {

@@ -87,6 +87,13 @@ def test_a_healthy_program_leaves_no_file_of_a_dump(tmp_path, monkeypatch):
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
 
 
+def test_the_users_own_dump_is_still_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")
+    monkeypatch.setenv("CUDA_COREDUMP_FILE", str(tmp_path / "mine"))
+    trouble("fault_while waiting")
+    assert (tmp_path / "mine").stat().st_size > 0
+
+
 def test_dump_does_not_overrule_the_users_own_variables(monkeypatch):
     monkeypatch.setenv("CUDA_COREDUMP_FILE", "mine")
     done = run("--dump", "true")

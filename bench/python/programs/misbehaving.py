@@ -14,5 +14,5 @@ def misbehave(x: tl.tensor, kind: int, nanoseconds: int) -> None:
     tl.device_assert(kind != 3, "planted")
     if kind == 4:
         tl.inline_asm_elementwise("trap; mov.u32 $0, 0;", "=r", [], tl.int32, False, 1)
-    offset = (kind == 2).to(tl.int64) * (1 << 44) + (kind == 5).to(tl.int64)
+    offset = tl.cast(kind == 2, tl.int64) * (1 << 44) + tl.cast(kind == 5, tl.int64)
     tl.store((x.to(tl.int64) + offset).to(tl.pointer_type(tl.float32)), 0.0)

@@ -13,8 +13,11 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
     Some(std::env::var(variable).ok()?.replace("%p", &std::process::id().to_string()).into())
 }
 
-/// Writes a dump, if the environment names a file.
+/// Writes a dump, if the environment names a file and no tool.
 pub fn write(running: Option<&str>) {
+    if path_in("CUDA_INJECTION64_PATH").is_some() {
+        return;
+    }
     let Some(file) = path_in("CUDA_COREDUMP_FILE") else { return };
     let symbol = [[1, 0, 0, 0, GLOBAL_FUNCTION, 0, 1, 0], KERNEL_ADDRESS.to_le_bytes(), [0; 8]];
     let symbols = [&[0; 24][..], symbol.concat().as_slice()].concat();
