@@ -89,7 +89,9 @@ class Section:
         figure = f"found in run {found[1]}" if found else "not found"
         met, target = bool(found), f"{name}: found"
         if expected:
-            met, target = expected in output.partition(BLAME)[2], f"{target}, and its launch named"
+            report = output.partition(BLAME)[2]
+            met = expected in report and len(re.findall(r"^  \S", report, re.MULTILINE)) == 1
+            target += ", and only its launch named"
             figure += f", narrowed in {output.count('cuda-event: with ') - (BLAME in output)} more"
         self.judge(met, target, f"{figure}; {time.monotonic() - began:.0f} s", "20 runs", output)
 

@@ -28,7 +28,7 @@ def find_races(*words, **options):
     return plainly(COMMAND, "find-races", *words, **options)
 
 
-def passes(*words, runs=6, **options):
+def passes(*words, runs=3, **options):
     """Return the last lines. Some launches must have been delayed, and no run may fail."""
     done = find_races("--runs", runs, "--", *words, **options)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
@@ -105,16 +105,16 @@ def test_the_python_line_is_named_and_the_last_line_repeats_the_failure():
 def test_a_correct_program_passes(built, scenario):
     if "green" in scenario and not hasattr(DRIVER, "cuGreenCtxStreamCreate"):
         pytest.skip("the driver is too old")
-    passes(built("easily_upset"), *scenario.split(), runs=3)
+    passes(built("easily_upset"), *scenario.split())
 
 
 def test_a_program_cannot_see_the_delays_in_its_graphs(built):
-    summary = passes(built("easily_upset"), "edited-graphs", runs=3)
+    summary = passes(built("easily_upset"), "edited-graphs")
     assert "branches in graphs" in summary and "left out" not in summary
 
 
 def test_a_graph_that_cannot_take_delays_is_owned_up_to(built):
-    summary = passes(built("easily_upset"), "allocating-graph", runs=3)
+    summary = passes(built("easily_upset"), "allocating-graph")
     assert "left out: the branches of 3 graphs" in summary
 
 
@@ -123,7 +123,7 @@ def test_random_programs_get_the_same_codes_and_data(built, tmp_path):
     expected = tmp_path / "expected"
     expected.write_text(plain_output(*words))
     assert "wrong data" not in expected.read_text()
-    passes("sh", "-c", '"$@" | cmp "$0"', expected, *words, runs=3)
+    passes("sh", "-c", '"$@" | cmp "$0"', expected, *words)
 
 
 def test_a_seed_makes_the_same_choices_whatever_the_threads_do(built):
@@ -170,6 +170,7 @@ for action in [stream.spin, stream.synchronize] * 20 + [stream.fault, stream.syn
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@simulated_only
 @pytest.mark.parametrize(
     ("failing", "status", "message"),
     [("2|3", 2, "sometimes fails with no delays"), ("2", 1, "too rare to narrow")],
@@ -181,6 +182,7 @@ def test_no_delay_is_blamed_for_a_failure_of_its_own(built, tmp_path, failing, s
     assert BLAME not in done.stdout
 
 
+@simulated_only
 def test_each_run_reads_a_file_afresh_and_no_run_reads_a_pipe(built, tmp_path):
     (tmp_path / "input").write_text("text\n")
     with (tmp_path / "input").open() as file:

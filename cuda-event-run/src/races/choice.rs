@@ -11,6 +11,7 @@ use std::hash::BuildHasher;
 /// Lengths are spread evenly over this many doublings of the shortest.
 const SHORTEST_NANOSECONDS: u64 = 20_000;
 const DOUBLINGS: u32 = 8;
+const LONGEST_NANOSECONDS: u64 = SHORTEST_NANOSECONDS << DOUBLINGS;
 /// One early visit in this many is delayed.
 const ODDS_AT_BOUNDARY: u64 = 2;
 const ODDS_ELSEWHERE: u64 = 16;
@@ -38,7 +39,7 @@ impl Delay {
 pub fn in_stream(plan: &Plan, place: PlaceId, visit: u64, is_boundary: bool) -> Option<Delay> {
     let mut random = random_for(plan, place, visit)?;
     let nanoseconds = if plan.is_forced && visit < FORCED_VISITS {
-        SHORTEST_NANOSECONDS << DOUBLINGS
+        LONGEST_NANOSECONDS
     } else {
         let odds = if is_boundary { ODDS_AT_BOUNDARY } else { ODDS_ELSEWHERE };
         is_chosen(&mut random, odds, visit).then(|| length(&mut random))?
@@ -46,14 +47,15 @@ pub fn in_stream(plan: &Plan, place: PlaceId, visit: u64, is_boundary: bool) -> 
     Some(Delay { nanoseconds, replays: u64::MAX })
 }
 
-/// Each replay counts as a later visit.
+/// Each replay counts as a later visit. Forcing only lengthens the delay, since replays have no end.
 pub fn in_graph(plan: &Plan, place: PlaceId, visit: u64) -> Delay {
     let Some(mut random) = random_for(plan, place, visit) else { return Delay::NONE };
     let replays = (0..u64::from(u64::BITS))
         .filter(|replay| is_chosen(&mut random, ODDS_AT_BOUNDARY, visit + replay))
         .map(|replay| 1 << replay)
         .sum();
-    Delay { nanoseconds: length(&mut random), replays }
+    let nanoseconds = if plan.is_forced { LONGEST_NANOSECONDS } else { length(&mut random) };
+    Delay { nanoseconds, replays }
 }
 
 fn random_for(plan: &Plan, place: PlaceId, visit: u64) -> Option<Rng> {

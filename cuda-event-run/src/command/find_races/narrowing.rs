@@ -50,11 +50,11 @@ pub fn narrow(seed: u64, failed: &Findings, trial: Trial<'_>) -> Result<Verdict>
         Some([only]) if narrowing.followers.is_none() && !narrowing.fails_again(&[*only])? => {
             return Ok(Verdict::TooRare);
         }
-        Some([only]) => narrowing.last_behind(*only)?,
-        Some(places) if places.len() <= MAX_DESCRIBED => narrowing.plan(places),
+        Some([only]) => narrowing.last_behind(narrowing.plan(&[*only]))?,
+        Some(places) if places.len() <= MAX_DESCRIBED => narrowing.one_of(places)?,
         Some(places) => return Ok(Verdict::TooMany(places.len())),
     };
-    narrowing.confirm(&plan)
+    narrowing.confirm(plan)
 }
 
 fn delayed_in(findings: &Findings) -> LinkedHashMap<PlaceId, Option<Description>> {
@@ -74,11 +74,14 @@ impl Narrowing<'_> {
         Plan { seed: self.seed, only: Some(places.iter().copied().collect()), is_forced: false }
     }
 
-    fn fails(&mut self, places: &[PlaceId]) -> Result<bool> {
+    fn forced(&self, place: PlaceId) -> Plan {
+        Plan { is_forced: true, ..self.plan(&[place]) }
+    }
+
+    fn fails(&mut self, plan: &Plan) -> Result<bool> {
         self.runs += 1;
-        let plan = self.plan(places);
-        let (has_failed, findings) = (self.trial)(&plan)?;
-        if has_failed && places.len() == 1 {
+        let (has_failed, findings) = (self.trial)(plan)?;
+        if has_failed && plan.has_at_most(1) {
             let followers = findings.notes.iter().filter_map(|note| match note {
                 Note::Follows(place) => Some(*place),
                 Note::Delayed(..) => None,
@@ -90,7 +93,7 @@ impl Narrowing<'_> {
 
     fn fails_again(&mut self, places: &[PlaceId]) -> Result<bool> {
         for _ in 0..REPEATS {
-            if self.fails(places)? {
+            if self.fails(&self.plan(places))? {
                 return Ok(true);
             }
         }
@@ -105,7 +108,7 @@ impl Narrowing<'_> {
         }
         let (early, late) = places.split_at(places.len() / 2);
         for half in [late, early] {
-            if self.fails(&[half, kept].concat())? {
+            if self.fails(&self.plan(&[half, kept].concat()))? {
                 return self.fewest(half, kept);
             }
         }
@@ -117,14 +120,25 @@ impl Narrowing<'_> {
         Ok(self.fewest(early, &[&late, kept].concat())?.map(|early| [early, late].concat()))
     }
 
-    /// Finds the last follower that fails by a binary search, or else keeps the place itself.
-    fn last_behind(&mut self, place: PlaceId) -> Result<Plan> {
+    /// Several short delays may only have added up, and then one long one does as well.
+    fn one_of(&mut self, places: &[PlaceId]) -> Result<Plan> {
+        for place in places.iter().rev() {
+            let plan = self.forced(*place);
+            if self.fails(&plan)? {
+                return self.last_behind(plan);
+            }
+        }
+        Ok(self.plan(places))
+    }
+
+    /// Finds the last follower that fails by a binary search, or else keeps the plan that it has.
+    fn last_behind(&mut self, mut best: Plan) -> Result<Plan> {
         let followers = self.followers.take().unwrap_or_default();
-        let (mut best, mut unknown) = (self.plan(&[place]), &followers[..]);
+        let mut unknown = &followers[..];
         // The place is usually the right one, which its first follower shows at once.
         let mut probe = 0;
         while let Some(follower) = unknown.get(probe) {
-            let plan = Plan { is_forced: true, ..self.plan(&[*follower]) };
+            let plan = self.forced(*follower);
             if (self.trial)(&plan)?.0 {
                 (best, unknown) = (plan, &unknown[probe + 1..]);
             } else {
@@ -135,10 +149,12 @@ impl Narrowing<'_> {
         Ok(best)
     }
 
-    fn confirm(&mut self, plan: &Plan) -> Result<Verdict> {
+    fn confirm(&mut self, mut plan: Plan) -> Result<Verdict> {
         let (mut lead, mut failures) = (0, 0);
         for rounds in 1..=MAX_ROUNDS {
-            let (has_failed, findings) = (self.trial)(plan)?;
+            let (has_failed, findings) = (self.trial)(&plan)?;
+            // The seed's delay may have been only just long enough.
+            plan.is_forced |= !has_failed && plan.has_at_most(1);
             if (self.trial)(&without_delays())?.0 {
                 return Ok(Verdict::FailsByItself);
             }
@@ -160,8 +176,15 @@ impl Narrowing<'_> {
 mod tests {
     use super::*;
 
-    /// Narrows a program in which the seed delays every third of `count` places, in one stream.
     fn narrowed(count: u64, mut fails: impl FnMut(&[PlaceId]) -> bool) -> (Verdict, usize) {
+        narrowed_by_plan(count, |_, delayed| fails(delayed))
+    }
+
+    /// Narrows a program in which the seed delays every third of `count` places, in one stream.
+    fn narrowed_by_plan(
+        count: u64,
+        mut fails: impl FnMut(&Plan, &[PlaceId]) -> bool,
+    ) -> (Verdict, usize) {
         let findings = |plan: &Plan| {
             let is_delayed = |it: &u64| plan.allows(*it) && (plan.is_forced || it % 3 == 0);
             let delayed: Vec<PlaceId> = (0..count).filter(is_delayed).collect();
@@ -180,7 +203,7 @@ mod tests {
         let verdict = narrow(0, &findings(&Plan::default()).1, &mut |plan| {
             runs += 1;
             let (delayed, findings) = findings(plan);
-            Ok((fails(&delayed), findings))
+            Ok((fails(plan, &delayed), findings))
         });
         (verdict.unwrap(), runs)
     }
@@ -203,6 +226,15 @@ mod tests {
     fn two_places_that_are_both_needed_are_both_named() {
         let (verdict, _) = narrowed(60, |delayed| delayed.contains(&6) && delayed.contains(&51));
         assert_eq!(names(verdict), ["6", "51"]);
+    }
+
+    #[test]
+    fn of_two_delays_that_only_added_up_the_later_is_named() {
+        let (verdict, _) = narrowed_by_plan(9, |plan, delayed| {
+            let early = delayed.iter().filter(|place| **place <= 4).count();
+            early >= if plan.is_forced { 1 } else { 2 }
+        });
+        assert_eq!(names(verdict), ["4"]);
     }
 
     #[test]
