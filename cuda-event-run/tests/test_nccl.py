@@ -66,7 +66,8 @@ def outcomes(tmp_path_factory):
 def test_the_right_rank_is_named_within_ten_seconds_of_the_limit(failure, outcomes):
     rank, text, took = outcomes[failure]
     print(f"\n== {failure} on rank {rank}: a verdict after {took} s, with a limit of {LIMIT} s")
-    print(text.replace("ready\n", "")[:12000])
+    ours = ("cuda-event", "culprit", "rank", "no rank", "next", "  ")
+    print("\n".join(line for line in text.splitlines() if line.startswith(ours)) if took else text)
     assert took is not None and set(culprits(text)) == {rank} and FAILURES[failure] in text
     assert "stall:" not in text and text.count("verdict on") == 1
     assert text.count("the stall has ended") == 1 or failure != "checkpoint"

@@ -68,6 +68,9 @@ def finish_work():
 
 
 def train(plant):
+    # The other ranks then wait for its gradients, in a collective that autograd's thread launches.
+    if plant and failure == "stuck_loader":
+        plant()
     model(batch).sum().backward()
     finish_work()
     if plant and failure != "skipped_collective":
