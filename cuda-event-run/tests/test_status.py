@@ -56,14 +56,13 @@ def status_with(part, pid):
 
 
 def test_it_shows_the_stream_and_the_thread_that_waits_and_leaves_nothing():
-    before = left_in_memory()
     with script("wait") as child:
         text = status_with("blocked in cuStreamSynchronize", child.pid)
         assert "stands at spin\n    launched from <string>:6 in wait" in text
         assert "\n    at <string>:7 in wait" in text and f"process {child.pid} (" in status()
         (process,) = json.loads(status(child.pid, "--json"))["content"]
         assert process["answer"]["state"]["streams"][0]["front"]["name"] == "spin"
-        assert left_in_memory() <= before
+        assert not any(f"-{child.pid}-" in path.name for path in left_in_memory())
 
 
 def test_a_process_that_holds_the_gil_answers_many_askers_at_once():

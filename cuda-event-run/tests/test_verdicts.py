@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from commands import COMMAND, plainly
-from jobs import Job, culprits, left_in_memory, marked
+from jobs import Job, culprits, left_in_memory, marked, until
 from outcomes import simulated_only
 
 pytestmark = simulated_only
@@ -26,6 +26,11 @@ FAILURES = {
     "closed_descriptors": [marked("loader")],
     "busy": ["is still giving its device work"],
 }
+
+
+def assert_nothing_is_left(before):
+    """Other tests that run beside this one have folders of their own for a moment."""
+    until(lambda: left_in_memory() <= before, lambda: left_in_memory() - before)
 
 
 def some_rank(seed):
@@ -131,13 +136,15 @@ def test_each_checkpoint_gets_one_verdict_and_word_of_its_end_and_leaves_nothing
         assert job.statuses() == [0] * 4
         headlines = [line for line in job.text().splitlines() if line.startswith("cuda-event")]
         assert ["verdict" in line for line in headlines] == [True, False, True, False]
-        assert culprits(job.text()) == [0, 0] and left_in_memory() <= before
+        assert culprits(job.text()) == [0, 0]
+        assert_nothing_is_left(before)
 
 
 def test_a_healthy_job_prints_nothing_and_leaves_nothing(tmp_path):
     before = left_in_memory()
     with Job(tmp_path).start("nothing", 0) as job:
-        assert (job.statuses(), job.text()) == ([0] * 4, "") and left_in_memory() <= before
+        assert (job.statuses(), job.text()) == ([0] * 4, "")
+        assert_nothing_is_left(before)
 
 
 def test_ranks_on_other_hosts_are_not_taken_for_dead(tmp_path):
