@@ -75,6 +75,11 @@ def test_a_loader_that_one_line_hides_gets_its_own_row_and_cure(tmp_path):
     assert re.search(r"via torch/utils/data/dataloader.py:1 .*\n.*num_workers", screen)
 
 
+def test_each_kernel_gets_its_own_time_while_the_host_makes_no_call(tmp_path, busy):
+    profile(tmp_path, gaps("far_ahead"))
+    assert busy(marked("runs last")) > 0.3 * busy()
+
+
 def test_a_graph_is_one_row_and_a_stream_that_waits_for_it_is_not_busy(tmp_path, busy):
     screen = profile(tmp_path, gaps("graph_beside_a_wait"))
     assert [text.split()[0] for _, text in table(screen, KERNELS)] == ["graph", "spin"]

@@ -211,7 +211,7 @@ impl Queue {
 
     /// Returns the contents, with only the oldest operations.
     pub fn front(&self, most: usize) -> Contents {
-        let contents = &lock(&self.state).contents;
+        let contents = &self.settled().contents;
         let operations = contents.operations.iter().take(most).cloned().collect();
         Contents { operations, finished_stack: contents.finished_stack.clone(), ..*contents }
     }

@@ -104,6 +104,13 @@ def with_a_loader():
         exec(code)  # trains
 
 
+def far_ahead():
+    for _ in range(4 * STEPS):
+        main.spin(UNIT / 10)
+        main.spin(UNIT / 5)  # runs last
+        time.sleep(UNIT / 2)
+
+
 def graph_beside_a_wait():
     replay = side.capture(lambda: [side.spin(UNIT) for _ in range(2)])
     for _ in range(STEPS):
