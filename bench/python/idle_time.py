@@ -145,6 +145,7 @@ class Section:
         if in_c:
             with missed_on_failure("the cost for C"):
                 self.cost(in_c, "launches: 200 empty kernels and a wait", True)
+                in_c[1].finish()
         if "cupti" in parts:
             with missed_on_failure("against CUPTI"):
                 self.cupti(pair[1])

@@ -13,7 +13,6 @@ from torch.profiler import ProfilerActivity, profile
 
 Step = Callable[[], object]
 torch.manual_seed(0)
-torch.set_default_device("cuda")
 
 
 class Model:
@@ -25,8 +24,8 @@ class Model:
             num_hidden_layers=2,
             num_attention_heads=8,
         )
-        self.llama = transformers.LlamaForCausalLM(config)
-        self.tokens = torch.randint(8000, (batch, 256))
+        self.llama = transformers.LlamaForCausalLM(config).to("cuda")
+        self.tokens = torch.randint(8000, (batch, 256), device="cuda")
         self.optimizer = torch.optim.SGD(self.llama.parameters(), lr=1e-4)
 
     def train(self) -> None:
