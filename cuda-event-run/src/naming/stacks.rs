@@ -18,6 +18,7 @@ const PASSING_FILES: &[&str] = &[
     "torch/_ops.py",
     "torch/nn/modules/container.py",
     "torch/utils/_contextlib.py",
+    "torch/utils/_device.py",
 ];
 const PASSING_FUNCTIONS: &[&str] = &[
     "<lambda>",
