@@ -103,7 +103,7 @@ impl Call {
         // SAFETY: the effect is the program's.
         let answer = shielded(|| unsafe { self.before(effect) }).flatten();
         if is_observed && effect.copies() {
-            shielded(|| self.observer.begin_copy(self.stream));
+            shielded(|| self.observer.begin_copy(self.stream, &mut self.stack));
         }
         let driver_call = || answer.unwrap_or_else(driver_call);
         let result = match &mut self.delayer {

@@ -7,16 +7,18 @@ use super::running::{self, Running};
 use super::stack_tree::StackTree;
 use crate::python::{Stack, ThreadReader};
 use crate::queues::kernels::Kernel;
-use crate::queues::{Work, streams};
+use crate::queues::{Origin, Work, streams};
 use crate::state::Kind;
 use crate::sync::lock;
 use crate::watchdog::{name_of, plain_name};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A sample reads at most this many threads, since each is read later than the one before it.
 const MAX_THREADS: usize = 8;
+/// A launch takes at least this long to reach an idle device, which is as long as a small kernel runs.
+const START_DELAY: Duration = Duration::from_micros(3);
 
 #[derive(Default)]
 pub struct Findings {
@@ -47,8 +49,15 @@ impl Findings {
 
     fn sample_device(&mut self, device: &Device, threads: &[Thread], seconds: f64) {
         self.end_gap(device);
+        let time = Instant::now();
         let Some(fronts) = running::fronts() else { return };
-        let running = running::on_device(&fronts, device.number);
+        let mut running = running::on_device(&fronts, device.number);
+        let is_new = lock(&device.notes).last_launch + START_DELAY > time;
+        let starting =
+            running::only_launch(&running).filter(|_| is_new).map(|it| it.origin.clone());
+        if starting.is_some() {
+            running.clear();
+        }
         let mut activities = Vec::from_iter(running.iter().map(|it| self.describe(it)));
         if activities.is_empty() {
             activities.extend(self.copy_in_a_call(device, threads));
@@ -56,7 +65,7 @@ impl Findings {
         // Communication that other work overlaps costs no time, and nor does a stream that is held.
         let mut uses = [Use::Work, Use::Communication, Use::Held].into_iter();
         let Some(used) = uses.find(|used| activities.iter().any(|it| it.used == *used)) else {
-            return self.sample_gap(device, threads, Weight { seconds, samples: 1 });
+            return self.sample_gap(device, threads, starting, Weight { seconds, samples: 1 });
         };
         activities.retain(|it| it.used == used);
         // Streams that run side by side share the time, and one of them counts the sample.
@@ -99,16 +108,23 @@ impl Findings {
 
     /// A copy to or from ordinary host memory runs while its call blocks, and is in no queue then.
     fn copy_in_a_call(&mut self, device: &Device, threads: &[Thread]) -> Option<Activity> {
-        let copier = threads.iter().find(|thread| {
-            let long = thread.copy.filter(|(_, began)| began.elapsed() >= SHORT_CALL);
-            let queue = long.and_then(|(stream, _)| streams::find(stream));
+        let mut copies = threads.iter().filter_map(|thread| thread.copy.as_ref());
+        let copy = copies.find(|copy| {
+            let queue = streams::find(copy.stream).filter(|_| copy.began.elapsed() >= SHORT_CALL);
             queue.is_some_and(|queue| queue.context.device == device.number && queue.len() == 0)
         })?;
-        let stack = self.reader.stack_of(copier.id as i32);
+        let stack = copy.stack.clone();
         Some(Activity { used: Use::Work, name: self.name(&Work::Copy).1, stack, is_nearby: false })
     }
 
-    fn sample_gap(&mut self, device: &Device, threads: &[Thread], weight: Weight) {
+    /// `starting` is the origin of a launch that has yet to reach the device.
+    fn sample_gap(
+        &mut self,
+        device: &Device,
+        threads: &[Thread],
+        starting: Option<Origin>,
+        weight: Weight,
+    ) {
         let time = Instant::now();
         let launchers = threads.iter().filter(|it| it.last_launch.is_some()).take(MAX_THREADS);
         let mut chosen = Vec::from_iter(launchers.map(|it| (it.id, it.is_waiting)));
@@ -117,10 +133,9 @@ impl Findings {
         let read = |(id, is_waiting)| {
             let stack = self.reader.stack_of(id as i32);
             // If the thread has launched meanwhile, it may have gone on to a line that is overlapped.
-            match &lock(&device.notes).first_launch {
-                Some(Launch { origin, .. }) if origin.thread == id => {
-                    (id, origin.stack.clone(), false)
-                }
+            let notes = lock(&device.notes);
+            match starting.as_ref().or(notes.first_launch.as_ref().map(|launch| &launch.origin)) {
+                Some(origin) if origin.thread == id => (id, origin.stack.clone(), false),
                 _ => (id, stack, is_waiting),
             }
         };

@@ -52,15 +52,22 @@ pub struct Drain {
     pub lasted: Duration,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Thread {
     pub id: u32,
     /// When it last launched with Python frames.
     pub last_launch: Option<Instant>,
     /// Whether it is in a call that may wait for a device.
     pub is_waiting: bool,
-    /// The stream of the copy that it is calling for, and when that call began.
-    pub copy: Option<(StreamId, Instant)>,
+    pub copy: Option<CopyCall>,
+}
+
+/// A call for a copy, which the driver has not returned from.
+#[derive(Clone)]
+pub struct CopyCall {
+    pub stream: StreamId,
+    pub stack: Stack,
+    pub began: Instant,
 }
 
 pub fn device(number: i32) -> &'static Device {
@@ -84,7 +91,7 @@ pub fn add_this_thread() -> Arc<Mutex<Thread>> {
 /// Returns the latest launcher first, and forgets the threads that have ended.
 pub fn threads() -> Vec<Thread> {
     let mut threads = Vec::new();
-    lock(&THREADS).retain(|it| it.upgrade().map(|it| threads.push(*lock(&it))).is_some());
+    lock(&THREADS).retain(|it| it.upgrade().map(|it| threads.push(lock(&it).clone())).is_some());
     threads.sort_unstable_by_key(|it| std::cmp::Reverse(it.last_launch));
     threads
 }

@@ -1,6 +1,6 @@
 //! Makes one thread's notes. Its methods are called only while a profile is being taken.
 
-use super::notes::{self, Device, Drain, Launch, NEW_DRAINS, SHORT_CALL, Thread};
+use super::notes::{self, CopyCall, Device, Drain, Launch, NEW_DRAINS, SHORT_CALL, Thread};
 use super::running;
 use crate::driver::Relaxed;
 use crate::python::OwnStack;
@@ -61,8 +61,9 @@ impl Observer {
     }
 
     /// Call this when that call is a copy, and goes to the driver.
-    pub fn begin_copy(&mut self, stream: Option<StreamId>) {
-        lock(self.thread()).copy = stream.map(|stream| (stream, Instant::now()));
+    pub fn begin_copy(&mut self, stream: Option<StreamId>, stack: &mut OwnStack) {
+        let (stack, began) = (stack.read(), Instant::now());
+        lock(self.thread()).copy = stream.map(|stream| CopyCall { stream, stack, began });
     }
 
     pub fn end_wait(&mut self, call: &'static str, stack: &mut OwnStack) {

@@ -28,6 +28,14 @@ pub fn on_device(fronts: &[Snapshot], device: i32) -> Vec<Running<'_>> {
     free.flat_map(in_stream).collect()
 }
 
+/// Returns the operation, if a launch is running and nothing else is, with no launch behind it.
+pub fn only_launch<'a>(running: &[Running<'a>]) -> Option<&'a Operation> {
+    let [Running { stream, index, .. }] = running else { return None };
+    let mut operations = stream.contents.operations.range(index..);
+    let first = operations.next().filter(|it| it.work.is_launch());
+    first.filter(|_| !operations.any(|it| it.work.is_launch()))
+}
+
 /// There are several only if they share a progress event.
 fn in_stream(stream: &Snapshot) -> Vec<Running<'_>> {
     let operations = &stream.contents.operations;
