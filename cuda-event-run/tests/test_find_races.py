@@ -215,3 +215,18 @@ def test_a_signal_ends_the_program_and_leaves_no_file(tmp_path, stop):
         assert command.wait(60) == -stop
     wait_for_end(child)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_no_child_outlives_its_run(tmp_path):
+    find_races("--", "sh", "-c", 'sleep 100 >/dev/null 2>&1 & echo $! >"$0"', tmp_path / "child")
+    wait_for_end(int((tmp_path / "child").read_text()))
+
+
+def test_a_program_that_touches_the_terminal_is_not_stopped():
+    words = [COMMAND, "find-races", "--", "sh", "-c", "stty sane </dev/tty; echo after"]
+    in_a_terminal = "import pty, sys; pty.spawn(sys.argv[1:])"
+    assert "after" in plainly(sys.executable, "-c", in_a_terminal, *words, input="").stdout
+
+
+def test_only_the_user_can_read_a_runs_notes():
+    assert "700" in find_races("--", "sh", "-c", 'stat -c %a "$CUDA_EVENT_RACES"').stdout

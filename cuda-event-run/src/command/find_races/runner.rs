@@ -1,15 +1,17 @@
 //! Runs the program once, and ends it if it hangs or we are told to stop.
 //!
-//! Each run has a process group of its own, so that its children can be ended with it.
+//! Each run has a session of its own, so that its children can be ended with it. In a mere process
+//! group, a program that touched the terminal would be stopped.
 
 use crate::command::environment::Changes;
 use crate::races::exchange::{self, Count, Findings, Plan};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::{OsString, c_int};
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
@@ -63,18 +65,21 @@ impl<'a> Runner<'a> {
 
     pub fn run(&mut self, plan: &Plan) -> Result<Outcome> {
         anyhow::ensure!(stop_signal().is_none(), "stopped");
-        let folder = tempfile::Builder::new().prefix("cuda-event-races-").tempdir()?;
+        let private = Permissions::from_mode(0o700);
+        let folder =
+            tempfile::Builder::new().prefix("cuda-event-races-").permissions(private).tempdir()?;
         plan.write(folder.path()).context("cannot write to the temporary folder")?;
         let mut output = tempfile::tempfile()?;
         let mut command = Command::new(&self.program[0]);
-        command.args(&self.program[1..]).envs(self.environment.iter().cloned()).process_group(0);
+        command.args(&self.program[1..]).envs(self.environment.iter().cloned());
         command.env(exchange::VARIABLE, folder.path()).stdin(self.rewound_input()?);
         if self.first_length.is_some() {
             command.stdout(output.try_clone()?).stderr(output.try_clone()?);
         }
-        // SAFETY: this makes one system call. It ends the program if we are killed.
+        // SAFETY: this only makes system calls. The second ends the program if we are killed.
         unsafe {
             command.pre_exec(|| {
+                rustix::process::setsid()?;
                 Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
             })
         };
@@ -87,7 +92,11 @@ impl<'a> Runner<'a> {
             excess.is_some_and(|excess| excess > Duration::from_nanos(delays()))
         };
         let failure = match wait(&mut child, || stop_signal().is_some() || has_hung())? {
-            Some(status) => (!status.success()).then_some(Failure::Ended(status)),
+            Some(status) => {
+                // A server that was left running could make the next run fail.
+                let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+                (!status.success()).then_some(Failure::Ended(status))
+            }
             None => {
                 let length = began.elapsed();
                 end(child)?;
