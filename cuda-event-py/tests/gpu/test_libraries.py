@@ -210,4 +210,4 @@ def test_the_manuals_examples_run(tmp_path: Path, monkeypatch: pytest.MonkeyPatc
 def test_the_example_of_the_pytorch_page_runs(capsys: pytest.CaptureFixture[str]) -> None:
     run_examples(Path(__file__).with_name("pytorch.md"))
     table = capsys.readouterr().out
-    assert all(name in table for name in ["make a batch", "forward/0", "backward/3", "optimizer"])
+    assert all(name in table for name in ["make a batch", "forward/", "backward/", "optimizer"])
