@@ -167,3 +167,11 @@ def test_two_jobs_with_the_same_variables_get_no_verdict(tmp_path):
                 pass
         text = second.start("stuck_loader", 1, *STALL).wait_for("there is no verdict")
         assert "stall:" in text and "claim to be rank" in text and "culprit" not in text
+
+
+def test_a_rank_that_hangs_by_itself_after_anothers_fault_gives_its_own_report(tmp_path):
+    with Job(tmp_path, size=2).start("task", 1, "--silence=3", "--abort") as job:
+        job.verdict()
+        job.go_on(0)
+        assert job.statuses(but=1) == [124]
+        assert "rank 0] silence: " in job.text() and marked("loader") in job.text()

@@ -182,11 +182,12 @@ impl Thread {
             bail!("several processes on this host claim to be rank {rank} of this job");
         }
         let answer = self.completed(answer);
-        self.last.take_if(|last| !last.stands_for(&answer));
+        self.last.take_if(|last| !last.stands_for(&answer) && !last.is_fatal_before(&answer));
         // An inquiry that we have slept through says nothing about us.
         let mut new = self.folder.new_inquiry().filter(|it| !self.folder.is_closed(it));
         if new.is_none() && self.is_covered(&answer) {
-            return Ok(Outcome::Covered);
+            let is_told = self.last.as_ref().is_some_and(|last| last.stands_for(&answer));
+            return Ok(if is_told { Outcome::Covered } else { Outcome::Alone(None) });
         }
         for _ in 0..MAX_INQUIRIES {
             let (inquiry, is_ours) =
@@ -271,15 +272,23 @@ impl Thread {
 }
 
 impl Answered {
-    /// Whether a new verdict would add nothing. It could even blame the ranks that have aborted.
+    /// Whether neither a new verdict nor the rank's own report would add anything.
     fn stands_for(&self, answer: &Answer) -> bool {
-        let stopped_after = self.at.elapsed().as_secs_f64() - answer.still_seconds;
         match answer.activity() {
             Activity::Faulted => self.at.elapsed() < AFTERMATH,
-            activity if self.is_fatal && activity != Activity::Stuck => {
-                stopped_after < answer.limit_seconds.max(AFTERMATH.as_secs_f64())
-            }
-            activity => activity == self.activity && stopped_after < 0.0,
+            Activity::Waiting if self.is_fatal => self.is_fatal_before(answer),
+            activity => activity == self.activity && self.seconds_until_stop(answer) < 0.0,
         }
+    }
+
+    /// Whether a new verdict could blame the ranks that this one's trouble has ended.
+    fn is_fatal_before(&self, answer: &Answer) -> bool {
+        let aftermath = answer.limit_seconds.max(AFTERMATH.as_secs_f64());
+        let is_fault = answer.activity() == Activity::Faulted;
+        self.is_fatal && !is_fault && self.seconds_until_stop(answer) < aftermath
+    }
+
+    fn seconds_until_stop(&self, answer: &Answer) -> f64 {
+        self.at.elapsed().as_secs_f64() - answer.still_seconds
     }
 }

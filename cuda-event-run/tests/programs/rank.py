@@ -134,6 +134,17 @@ def apart(_):
         stream.synchronize()
 
 
+def task(_):
+    """The ranks share no work. The planted one faults, and the others work until they are told."""
+    if RANK == planted_on:
+        fault()
+        stream.synchronize()
+    while not select.select([sys.stdin], [], [], 0.02)[0]:
+        stream.spin(1e-3)
+        stream.synchronize()
+    load_a_batch()
+
+
 def has_joined(thread):
     """The command's thread first sleeps once it has found the job's other processes."""
     return "(cuda-event-rank) S " in (thread / "stat").read_text()
@@ -152,7 +163,7 @@ def wait_on_the_host(plant):
 
 
 PLANTS = {"chain": stuck_loader, "host": stuck_loader, "graphs": stuck_loader}
-LOOPS = {"ring": ring, "apart": apart, "chain": pipeline, "host": wait_on_the_host}
+LOOPS = {"ring": ring, "apart": apart, "chain": pipeline, "host": wait_on_the_host, "task": task}
 
 while not any(has_joined(thread) for thread in Path("/proc/self/task").iterdir()):
     time.sleep(0.01)
