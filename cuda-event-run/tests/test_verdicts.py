@@ -2,6 +2,7 @@
 
 import random
 import socket
+import sys
 
 import pytest
 from commands import COMMAND, plainly
@@ -16,7 +17,7 @@ FAILURES = {
     "fault": ["has had a fault: a trap", marked("fault")],
     "killed": ["is gone", "killed"],
     "killed_with_children": ["is gone"],
-    "exited": ["is gone: it has exited by itself"],
+    "exited": ["is gone: it may have exited normally, or have been killed"],
     "stopped": ["is stopped"],
     "skipped_collective": ["is not where most ranks are", marked("ahead")],
     "extra_collective": ["it has finished 3 of them in that stream, and most ranks 2"],
@@ -89,9 +90,19 @@ def test_a_faults_own_report_comes_before_the_programs_error(tmp_path):
 
 
 def test_a_rank_that_has_finished_is_not_blamed_for_another_that_is_stuck(tmp_path):
-    with Job(tmp_path).start("exited", 0, *STALL, ranks=[0]) as job:
-        job.start("stuck_loader", 1, *STALL, ranks=[1, 2, 3])
+    options = [*STALL, "--reports", tmp_path / "reports"]
+    with Job(tmp_path).start("exited", 0, *options, ranks=[0]) as job:
+        job.start("stuck_loader", 1, *options, ranks=[1, 2, 3])
         assert culprits(job.verdict()) == [1] and "\nrank 0: gone: it has exited" in job.verdict()
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_the_exit_of_a_ranks_first_program_is_not_taken_for_its_own(is_shared, tmp_path):
+    options = [*STALL, *["--reports", tmp_path / "reports"] * is_shared]
+    script = '"$0" -B rank.py check 0; exec "$0" -B rank.py stopped 1'
+    with Job(tmp_path, size=2).start("stopped", 1, *options, ranks=[0]) as job:
+        job.start_rank(1, options, ["sh", "-c", script, sys.executable])
+        assert culprits(job.verdict()) == [1] and "is stopped" in job.verdict()
 
 
 def test_a_rank_with_no_work_is_not_blamed_while_nobody_waits_for_long(tmp_path):

@@ -127,10 +127,7 @@ impl Thread {
                     let failed = |error| Outcome::Alone(Some(format!("{error:#}")));
                     let _ = sender.send(self.settle(*answer, is_fatal).unwrap_or_else(failed));
                 }
-                Err(RecvTimeoutError::Timeout) => {
-                    self.roster.iter_mut().for_each(Roster::look);
-                    self.answer_any_inquiry();
-                }
+                Err(RecvTimeoutError::Timeout) => self.answer_any_inquiry(),
                 _exit => {
                     let roster = self.roster.as_ref().filter(|_| !self.is_helper);
                     let _ = roster.map(|roster| roster.note_exit(self.job.rank));
@@ -141,13 +138,12 @@ impl Thread {
     }
 
     fn join(&mut self) -> Result<()> {
-        self.roster = Some(if self.folder.is_shared {
+        if self.folder.is_shared {
             self.folder.make()?;
-            Roster::shared(self.folder.roster(), self.job.rank)?
+            self.roster = Some(Roster::join(self.folder.roster(), self.job.rank)?);
         } else {
             files::remove_leftovers();
-            Roster::on_this_host(&self.job)
-        });
+        }
         Ok(())
     }
 

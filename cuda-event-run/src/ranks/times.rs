@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub const PERIOD_ON_ONE_HOST: Duration = Duration::from_millis(50);
+const PERIOD_ON_ONE_HOST: Duration = Duration::from_millis(50);
 const MIN_SHARED_PERIOD: Duration = Duration::from_secs(1);
 /// So a job of any size looks at a shared folder at most 500 times a second.
 const PERIOD_FOR_EACH_RANK: Duration = Duration::from_millis(2);

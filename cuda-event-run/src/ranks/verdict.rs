@@ -238,6 +238,9 @@ fn advice(culprit: &Culprit<'_>) -> String {
         Culprit::Absent(Absent { cause: Cause::Exited, .. }) => {
             "read the end of its output, and check that all ranks take the same number of steps"
         }
+        Culprit::Absent(Absent { cause: Cause::Ended, .. }) => {
+            "read the end of its output: it may have taken too few steps, or run out of memory"
+        }
         Culprit::Absent(_) => "read the end of its output, and its host's log for lack of memory",
         Culprit::OtherLine(_) | Culprit::OtherCount { .. } => {
             "check that all ranks make the same collectives in the same order, and then its links"

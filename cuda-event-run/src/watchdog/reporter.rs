@@ -109,7 +109,7 @@ impl Reporter {
         ending.into_iter().for_each(output::print);
     }
 
-    /// A note on this host could be left behind, since the launcher is about to kill all ranks.
+    /// Notes the exit in a shared folder.
     pub fn before_abort(&self) {
         self.member.iter().filter(|it| it.is_shared).for_each(|it| it.finish(MAX_DELAY));
     }

@@ -167,6 +167,8 @@ LOOPS = {"ring": ring, "apart": apart, "chain": pipeline, "host": wait_on_the_ho
 
 while not any(has_joined(thread) for thread in Path("/proc/self/task").iterdir()):
     time.sleep(0.01)
+if failure == "check":
+    sys.exit()
 if failure == "helper":
     print(flush=True)
     load_a_batch()
