@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 from building import HERE, SHARED, build
@@ -138,6 +139,18 @@ def test_a_folder_that_hangs_blocks_neither_reports_nor_status_nor_the_exit(tmp_
         assert stuck.statuses(but=0) == [124]
         assert "stall:" in stuck.text() and "have not answered in time" in stuck.text()
         assert marked("loader") in plainly(COMMAND, "status", stuck.ranks[0].pid).stdout
+
+
+@simulated_only
+def test_a_folder_that_hangs_does_not_hold_a_report_for_as_long_as_a_verdict_may(tmp_path):
+    # A job of this size would wait for hours for its verdict.
+    job = Job(tmp_path, size=1_000_000)
+    job.environment["LD_PRELOAD"] = str(build("hanging_folder", tmp_path / "hanging.so", *SHARED))
+    code = "import cuda_calls; stream = cuda_calls.Stream(); stream.spin(100); stream.synchronize()"
+    options = [*STALL, "--reports", tmp_path / "hanging folder"]
+    with job:
+        job.start_rank(0, options, [sys.executable, "-Bc", code])
+        assert "stall:" in job.wait_for("have not answered in time")
 
 
 def test_a_lone_process_gives_its_own_report_and_keeps_it(folder):

@@ -15,6 +15,8 @@ use crate::{output, sync};
 use anyhow::{Result, bail};
 use cuda_event::internal::Watch;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
@@ -48,6 +50,7 @@ pub struct Member {
     /// The longest that an outcome should take. That allows for one judge that dies.
     pub patience: Duration,
     pub is_shared: bool,
+    awaits_verdict: Arc<AtomicBool>,
 }
 
 struct Thread {
@@ -60,6 +63,7 @@ struct Thread {
     survey: Survey,
     is_helper: bool,
     last: Option<Answered>,
+    awaits_verdict: Arc<AtomicBool>,
 }
 
 struct Answered {
@@ -82,16 +86,35 @@ impl Member {
         (job.size > 1 || is_shared).then_some(())?;
         let times = Times::new(job.size, is_shared);
         let (messages, inbox) = channel();
+        let awaits_verdict = Arc::<AtomicBool>::default();
+        let patience = 2 * times.for_verdict;
+        let member = Self { messages, patience, is_shared, awaits_verdict: awaits_verdict.clone() };
         // If our thread started the printer, that would lack the program's descriptors too.
         output::start();
         sync::spawn("cuda-event-rank", move || {
             leave_the_programs_descriptors();
             let folder = Folder::new(&job, shared.as_deref());
             let (roster, survey, is_helper, last) = Default::default();
-            Thread { job, times, watch, ask_watchdog, folder, roster, survey, is_helper, last }
-                .run(&inbox)
+            Thread {
+                job,
+                times,
+                watch,
+                ask_watchdog,
+                folder,
+                roster,
+                survey,
+                is_helper,
+                last,
+                awaits_verdict,
+            }
+            .run(&inbox)
         })?;
-        Some(Self { messages, patience: 2 * times.for_verdict, is_shared })
+        Some(member)
+    }
+
+    /// Whether this rank's answer has reached an inquiry that the thread is still busy with.
+    pub fn awaits_verdict(&self) -> bool {
+        self.awaits_verdict.load(SeqCst)
     }
 
     pub fn tell(&self, answer: Answer, is_fatal: bool) -> Receiver<Outcome> {
@@ -122,6 +145,7 @@ impl Thread {
             output::print(self.watch.report(format!("--reports is of no use: {error:#}")));
         }
         loop {
+            self.awaits_verdict.store(false, SeqCst);
             match inbox.recv_timeout(if has_peers { self.times.period } else { Duration::MAX }) {
                 Ok(Message::Trouble { answer, is_fatal, sender }) => {
                     let failed = |error| Outcome::Alone(Some(format!("{error:#}")));
@@ -186,6 +210,7 @@ impl Thread {
             return Ok(if is_told { Outcome::Covered } else { Outcome::Alone(None) });
         }
         for _ in 0..MAX_INQUIRIES {
+            self.awaits_verdict.store(false, SeqCst);
             let (inquiry, is_ours) =
                 new.take().map_or_else(|| self.folder.open(is_fatal), |it| Ok((it, false)))?;
             let taken = self.take_part(&inquiry, &answer, is_ours);
@@ -207,6 +232,7 @@ impl Thread {
     fn take_part(&mut self, inquiry: &Inquiry, answer: &Answer, is_ours: bool) -> Result<()> {
         let is_fatal = inquiry.is_fatal();
         files::write(&inquiry.path.join(file_of(answer.rank)), answer)?;
+        self.awaits_verdict.store(true, SeqCst);
         let (at, activity) = (Instant::now(), answer.activity());
         self.last = Some(Answered {
             inquiry: inquiry.clone(),
@@ -238,6 +264,7 @@ impl Thread {
         if answer.activity() == Activity::Faulted && self.folder.is_shared {
             let _ = files::write(&inquiry.path.join(file_of(answer.rank)), answer);
         }
+        self.awaits_verdict.store(true, SeqCst);
         while !is_judged_by_us && !self.folder.is_closed(inquiry) {
             if at.elapsed() > self.times.for_verdict {
                 return false;

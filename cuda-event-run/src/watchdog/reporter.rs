@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 /// The longest that a fault or an exit is held up for the job's sake.
 const MAX_DELAY: Duration = Duration::from_millis(400);
+/// The longest that a report is held back while the rank's answer is not in the job's folder.
+const TIME_TO_REACH_FOLDER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
@@ -31,6 +33,8 @@ struct Pending {
     ending: Option<Report>,
     outcome: Receiver<Outcome>,
     deadline: Instant,
+    /// When the trouble was told, or else the rank was last seen to await a verdict.
+    last_progress: Instant,
 }
 
 impl Reporter {
@@ -57,8 +61,16 @@ impl Reporter {
         if subject == Subject::Fault || answer.size == 1 {
             report.take().into_iter().for_each(output::print);
         }
-        let (outcome, deadline) = (member.tell(answer, is_fatal), Instant::now() + member.patience);
-        self.pending.push(Pending { subject, report, ending: None, outcome, deadline });
+        let (outcome, last_progress) = (member.tell(answer, is_fatal), Instant::now());
+        let deadline = last_progress + member.patience;
+        self.pending.push(Pending {
+            subject,
+            report,
+            ending: None,
+            outcome,
+            deadline,
+            last_progress,
+        });
         if subject == Subject::Fault {
             // Once the program has its error, it may be gone at any moment.
             self.collect(Instant::now() + MAX_DELAY);
@@ -78,10 +90,14 @@ impl Reporter {
 
     /// Acts on the outcomes that arrive by `until`. Returns whether none is still to come.
     pub fn collect(&mut self, until: Instant) -> bool {
-        for pending in std::mem::take(&mut self.pending) {
+        for mut pending in std::mem::take(&mut self.pending) {
+            if self.member.as_ref().is_some_and(Member::awaits_verdict) {
+                pending.last_progress = Instant::now();
+            }
+            let deadline = pending.deadline.min(pending.last_progress + TIME_TO_REACH_FOLDER);
             match pending.outcome.recv_timeout(until.saturating_duration_since(Instant::now())) {
                 Ok(outcome) => self.conclude(pending, outcome),
-                Err(RecvTimeoutError::Timeout) if Instant::now() < pending.deadline => {
+                Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => {
                     self.pending.push(pending)
                 }
                 Err(_) => {
@@ -115,7 +131,10 @@ impl Reporter {
     }
 
     pub fn finish(&mut self) {
-        self.member.iter().for_each(|member| member.finish(MAX_DELAY));
+        // A healthy rank on one host has nothing to wait for.
+        let has_work =
+            |it: &&Member| it.is_shared || it.awaits_verdict() || !self.pending.is_empty();
+        self.member.iter().filter(has_work).for_each(|member| member.finish(MAX_DELAY));
         self.collect(Instant::now());
         for pending in std::mem::take(&mut self.pending) {
             self.conclude(pending, Outcome::Alone(None));
