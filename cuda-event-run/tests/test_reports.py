@@ -153,6 +153,23 @@ def test_a_folder_that_hangs_does_not_hold_a_report_for_as_long_as_a_verdict_may
         assert "stall:" in job.wait_for("have not answered in time")
 
 
+@simulated_only
+@pytest.mark.parametrize("is_dangling", [False, True])
+def test_a_link_in_place_of_the_jobs_folder_is_not_followed(is_dangling, tmp_path, folder):
+    first, second = (Job(tmp_path, size=2, name=tmp_path.name) for _ in range(2))
+    with first.start("nothing", 0, "--reports", folder):
+        assert first.statuses() == [0, 0]
+    (taken,) = folder.iterdir()
+    shutil.rmtree(taken)
+    target = tmp_path / "target"
+    if not is_dangling:
+        target.mkdir()
+    taken.symlink_to(target)
+    with second.start("stuck_loader", 0, *STALL, "--reports", folder):
+        text = second.wait_for("there is no verdict")
+        assert "stall:" in text and "another user's folder" in text and not list(target.glob("*"))
+
+
 def test_a_lone_process_gives_its_own_report_and_keeps_it(folder):
     done = trouble("hang_among_others", "--stall=0.3", "--abort", "--reports", folder)
     assert done.returncode == 124 and "stall:" in done.stderr and "verdict" not in done.stderr

@@ -97,7 +97,7 @@ def test_a_question_from_another_user_is_not_answered(tmp_path):
         question.symlink_to(tmp_path)
         done = plainly(COMMAND, "status", child.pid)
         question.unlink()
-        assert done.returncode == 1 and "belongs to another user" in done.stderr
+        assert done.returncode == 1 and "another user's folder" in done.stderr
 
 
 @pytest.mark.parametrize(("pid", "message"), [(2**31, "no process"), (None, "not started")])

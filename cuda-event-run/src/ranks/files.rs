@@ -59,9 +59,22 @@ pub fn make_folder(path: &Path) -> Result<bool> {
 }
 
 pub fn make_own_folder(path: &Path) -> Result<()> {
-    let is_taken = !make_folder(path)? && own_folder(path).is_none() && path.exists();
-    ensure!(!is_taken, "{} belongs to another user", path.display());
+    let is_ours = |it: fs::Metadata| {
+        it.is_dir() && (it.uid() == user() || Some(it.uid()) == owner_of_new_folder_beside(path))
+    };
+    // Its maker may have removed it since.
+    let is_usable = make_folder(path)? || fs::symlink_metadata(path).map_or(true, is_ours);
+    ensure!(is_usable, "{} is a link, a file or another user's folder", path.display());
     Ok(())
+}
+
+/// A file server may give what we make another owner, as NFS does for root.
+fn owner_of_new_folder_beside(path: &Path) -> Option<u32> {
+    let trial = path.with_file_name(format!(".owner-{}", unique()));
+    make_folder(&trial).ok()?;
+    let status = fs::symlink_metadata(&trial);
+    let _ = fs::remove_dir(trial);
+    Some(status.ok()?.uid())
 }
 
 /// Moves a folder of ours away first, so that no late answer can get into it.

@@ -56,11 +56,11 @@ impl Folder {
     }
 
     pub fn make(&self) -> Result<()> {
-        let Some(parent) = self.path.parent().filter(|_| self.is_shared) else {
-            return files::make_own_folder(&self.path);
-        };
-        fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))?;
-        files::make_folder(&self.path).map(drop)
+        if let Some(parent) = self.path.parent().filter(|_| self.is_shared) {
+            let failed = || format!("cannot make {}", parent.display());
+            fs::create_dir_all(parent).with_context(failed)?;
+        }
+        files::make_own_folder(&self.path)
     }
 
     pub fn roster(&self) -> PathBuf {
@@ -90,7 +90,8 @@ impl Folder {
         while let Some(path) = self.path_of_next().filter(|it| files::has_appeared(it)) {
             latest = Some(self.enter(path));
         }
-        latest
+        // Anybody can take the job's name in a shared folder.
+        latest.filter(|_| !self.is_shared || self.make().is_ok())
     }
 
     /// Returns the next inquiry, and whether we have made it.

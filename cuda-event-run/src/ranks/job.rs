@@ -1,5 +1,6 @@
 //! Which job a process belongs to, and as which rank, by what its launcher put in its environment.
 
+use super::files;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub const MAX_SIZE: u32 = 1 << 20;
@@ -84,7 +85,7 @@ impl Job {
 
 fn name(identity: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
-    identity.hash(&mut hasher);
+    (files::user(), identity).hash(&mut hasher);
     format!("job-{:016x}", hasher.finish())
 }
 
