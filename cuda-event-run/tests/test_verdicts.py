@@ -186,3 +186,10 @@ def test_a_rank_that_hangs_by_itself_after_anothers_fault_gives_its_own_report(t
         job.go_on(0)
         assert job.statuses(but=1) == [124]
         assert "rank 0] silence: " in job.text() and marked("loader") in job.text()
+
+
+def test_a_rank_that_cannot_write_its_answer_is_not_blamed(tmp_path):
+    script = 'ulimit -f 0; exec "$0" -B rank.py network 0'
+    with Job(tmp_path, size=3).start("network", 0, *STALL, ranks=[0, 2]) as job:
+        job.start_rank(1, ["--stall=1h"], ["sh", "-c", script, sys.executable])
+        assert "culprit" not in job.verdict() and "rank 1: not heard from" in job.verdict()

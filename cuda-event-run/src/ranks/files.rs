@@ -122,6 +122,11 @@ pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// An empty file needs no space. One that is there already stays as it is.
+pub fn write_empty(path: &Path) {
+    let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
+}
+
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     // Opening a named pipe would otherwise block.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
@@ -129,6 +134,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     ensure!(status.is_file() && status.len() <= MAX_BYTES, "it is not a report");
     let mut bytes = Vec::with_capacity(status.len() as usize + 1);
     file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    ensure!(!bytes.is_empty(), "it is empty");
     if let Ok(Versioned { format: FORMAT, content }) = serde_json::from_slice(&bytes) {
         return Ok(content);
     }

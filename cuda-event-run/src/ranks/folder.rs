@@ -45,6 +45,16 @@ impl Inquiry {
     pub fn is_fatal(&self) -> bool {
         self.path.join(FATAL).exists()
     }
+
+    /// Shows that the rank is alive but has no answer, so that it is not blamed for its silence.
+    pub fn abstain(&self, rank: u32) {
+        files::write_empty(&self.path.join(file_of(rank)));
+    }
+
+    pub fn has_answers(&self) -> bool {
+        let paths = files::list(&self.path).unwrap_or_default();
+        paths.iter().any(|it| it.metadata().is_ok_and(|it| it.len() > 0))
+    }
 }
 
 impl Folder {

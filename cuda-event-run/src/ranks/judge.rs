@@ -64,7 +64,7 @@ impl Judge<'_> {
                     tally.add(answer);
                 }
             }
-            expected.retain(|rank| !tally.has(*rank));
+            expected.retain(|rank| !seen.contains(&self.inquiry.path.join(file_of(*rank))));
             let limit = if expected.is_empty() { BRIEF_WAIT } else { patience };
             if waited >= limit || tally.answered() == job.size as usize {
                 ensure!(tally.has(job.rank), "our own answer cannot be read back");

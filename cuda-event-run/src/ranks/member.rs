@@ -214,7 +214,8 @@ impl Thread {
             let (inquiry, is_ours) =
                 new.take().map_or_else(|| self.folder.open(is_fatal), |it| Ok((it, false)))?;
             let taken = self.take_part(&inquiry, &answer, is_ours);
-            if taken.is_err() && is_ours {
+            // A rank that has answered would take the inquiry's removal for a verdict.
+            if taken.is_err() && is_ours && !inquiry.has_answers() {
                 self.folder.abandon(&inquiry);
             }
             taken?;
@@ -231,7 +232,8 @@ impl Thread {
     /// Answers, and judges the inquiry if that falls to us.
     fn take_part(&mut self, inquiry: &Inquiry, answer: &Answer, is_ours: bool) -> Result<()> {
         let is_fatal = inquiry.is_fatal();
-        files::write(&inquiry.path.join(file_of(answer.rank)), answer)?;
+        files::write(&inquiry.path.join(file_of(answer.rank)), answer)
+            .inspect_err(|_| inquiry.abstain(answer.rank))?;
         self.awaits_verdict.store(true, SeqCst);
         let (at, activity) = (Instant::now(), answer.activity());
         self.last = Some(Answered {
