@@ -193,3 +193,11 @@ def test_a_rank_that_cannot_write_its_answer_is_not_blamed(tmp_path):
     with Job(tmp_path, size=3).start("network", 0, *STALL, ranks=[0, 2]) as job:
         job.start_rank(1, ["--stall=1h"], ["sh", "-c", script, sys.executable])
         assert "culprit" not in job.verdict() and "rank 1: not heard from" in job.verdict()
+
+
+def test_a_wrapper_that_has_only_started_cuda_is_not_blamed(tmp_path):
+    code = "import cuda_calls, subprocess, sys; cuda_calls.Stream(); subprocess.run(sys.argv[1:])"
+    worker = [sys.executable, "-B", "rank.py", "network", 0]
+    with Job(tmp_path, size=3).start("network", 0, *STALL, ranks=[1, 2]) as job:
+        job.start_rank(0, STALL, [sys.executable, "-Bc", code, *worker])
+        assert "culprit" not in job.verdict() and "rank 0: not heard from" in job.verdict()

@@ -11,6 +11,7 @@ use super::stored::{Answer, Cause, Closing};
 use super::survey::Survey;
 use super::times::{BRIEF_WAIT, Times};
 use super::{files, verdict};
+use crate::queues::Context;
 use crate::{output, sync};
 use anyhow::{Result, bail};
 use cuda_event::internal::Watch;
@@ -182,7 +183,14 @@ impl Thread {
 
     fn answer_any_inquiry(&mut self) {
         let Some(inquiry) = self.folder.new_inquiry() else { return };
-        if let Some(answer) = self.speaks_for_rank().then(self.ask_watchdog).flatten() {
+        if !self.speaks_for_rank() {
+            return;
+        }
+        // A wrapper may only have checked for a device, and left the rank's work to its child.
+        let has_given_work = Context::all().iter().any(|context| context.operations() > 0);
+        if !has_given_work && self.survey.shows_a_helper_of_ours(self.job.rank) {
+            inquiry.abstain(self.job.rank);
+        } else if let Some(answer) = (self.ask_watchdog)() {
             // The inquiry may be over by now.
             let _ = self.take_part(&inquiry, &self.completed(answer), false);
         }

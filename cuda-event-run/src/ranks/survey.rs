@@ -70,6 +70,12 @@ impl Survey {
         own.is_some_and(|own| self.ancestors(rank, own).any(Entry::is_watched))
     }
 
+    /// Whether a process that this one has started uses CUDA too.
+    pub fn shows_a_helper_of_ours(&self, rank: u32) -> bool {
+        let is_ours = |it: &&Entry| self.ancestors(rank, it).any(|it| it.id == std::process::id());
+        self.of(rank).iter().filter(is_ours).any(Entry::is_watched)
+    }
+
     /// Returns a rank that several processes claim, as when two jobs have the same variables.
     pub fn disputed_rank(&self) -> Option<u32> {
         self.ranks.keys().copied().find(|rank| self.principals(*rank).count() > 1)
