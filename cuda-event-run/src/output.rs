@@ -26,6 +26,8 @@ enum Message {
     Text(String),
     /// It is dropped once all earlier texts have been written.
     Flush(#[expect(dead_code)] SyncSender<()>),
+    /// Asks whether the file can still be found.
+    Check(SyncSender<bool>),
 }
 
 /// Call this before any of the program's code has run.
@@ -48,9 +50,13 @@ fn printer() -> &'static SyncSender<Message> {
         let (sender, messages) = sync_channel(MAX_WAITING);
         sync::spawn("cuda-event-text", move || {
             for message in messages {
-                if let Message::Text(text) = message {
-                    // There is nowhere else to tell of a failure.
-                    let _ = find_file().map(|file| File::from(file).write_all(text.as_bytes()));
+                match message {
+                    Message::Text(text) => {
+                        // There is nowhere else to tell of a failure.
+                        let _ = find_file().map(|it| File::from(it).write_all(text.as_bytes()));
+                    }
+                    Message::Check(asker) => _ = asker.send(find_file().is_some()),
+                    Message::Flush(_) => {}
                 }
             }
         });
@@ -63,6 +69,12 @@ pub fn flush() {
     if PRINTER.get().is_some_and(|printer| printer.try_send(Message::Flush(sender)).is_ok()) {
         let _ = flushed.recv_timeout(MAX_FLUSH);
     }
+}
+
+/// Whether a text that is printed now would be written.
+pub fn is_usable() -> bool {
+    let (sender, answer) = sync_channel(1);
+    printer().try_send(Message::Check(sender)).is_ok() && answer.recv_timeout(MAX_FLUSH) == Ok(true)
 }
 
 fn identity(status: rustix::io::Result<Stat>) -> Option<(u64, u64)> {

@@ -54,7 +54,7 @@ def test_a_culprit_on_another_host_is_named_then_and_later(failure, part, tmp_pa
         verdict = job.verdict()
         assert culprits(verdict) == [2] and f"process {job.ranks[2].pid})" in verdict
         assert part in verdict and stored_verdicts(folder).endswith(f"] {verdict}\n")
-        assert job.text().count("cuda-event [") == 1
+        assert job.text().count("cuda-event [") - job.text().count("is held up") == 1
 
 
 @simulated_only

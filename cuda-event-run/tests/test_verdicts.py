@@ -146,6 +146,7 @@ def test_each_checkpoint_gets_one_verdict_and_word_of_its_end_and_leaves_nothing
             job.wait_for("the stall has ended", count)
         assert job.statuses() == [0] * 4
         headlines = [line for line in job.text().splitlines() if line.startswith("cuda-event")]
+        headlines = [line for line in headlines if "is held up" not in line]
         assert ["verdict" in line for line in headlines] == [True, False, True, False]
         assert culprits(job.text()) == [0, 0]
         assert_nothing_is_left(before)
@@ -201,3 +202,18 @@ def test_a_wrapper_that_has_only_started_cuda_is_not_blamed(tmp_path):
     with Job(tmp_path, size=3).start("network", 0, *STALL, ranks=[1, 2]) as job:
         job.start_rank(0, STALL, [sys.executable, "-Bc", code, *worker])
         assert "culprit" not in job.verdict() and "rank 0: not heard from" in job.verdict()
+
+
+@pytest.mark.parametrize("failure", ["stuck_loader", "stuck_kernel"])
+def test_a_rank_0_that_cannot_print_leaves_the_verdict_to_another(failure, tmp_path):
+    script = f'exec "$0" -B rank.py {failure} 0 2>&-'
+    with Job(tmp_path, size=2).start(failure, 0, "--stall=2", "--abort", ranks=[1]) as job:
+        job.start_rank(0, [*STALL, "--abort"], ["sh", "-c", script, sys.executable])
+        assert culprits(job.verdict()) == [0] and "rank 1] verdict" in job.text()
+
+
+def test_the_rank_that_has_asked_says_where_the_verdict_is(tmp_path):
+    with Job(tmp_path, size=2).start("stuck_loader", 0, *STALL, "--abort") as job:
+        assert job.statuses(but=0) == [124]
+        is_elsewhere = "rank 0] verdict" in job.text()
+        assert job.text().count("rank 1] this rank is held up: see") == is_elsewhere

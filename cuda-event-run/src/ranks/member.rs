@@ -25,6 +25,9 @@ use std::time::{Duration, Instant};
 /// If its trouble was fatal, it covers the waits that begin this soon, or within the limit.
 const AFTERMATH: Duration = Duration::from_secs(10);
 const MAX_INQUIRIES: usize = 3;
+/// Each rank may have a log of its own.
+const JUDGED_ELSEWHERE: &str =
+    "this rank is held up: see the output of rank 0, or else of the others";
 
 /// What has become of a trouble that was handed to the job.
 pub enum Outcome {
@@ -231,6 +234,9 @@ impl Thread {
                 return Ok(Outcome::Alone(None));
             }
             if self.is_covered(&answer) {
+                if is_ours && self.last.as_ref().is_some_and(|last| !last.is_judged_by_us) {
+                    output::print(self.watch.report(JUDGED_ELSEWHERE));
+                }
                 return Ok(if is_ours { Outcome::Raised } else { Outcome::Covered });
             }
         }
@@ -252,15 +258,21 @@ impl Thread {
             is_judged_by_us: false,
         });
         let is_hurried = activity == Activity::Faulted;
+        let can_print = self.job.size == 1 || output::is_usable();
         // Many launchers show only rank 0's output, so that rank gets the first chance.
-        let gives_way = is_ours && self.job.rank != 0 && !is_hurried;
-        while gives_way
-            && at.elapsed() < self.times.period + BRIEF_WAIT
+        let turn = match (can_print, is_ours) {
+            (true, _) if self.job.rank == 0 || is_ours && is_hurried => 0,
+            (true, true) => 1,
+            (true, false) => 2,
+            (false, true) => 4,
+            (false, false) => return Ok(()),
+        };
+        while at.elapsed() < turn * (self.times.period + BRIEF_WAIT)
             && !self.folder.has_judge(inquiry)
         {
             std::thread::sleep(self.times.period / 10);
         }
-        let may_judge = is_ours || self.job.rank == 0 && self.survey.disputed_rank().is_none();
+        let may_judge = self.survey.disputed_rank().is_none();
         if may_judge && self.folder.claim(inquiry) {
             self.judge(inquiry, is_hurried)
         } else {
