@@ -97,7 +97,7 @@ def test_two_jobs_and_two_attempts_are_kept_apart(tmp_path, folder):
         assert (culprits(one.verdict()), culprits(other.verdict())) == ([0], [1])
         stored_verdicts(folder, 2)
     with again.start("unstarted", 0, *options, hosts="many", ranks=[1, 2]):
-        assert "culprit: rank 0 is not answering, and has never written" in again.verdict()
+        assert culprits(again.verdict()) == [0] and "since the judging rank" in again.verdict()
         stored = stored_verdicts(folder, 3)
     assert again.verdict() in stored and stored.count("an earlier verdict is in job-") == 2
 

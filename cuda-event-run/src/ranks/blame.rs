@@ -48,7 +48,7 @@ pub fn culprits<'a>(tally: &Tally, groups: &[&'a Group], absent: &'a [Absent]) -
     stopped.extend(missing(&[Cause::Stopped, Cause::Died, Cause::Silent]));
     let mut elsewhere = in_groups(Idle, &|_| is_held);
     elsewhere.extend(missing(&[Cause::Ended, Cause::NotStarted]));
-    // If many have never written to the folder, their hosts probably do not share it.
+    // If many have not written to the folder, their hosts probably do not share it.
     let unseen = absent.iter().find(|it| it.cause == Cause::Unseen);
     let are_few_unseen = unseen.is_some_and(|it| it.ranks.len() < tally.answered());
     let by_weight = [

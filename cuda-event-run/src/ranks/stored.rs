@@ -59,7 +59,7 @@ pub enum Cause {
     Silent,
     NotStarted,
     Exited,
-    /// It has written nothing to the shared folder.
+    /// It has written nothing to the shared folder since the judge's process started.
     Unseen,
     /// It may be on another host, and no folder is shared.
     OutOfReach,

@@ -209,7 +209,9 @@ pub fn absence(cause: Cause) -> &'static str {
             "alive, but none of its present processes has started CUDA under the command"
         }
         Cause::Exited => "gone: it has exited by itself, or is exiting",
-        Cause::Unseen => "not answering, and has never written to the folder",
+        Cause::Unseen => {
+            "not answering, and has not written to the folder since the judging rank started"
+        }
         Cause::OutOfReach => "not seen on this host",
         Cause::Unknown => "not heard from",
     }
