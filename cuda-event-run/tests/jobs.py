@@ -45,12 +45,14 @@ class Job(contextlib.AbstractContextManager):
         self.variables = {"WORLD_SIZE": str(size), "TORCHELASTIC_RUN_ID": name or self.log.stem}
 
     def start_rank(self, rank, options, words, hosts="one"):
-        """With `many` hosts, no rank can see another's process."""
+        """With `many` hosts, no rank can see another's process. `unnamed` sets no variable."""
         variables = self.variables | {"RANK": str(rank)}
         if hosts == "one":
             variables["LOCAL_WORLD_SIZE"] = str(self.size)
         if hosts == "many":
             variables = {"HIDDEN": " ".join(map("=".join, variables.items()))}
+        if hosts == "unnamed":
+            variables = {}
         with self.log.open("ab") as log:
             self.ranks[rank] = subprocess.Popen(
                 list(map(str, [COMMAND, "run", *options, "--", *words])),

@@ -170,6 +170,15 @@ def test_a_link_in_place_of_the_jobs_folder_is_not_followed(is_dangling, tmp_pat
         assert "stall:" in text and "another user's folder" in text and not list(target.glob("*"))
 
 
+@simulated_only
+def test_a_second_job_that_nothing_tells_from_the_first_gives_its_own_reports(tmp_path, folder):
+    first, second = (Job(tmp_path, size=2, name=tmp_path.name) for _ in range(2))
+    with first.start("stuck_loader", 0, "--stall=1h", "--reports", folder, hosts="many"), second:
+        until(lambda: len(list(folder.glob("*/ranks/rank-*"))) == 2)
+        second.start("stuck_loader", 1, *STALL, "--reports", folder, hosts="many")
+        assert "verdict on" not in second.wait_for("stall:") and first.text() == ""
+
+
 def test_a_lone_process_gives_its_own_report_and_keeps_it(folder):
     done = trouble("hang_among_others", "--stall=0.3", "--abort", "--reports", folder)
     assert done.returncode == 124 and "stall:" in done.stderr and "verdict" not in done.stderr

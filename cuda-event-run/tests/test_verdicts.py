@@ -1,6 +1,7 @@
 """A job gets one verdict, which names the rank that holds it up, or nobody."""
 
 import random
+import shlex
 import socket
 import sys
 
@@ -217,3 +218,20 @@ def test_the_rank_that_has_asked_says_where_the_verdict_is(tmp_path):
         assert job.statuses(but=0) == [124]
         is_elsewhere = "rank 0] verdict" in job.text()
         assert job.text().count("rank 1] this rank is held up: see") == is_elsewhere
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_jobs_that_no_variable_names_are_told_apart_by_their_parents(is_shared, tmp_path):
+    options = [*STALL, *["--reports", tmp_path / "reports"] * is_shared]
+    # One rank has a subshell between it and the parent, and one a wrapper.
+    script = """
+        set -- "$0" -B rank.py stuck_loader "$1"
+        RANK=0 "$@" & (RANK=1 "$@"; :) & RANK=2 sh -c '"$@"; :' - "$@" & wait
+    """
+    (tmp_path / "start").write_text(script.replace('"$0"', shlex.quote(sys.executable)))
+    with Job(tmp_path, size=3) as one, Job(tmp_path, size=3) as other:
+        for culprit, job in enumerate([one, other]):
+            job.environment["WORLD_SIZE"] = "3"
+            job.start_rank(0, options, ["sh", tmp_path / "start", culprit], hosts="unnamed")
+        assert (culprits(one.verdict()), culprits(other.verdict())) == ([0], [1])
+        assert "stall:" not in one.text() + other.text()

@@ -1,6 +1,7 @@
 //! Which job a process belongs to, and as which rank, by what its launcher put in its environment.
 
 use super::files;
+use super::processes::Entry;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub const MAX_SIZE: u32 = 1 << 20;
@@ -42,6 +43,8 @@ const LAUNCHERS: [Launcher; 4] = [
     },
 ];
 const SCHEDULERS: [&str; 4] = ["SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "LSB_JOBID"];
+/// Users can name a job with these, if its launcher does not.
+const MEETING_PLACE: [&str; 2] = ["MASTER_ADDR", "MASTER_PORT"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -51,22 +54,42 @@ pub struct Job {
     /// That of the process whose environment was read.
     pub rank: u32,
     pub is_on_one_host: bool,
+    /// No variable names it, so ranks that another process has started are out of reach.
+    pub is_known_by_parent: bool,
 }
 
 pub fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
+impl Launcher {
+    /// Returns the id and start of the nearest ancestor that is not a subshell or a rank's wrapper.
+    fn parent_of_rank(&self, process: u32) -> Option<(u32, u64)> {
+        let is_wrapper = |it: &Entry| {
+            let sets_rank = || it.has_in_arguments(&format!("{}=", self.rank));
+            it.is_forked || !it.is_blocked && (it.environment()(self.rank).is_some() || sets_rank())
+        };
+        let line = std::iter::successors(Entry::of(process), |it| Entry::of(it.parent));
+        line.skip(1).find(|it| !is_wrapper(it)).map(|it| (it.id, it.started))
+    }
+}
+
 impl Job {
     /// A process that has no rank is a job of its own.
     pub fn of_this_process() -> Self {
-        Self::read(|name| std::env::var(name).ok()).filter(|it| it.size > 1).unwrap_or_else(|| {
-            let name = name((host(), std::process::id(), std::time::SystemTime::now()));
-            Self { name, size: 1, rank: 0, is_on_one_host: true }
-        })
+        Self::read(std::process::id(), |name| std::env::var(name).ok())
+            .filter(|it| it.size > 1)
+            .unwrap_or_else(|| {
+                let name = name((host(), std::process::id(), std::time::SystemTime::now()));
+                Self { name, size: 1, rank: 0, is_on_one_host: true, is_known_by_parent: false }
+            })
     }
 
-    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
+    pub fn of(process: &Entry) -> Option<Self> {
+        Self::read(process.id, process.environment())
+    }
+
+    fn read(process: u32, variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let number = |name| variable(name)?.trim().parse::<u32>().ok();
         let (launcher, rank) = LAUNCHERS.iter().find_map(|it| Some((it, number(it.rank)?)))?;
         let size = number(launcher.size).filter(|size| rank < *size && *size <= MAX_SIZE)?;
@@ -76,10 +99,16 @@ impl Job {
             None => variable("MASTER_ADDR").is_some_and(is_loopback),
         };
         let identity = launcher.identity.iter().chain(&SCHEDULERS).map(|name| variable(name));
+        let mut identity = Vec::from_iter(identity);
+        if identity.iter().all(Option::is_none) {
+            identity = MEETING_PLACE.map(&variable).into();
+        }
+        let is_known_by_parent = identity.iter().all(Option::is_none);
+        let parent = is_known_by_parent.then(|| (host(), launcher.parent_of_rank(process)));
         // Each host counts torchrun's restarts for itself, so they may disagree.
         let here = is_on_one_host.then(|| (host(), variable("TORCHELASTIC_RESTART_COUNT")));
-        let name = name((launcher.rank, size, identity.collect::<Vec<_>>(), here));
-        Some(Self { name, size, rank, is_on_one_host })
+        let name = name((launcher.rank, size, identity, parent, here));
+        Some(Self { name, size, rank, is_on_one_host, is_known_by_parent })
     }
 }
 
@@ -95,7 +124,7 @@ mod tests {
 
     fn job(environment: &str) -> Option<Job> {
         let pairs = || environment.split(' ').filter_map(|pair| pair.split_once('='));
-        Job::read(|name| Some(pairs().find(|pair| pair.0 == name)?.1.into()))
+        Job::read(std::process::id(), |name| Some(pairs().find(|pair| pair.0 == name)?.1.into()))
     }
 
     #[test]

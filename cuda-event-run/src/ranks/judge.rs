@@ -36,7 +36,8 @@ impl Judge<'_> {
                 Some(roster) => roster.absence(rank, surveyed),
                 None => surveyed,
             };
-            let cause = if self.is_shared { Cause::Unseen } else { Cause::OutOfReach };
+            let is_in_reach = self.is_shared && !self.job.is_known_by_parent;
+            let cause = if is_in_reach { Cause::Unseen } else { Cause::OutOfReach };
             let absence = found.unwrap_or(Absence { cause, process: None });
             let may_be_late =
                 !all_had_time && matches!(absence.cause, Cause::Silent | Cause::Unseen);

@@ -13,7 +13,7 @@ use super::times::{BRIEF_WAIT, Times};
 use super::{files, verdict};
 use crate::queues::Context;
 use crate::{output, sync};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use cuda_event::internal::Watch;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -168,6 +168,9 @@ impl Thread {
     fn join(&mut self) -> Result<()> {
         if self.folder.is_shared {
             self.folder.make()?;
+            // The survey cannot show this if ranks set their variables themselves.
+            self.is_helper = Roster::is_taken(&self.folder.roster(), self.job.rank);
+            ensure!(!self.is_helper, "another process on this host is this rank of this job");
             self.roster = Some(Roster::join(self.folder.roster(), self.job.rank)?);
         } else {
             files::remove_leftovers();

@@ -7,10 +7,12 @@
 //! A module imports only those above it in this list.
 
 mod files;
-mod job;
 mod times;
 
 mod processes;
+
+mod job;
+
 mod stored;
 
 mod place;

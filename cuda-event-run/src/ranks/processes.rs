@@ -1,7 +1,6 @@
 //! What `/proc` says about this user's processes, which need not be able to answer.
 
 use super::files;
-use super::job::Job;
 use crate::queues::follower;
 use rustix::time::{ClockId, clock_gettime};
 use std::fs;
@@ -22,6 +21,8 @@ pub struct Entry {
     pub started: u64,
     pub is_stopped: bool,
     pub is_asleep: bool,
+    /// Reading its variables or arguments could block too.
+    pub is_blocked: bool,
     pub is_forked: bool,
 }
 
@@ -48,6 +49,7 @@ impl Entry {
             started: fields.get(19)?.parse().ok()?,
             is_stopped: matches!(state, "T" | "t"),
             is_asleep: state == "S",
+            is_blocked: state == "D",
             is_forked: fields.get(6)?.parse::<u32>().ok()? & FORKED != 0,
         })
     }
@@ -82,7 +84,9 @@ impl Entry {
         }
     }
 
-    pub fn job(&self) -> Option<Job> {
-        Job::read(self.environment())
+    /// Whether one of its arguments has this text in it.
+    pub fn has_in_arguments(&self, text: &str) -> bool {
+        let bytes = fs::read(format!("/proc/{}/cmdline", self.id)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).contains(text)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::files;
 use super::folder::file_of;
+use super::job::host;
 use super::processes::Entry;
 use super::stored::{Absence, Cause, Process};
 use anyhow::Result;
@@ -22,6 +23,21 @@ impl Roster {
         let now = folder.join(file_of(rank)).metadata()?.modified()?;
         let age = Entry::of(std::process::id()).map(|it| it.age()).unwrap_or_default();
         Ok(Self { folder, started: now.checked_sub(age).unwrap_or(now) })
+    }
+
+    /// Whether another process on this host has joined as this rank, and is still alive.
+    pub fn is_taken(folder: &Path, rank: u32) -> bool {
+        let path = folder.join(file_of(rank));
+        let holder = || {
+            let noted =
+                files::read::<Absence>(&path).ok().filter(|it| it.cause == Cause::Silent)?;
+            let is_other = |it: &Process| it.host == host() && it.id != std::process::id();
+            let entry = Entry::of(noted.process.filter(is_other)?.id)?;
+            // A process that is younger than the note only has its writer's id.
+            let age = path.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+            (entry.age() >= age).then_some(entry)
+        };
+        holder().is_some_and(|it| it.is_watched())
     }
 
     pub fn note_exit(&self, rank: u32) -> Result<()> {

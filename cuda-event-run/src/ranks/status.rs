@@ -3,6 +3,7 @@
 //! A process answers whenever a folder with its name exists and is empty of answers.
 
 use super::files::{self, Versioned};
+use super::job::Job;
 use super::processes::{self, Entry};
 use super::stored::{Answer, Cause};
 use super::verdict;
@@ -104,7 +105,7 @@ impl Status {
             false => entry.environment()(settings::VARIABLE).map(|_| Cause::NotStarted)?,
         };
         let absence = Some(if entry.is_stopped { Cause::Stopped } else { cause });
-        let rank = entry.job().filter(|job| job.size > 1).map(|job| job.rank);
+        let rank = Job::of(entry).filter(|job| job.size > 1).map(|job| job.rank);
         Some(Self { id: entry.id, name: entry.name.clone(), rank, answer: None, absence })
     }
 

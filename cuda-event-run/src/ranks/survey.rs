@@ -19,7 +19,7 @@ impl Survey {
     /// Known processes keep their ranks. Reading the variables of one that is stuck in the kernel
     /// can block, and some programs write over theirs.
     pub fn renew(&mut self, job: &Job) {
-        let own = Entry::of(std::process::id()).and_then(|it| it.job());
+        let own = Entry::of(std::process::id()).and_then(|it| Job::of(&it));
         let own = own.filter(|own| (own.rank, own.size) == (job.rank, job.size));
         let mut known = BTreeMap::new();
         for (rank, entries) in std::mem::take(&mut self.ranks) {
@@ -28,7 +28,7 @@ impl Survey {
         for entry in processes::all() {
             let read = || {
                 let name = &own.as_ref()?.name;
-                entry.job().filter(|it| it.name == *name).map(|it| it.rank)
+                Job::of(&entry).filter(|it| it.name == *name).map(|it| it.rank)
             };
             if let Some(rank) = known.get(&(entry.id, entry.started)).copied().or_else(read) {
                 self.ranks.entry(rank).or_default().push(entry);
@@ -93,7 +93,10 @@ impl Survey {
             (None, Some(root)) => (Cause::NotStarted, root),
             (None, None) => {
                 // If we have seen no other rank, each may have a container of its own.
-                let is_gone = job.is_on_one_host && self.is_complete && self.roots.len() > 1;
+                let is_gone = job.is_on_one_host
+                    && !job.is_known_by_parent
+                    && self.is_complete
+                    && self.roots.len() > 1;
                 return is_gone.then_some(Absence { cause: Cause::Ended, process: None });
             }
         };

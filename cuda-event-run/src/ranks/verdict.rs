@@ -258,7 +258,10 @@ fn why_nobody(groups: &[&Group], absent: &[Absent]) -> (&'static str, &'static s
     let is_graph =
         |it: &&Group| it.answer.front().is_some_and(|it| it.operation.kind == Kind::Graph);
     if has(Cause::OutOfReach) {
-        ("some ranks are out of reach", "run with --reports and a folder that all hosts share")
+        (
+            "some ranks are out of reach",
+            "run with --reports and a folder that all hosts share; by hand, set MASTER_ADDR too",
+        )
     } else if has(Cause::Unseen) {
         ("some ranks are out of reach", "check that all hosts share the folder of --reports")
     } else if has(Cause::Unknown) {
