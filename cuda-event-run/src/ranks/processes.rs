@@ -24,6 +24,8 @@ pub struct Entry {
     /// Reading its variables or arguments could block too.
     pub is_blocked: bool,
     pub is_forked: bool,
+    /// Where its variables lie in its memory. That changes when it runs another program.
+    pub environment_address: u64,
 }
 
 /// Returns the live processes of this user, in the order of their ids.
@@ -51,6 +53,7 @@ impl Entry {
             is_asleep: state == "S",
             is_blocked: state == "D",
             is_forked: fields.get(6)?.parse::<u32>().ok()? & FORKED != 0,
+            environment_address: fields.get(47).and_then(|it| it.parse().ok()).unwrap_or(0),
         })
     }
 

@@ -12,6 +12,7 @@ use anyhow::{Result, bail, ensure};
 use cuda_event::internal::Report;
 use serde::Serialize;
 use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 const ANSWER: &str = "answer.json";
@@ -28,6 +29,12 @@ struct Status {
     rank: Option<u32>,
     answer: Option<Answer>,
     absence: Option<Cause>,
+}
+
+#[derive(Default)]
+struct Variables {
+    is_under_command: bool,
+    rank: Option<u32>,
 }
 
 impl Question {
@@ -60,20 +67,31 @@ pub fn run(id: Option<u32>, as_json: bool) -> Result<String> {
     let is_incidental =
         |it: &Entry| it.id == std::process::id() || it.is_forked && !it.is_watched();
     let is_chosen = |it: &Entry| id.map_or(!is_incidental(it), |id| it.id == id);
-    let chosen = processes::all().into_iter().filter(is_chosen);
-    let (entries, mut all): (Vec<Entry>, Vec<Status>) =
-        chosen.filter_map(|entry| Status::of(&entry).map(|status| (entry, status))).unzip();
-    if let Some(id) = id.filter(|_| all.is_empty()) {
-        ensure!(Entry::of(id).is_some(), "there is no process {id}");
-        bail!("process {id} is another user's, or was not started by `cuda-event run`");
-    }
+    let deadline = Instant::now() + PATIENCE;
+    let entries = Vec::from_iter(processes::all().into_iter().filter(is_chosen));
+    let variables = Vec::from_iter(entries.iter().cloned().map(read_variables));
+    let mut all = Vec::from_iter(entries.iter().map(Status::of));
     let asked = entries.iter().zip(&mut all).filter(|(_, it)| it.absence == Some(Cause::Silent));
     let mut asked = Vec::from_iter(asked.map(|(entry, status)| (Question::to(entry), status)));
     // An asker that was killed may have left an old answer.
     asked.iter().for_each(|(question, _)| files::remove(&question.0));
-    let gathered = gather(&mut asked);
+    let gathered = gather(&mut asked, deadline);
     asked.iter().for_each(|(question, _)| files::remove(&question.0));
     gathered?;
+    let completed =
+        all.into_iter().zip(entries).zip(variables).filter_map(|((it, entry), variables)| {
+            if it.answer.is_some() {
+                return Some(it);
+            }
+            let read = variables.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+            let Variables { is_under_command, rank } = read.unwrap_or_default();
+            (is_under_command || entry.is_watched()).then_some(Status { rank, ..it })
+        });
+    let mut all = Vec::from_iter(completed);
+    if let Some(id) = id.filter(|_| all.is_empty()) {
+        ensure!(Entry::of(id).is_some(), "there is no process {id}");
+        bail!("process {id} is another user's, or was not started by `cuda-event run`");
+    }
     all.sort_by_key(|it| (it.absence == Some(Cause::NotStarted), it.rank, it.id));
     if as_json {
         return Ok(serde_json::to_string_pretty(&Versioned::new(all))?);
@@ -83,9 +101,19 @@ pub fn run(id: Option<u32>, as_json: bool) -> Result<String> {
     Ok(if all.is_empty() { nothing.into() } else { texts.join("\n") })
 }
 
-fn gather(asked: &mut [(Question, &mut Status)]) -> Result<()> {
-    let began = Instant::now();
-    while began.elapsed() < PATIENCE && asked.iter().any(|(_, it)| it.answer.is_none()) {
+/// Reading them can block, if the process is stuck in the kernel.
+fn read_variables(entry: Entry) -> Receiver<Variables> {
+    let (sender, variables) = channel();
+    let _ = std::thread::Builder::new().spawn(move || {
+        let is_under_command = entry.environment()(settings::VARIABLE).is_some();
+        let rank = Job::of(&entry).filter(|job| job.size > 1).map(|job| job.rank);
+        sender.send(Variables { is_under_command, rank })
+    });
+    variables
+}
+
+fn gather(asked: &mut [(Question, &mut Status)], deadline: Instant) -> Result<()> {
+    while Instant::now() < deadline && asked.iter().any(|(_, it)| it.answer.is_none()) {
         std::thread::sleep(CHECK_EVERY);
         for (question, status) in asked.iter_mut().filter(|(_, it)| it.answer.is_none()) {
             if let Some(answer) = question.ask()? {
@@ -98,15 +126,10 @@ fn gather(asked: &mut [(Question, &mut Status)]) -> Result<()> {
 }
 
 impl Status {
-    /// Returns `None` if the process is not under the command.
-    fn of(entry: &Entry) -> Option<Self> {
-        let cause = match entry.is_watched() {
-            true => Cause::Silent,
-            false => entry.environment()(settings::VARIABLE).map(|_| Cause::NotStarted)?,
-        };
+    fn of(entry: &Entry) -> Self {
+        let cause = if entry.is_watched() { Cause::Silent } else { Cause::NotStarted };
         let absence = Some(if entry.is_stopped { Cause::Stopped } else { cause });
-        let rank = Job::of(entry).filter(|job| job.size > 1).map(|job| job.rank);
-        Some(Self { id: entry.id, name: entry.name.clone(), rank, answer: None, absence })
+        Self { id: entry.id, name: entry.name.clone(), rank: None, answer: None, absence }
     }
 
     fn report(&self) -> Report {

@@ -3,15 +3,17 @@
 use super::job::Job;
 use super::processes::{self, Entry};
 use super::stored::{Absence, Cause, Process};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 #[derive(Default)]
 pub struct Survey {
     ranks: BTreeMap<u32, Vec<Entry>>,
     /// The process that the launcher started for each rank, even if that has since ended.
     roots: BTreeMap<u32, Entry>,
-    /// False if our own variables are not those that `/proc` shows, as when ranks set theirs
-    /// themselves. Other ranks may then be missing.
+    /// The processes that are not of the job, each with the program that it ran then.
+    strangers: HashSet<(u32, u64, String, u64)>,
+    /// False if a process could not be read, or our own variables are not those that `/proc` shows,
+    /// as when ranks set theirs themselves. Other ranks may then be missing.
     is_complete: bool,
 }
 
@@ -25,13 +27,22 @@ impl Survey {
         for (rank, entries) in std::mem::take(&mut self.ranks) {
             known.extend(entries.iter().map(|it| ((it.id, it.started), rank)));
         }
+        let strangers = std::mem::take(&mut self.strangers);
+        self.is_complete = own.is_some();
         for entry in processes::all() {
-            let read = || {
-                let name = &own.as_ref()?.name;
-                Job::of(&entry).filter(|it| it.name == *name).map(|it| it.rank)
-            };
-            if let Some(rank) = known.get(&(entry.id, entry.started)).copied().or_else(read) {
-                self.ranks.entry(rank).or_default().push(entry);
+            let program = (entry.id, entry.started, entry.name.clone(), entry.environment_address);
+            let mut rank = known.get(&(entry.id, entry.started)).copied();
+            if rank.is_none() && !strangers.contains(&program) {
+                let Some(own) = &own else { continue };
+                if entry.is_blocked && entry.id != std::process::id() {
+                    self.is_complete = false;
+                    continue;
+                }
+                rank = Job::of(&entry).filter(|it| it.name == own.name).map(|it| it.rank);
+            }
+            match rank {
+                Some(rank) => self.ranks.entry(rank).or_default().push(entry),
+                None => _ = self.strangers.insert(program),
             }
         }
         for &rank in self.ranks.keys() {
@@ -39,7 +50,6 @@ impl Survey {
                 self.roots.entry(rank).or_insert(root);
             }
         }
-        self.is_complete = own.is_some();
     }
 
     fn of(&self, rank: u32) -> &[Entry] {
