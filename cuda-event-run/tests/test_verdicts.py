@@ -1,5 +1,6 @@
 """A job gets one verdict, which names the rank that holds it up, or nobody."""
 
+import os
 import random
 import shlex
 import socket
@@ -235,3 +236,16 @@ def test_jobs_that_no_variable_names_are_told_apart_by_their_parents(is_shared, 
             job.start_rank(0, options, ["sh", tmp_path / "start", culprit], hosts="unnamed")
         assert (culprits(one.verdict()), culprits(other.verdict())) == ([0], [1])
         assert "stall:" not in one.text() + other.text()
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("has_address", [False, True])
+def test_ranks_that_are_started_by_hand_get_one_verdict(has_address, is_shared, tmp_path):
+    options = [*STALL, "--abort", *["--reports", tmp_path / "reports"] * is_shared]
+    with Job(tmp_path, size=3) as job:
+        job.variables = {"WORLD_SIZE": "3"}
+        if has_address:
+            job.variables |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(os.getpid())}
+        job.start("stuck_loader", 1, *options, hosts="some")
+        assert job.statuses(but=1) == [124, 124]
+        assert culprits(job.text()) == [1] and "stall:" not in job.text()
