@@ -150,8 +150,8 @@ def test_a_wait_covers_a_replay_on_pytorchs_current_stream() -> None:
         side, default = Stream(), Stream(0)
         current = side
         raw = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda _: current.raw.value or 0)
-        sys.modules["torch"] = types.SimpleNamespace(_C=raw, __version__="2.11.0")
-        sys.modules["torch.cuda"] = types.SimpleNamespace(current_stream=lambda _: current)
+        cuda = sys.modules["torch.cuda"] = types.SimpleNamespace(current_stream=lambda _: current)
+        sys.modules["torch"] = types.SimpleNamespace(_C=raw, cuda=cuda, __version__="2.11.0")
 
         profiler = cuda_event.Profiler()
         track = profiler.track("side", side)
