@@ -151,7 +151,7 @@ def test_a_wait_covers_a_replay_on_pytorchs_current_stream() -> None:
         current = side
         raw = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda _: current.raw.value or 0)
         cuda = sys.modules["torch.cuda"] = types.SimpleNamespace(current_stream=lambda _: current)
-        sys.modules["torch"] = types.SimpleNamespace(_C=raw, cuda=cuda, __version__="2.11.0")
+        sys.modules["torch"] = types.SimpleNamespace(_C=raw, cuda=cuda, __version__="2.0.1")
 
         profiler = cuda_event.Profiler()
         track = profiler.track("side", side)

@@ -165,13 +165,15 @@ def runs_step_hooks(optimizer: object) -> bool:
 
 # Autograd. These run for each block, so they are not wrapped.
 
-next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
-"""The number of the next node that this thread makes. Backward runs the highest first."""
+# An older PyTorch may lack these, and its streams must still work.
+if _VERSION >= _OLDEST:
+    next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
+    """The number of the next node that this thread makes. Backward runs the highest first."""
+    backward_pass_id: Callable[[], int] = torch._C._current_graph_task_id
+    """A number for the call of `backward` that this thread is working on, or `NO_PASS`."""
 number_of: Callable[[Node], int] = operator.methodcaller("_sequence_nr")
 base_of: "Callable[[torch.Tensor], torch.Tensor | None]" = operator.attrgetter("_base")
 """The tensor that this one is a view of."""
-backward_pass_id: Callable[[], int] = torch._C._current_graph_task_id
-"""A number for the call of `backward` that this thread is working on, or `NO_PASS`."""
 NO_PASS = -1
 
 
