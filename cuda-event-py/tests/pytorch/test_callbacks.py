@@ -13,6 +13,7 @@ from jobs import InParts, batches, lightning_trainer, llama, logged, transformer
 from launch import launch
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers.trainer_utils import default_compute_objective
 
 import cuda_event.torch
 from helpers import run_script
@@ -31,6 +32,14 @@ def tensorboard_tags(folder):
     return EventAccumulator(str(file)).Reload().Tags()["scalars"]
 
 
+class Logger(transformers.TrainerCallback):
+    def __init__(self):
+        self.logs = []
+
+    def on_log(self, *_, logs, **_given):
+        self.logs.append(dict(logs))
+
+
 def with_lora(model):
     return peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM"))
 
@@ -46,6 +55,7 @@ def test_trainer_has_its_steps_and_evaluations_in_its_logs(adapt, tmp_path, caps
         eval_strategy="steps",
         report_to=["tensorboard"],
     )
+    trainer.add_callback(logger := Logger())
     trainer.train()
     profile, logs = profile_of(trainer.callback_handler.callbacks), trainer.state.log_history
     found = counts(profile)
@@ -58,7 +68,7 @@ def test_trainer_has_its_steps_and_evaluations_in_its_logs(adapt, tmp_path, caps
 
     forward, steps = (logged(logs, f"cuda_event/{it}_ms") for it in ("forward", "step"))
     assert len(steps) == 2 and 29.9 < forward[0] < steps[0]
-    assert [it > 9.9 for it in logged(logs, "eval_cuda_event/evaluation_ms")] == [True, True]
+    assert [it > 9.9 for it in logged(logger.logs, "eval_cuda_event/evaluation_ms")] == [True, True]
     tags = {"train/cuda_event/step_ms", "train/loss", "eval/cuda_event/evaluation_ms"}
     assert tags <= set(tensorboard_tags(tmp_path))
     assert not any(
@@ -100,7 +110,11 @@ def test_trainer_can_evaluate_alone_and_train_again_after_an_exception(tmp_path)
     trainer = transformers_trainer(model, tmp_path, max_steps=2)
     trainer.train()
     assert len(logged(trainer.state.log_history, "cuda_event/step_ms")) == 1
-    assert trainer.evaluate()["eval_cuda_event/evaluation_ms"] > 1.9
+    trainer.add_callback(logger := Logger())
+    metrics = trainer.evaluate()
+    assert logged(logger.logs, "eval_cuda_event/evaluation_ms")[0] > 1.9
+    assert default_compute_objective(metrics) == metrics["eval_loss"]
+    assert not logged(trainer.state.log_history, "eval_cuda_event/evaluation_ms")
 
 
 def test_instrument_takes_the_optimiser_of_accelerate(tmp_path):

@@ -95,6 +95,8 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
         if "loss" in logs or "train_runtime" in logs:
             figures = self._job.training_figures() | (self._straggler or {})
             self._straggler = None
+            if state.log_history:
+                state.log_history[-1].update(figures)
         else:
             ending = "samples_per_second"
             prefix = next((it.removesuffix(ending) for it in logs if it.endswith(ending)), None)
@@ -102,10 +104,13 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
                 return
             figures = {prefix + key: it for key, it in self._job.evaluation_figures().items()}
         logs.update(figures)
-        if state.log_history:
-            state.log_history[-1].update(figures)
 
-    def on_evaluate(self, *_: object, **_given: object) -> None:
+    def on_evaluate(
+        self, *_: object, metrics: dict[str, float] | None = None, **_given: object
+    ) -> None:
+        # The loggers have had our figures. As metrics, they would enter a search's objective.
+        for key in [it for it in metrics or () if "cuda_event/" in it]:
+            del (metrics or {})[key]
         if not self._is_training:
             self._finish(may_print=False)
 
