@@ -16,6 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers.trainer_utils import default_compute_objective
 
 import cuda_event.torch
+from cuda_event.torch import _steps
+from cuda_event.torch._job import Job
 from helpers import run_script
 from models import BACKEND, DEVICE, counts, drain, phases, sgd, shortest, tree
 
@@ -230,3 +232,10 @@ def test_neither_framework_is_imported_until_it_is_asked_for():
 def test_both_log_the_straggler(tmp_path):
     found = launch(tmp_path, "nccl" if DEVICE == "cuda" else "gloo", 2, "trainer", "lightning")
     assert found == {"trainer": [1], "lightning": [1]}
+
+
+def test_a_trainer_on_one_rank_of_a_larger_job_makes_no_collective(monkeypatch):
+    monkeypatch.setattr(_steps, "is_distributed", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    monkeypatch.setattr(torch.distributed, "all_gather_object", lambda *_: pytest.fail("gathered"))
+    assert Job(InParts().to(DEVICE), None, (None, None, None, False)).straggler_figures(1) == {}

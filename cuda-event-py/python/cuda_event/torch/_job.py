@@ -105,11 +105,10 @@ class Job:
             self._drained, self._drained_steps = profile, self._steps
             self._steps, self._seen = 0, {}
 
-    def straggler_figures(self) -> dict[str, float]:
-        """It is a collective, so every rank must call it."""
+    def straggler_figures(self, size: int) -> dict[str, float]:
+        """It is a collective, unless the trainer's `size` ranks are only some of the job's."""
         distributed = torch.distributed
-        size = distributed.get_world_size() if _steps.is_distributed() else 1
-        if size == 1:
+        if size == 1 or not _steps.is_distributed() or distributed.get_world_size() != size:
             return {}
         self.profiler.wait_for_stream_scopes()
         ranks = [Durations(self.latest())] * size

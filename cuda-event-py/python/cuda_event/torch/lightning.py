@@ -84,7 +84,7 @@ class ProfilerCallback(CallbackBase, *_BASES):  # type: ignore[misc]
     def _log_training(self, trainer: "Trainer") -> None:
         if self._job is not None:
             # Every rank must take part in this, whatever it has to log.
-            straggler = self._job.straggler_figures()
+            straggler = self._job.straggler_figures(trainer.world_size)
             if figures := self._job.training_figures():
                 _log(trainer, figures | straggler)
 

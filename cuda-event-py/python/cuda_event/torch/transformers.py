@@ -59,14 +59,14 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
             self._job.start_step(state.global_step)
 
     def on_step_end(
-        self, _args: TrainingArguments, _state: TrainerState, control: TrainerControl, **_: object
+        self, args: TrainingArguments, _state: TrainerState, control: TrainerControl, **_: object
     ) -> None:
         if self._job is not None:
             is_last = self._job.recorder.steps.is_open and control.should_training_stop
             self._job.end_step()
             # One rank may log alone, so `on_log` is no place for a collective.
             if control.should_log or is_last:
-                self._straggler = self._job.straggler_figures()
+                self._straggler = self._job.straggler_figures(args.world_size)
 
     on_epoch_end = on_step_end
 
