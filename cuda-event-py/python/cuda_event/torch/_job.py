@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import torch
 
-from .._native import Profiler
 from .._profile import Profile
 from . import _steps
 from ._instrument import STALL, attach
@@ -93,8 +92,7 @@ class Job:
 
     def _collect(self, *, drains: bool) -> None:
         self.profiler.wait_for_stream_scopes()
-        # The next profile will have steps enough to time its blocks, so none is timed for its sake.
-        profile = Profiler.drain(self.profiler) if drains else self.profiler.snapshot()
+        profile = self.profiler.drain() if drains else self.profiler.snapshot()
         for row in profile.summary:
             if row.on_device and row.name in _TRAINING + _EVALUATION:
                 now = _Totals(row.count, row.total, row.host_bound or 0.0)
@@ -111,7 +109,7 @@ class Job:
         if size == 1 or not _steps.is_distributed() or distributed.get_world_size() != size:
             return {}
         self.profiler.wait_for_stream_scopes()
-        ranks = [Durations(self.latest())] * size
+        ranks = [Durations(self.profiler.snapshot())] * size
         distributed.all_gather_object(ranks, ranks[0])
         work = {rank: sum(it.values()) for rank, it in own_work(dict(enumerate(ranks))).items()}
         if not any(work.values()):
