@@ -59,6 +59,7 @@ _HOOK_TABLES = (
     "_forward_hooks_with_kwargs",
     "_forward_hooks_always_called",
 )
+_OVERRIDES = ("_call_impl", "_replicate_for_data_parallel")
 
 
 def add_hooks(module: Module, before: Hook, after: Hook) -> None:
@@ -108,6 +109,16 @@ def add_shortcut(module: Module, before: Hook, after: Hook) -> None:
 
     skip_code(call.__code__)
     state.setdefault("_call_impl", call)
+    state["_replicate_for_data_parallel"] = functools.partial(_replica_without_shortcut, reference)
+
+
+def _replica_without_shortcut(reference: "weakref.ref[Any]") -> Module:
+    """With the shortcut, a replica would run the original's weights."""
+    original: Any = reference()
+    replica: Module = type(original)._replicate_for_data_parallel(original)
+    for name in _OVERRIDES:
+        vars(replica).pop(name, None)
+    return replica
 
 
 def has_plain_calls() -> bool:
@@ -127,7 +138,8 @@ def remove_hooks(module: Module) -> None:
         vars(module)[name].pop(_KEY, None)
     for table in (module._forward_pre_hooks, module._forward_hooks):
         vars(table).pop("values", None)
-    vars(module).pop("_call_impl", None)
+    for name in _OVERRIDES:
+        vars(module).pop(name, None)
 
 
 def has_our_hooks(module: Module) -> bool:
@@ -136,9 +148,10 @@ def has_our_hooks(module: Module) -> bool:
 
 def without_hooks(state: dict[str, Any]) -> dict[str, Any]:
     """Return a module's state with new tables of hooks, which lack ours."""
-    return {name: it for name, it in state.items() if name != "_call_impl"} | {
+    return {name: it for name, it in state.items() if name not in _OVERRIDES} | {
         name: type(state[name])(item for item in state[name].items() if item[0] != _KEY)
         for name in _HOOK_TABLES
+        if name in state
     }
 
 

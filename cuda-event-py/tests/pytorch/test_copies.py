@@ -2,13 +2,14 @@
 
 import copy
 import io
+import pickle
 
 import pytest
 import torch
 from torch import nn
 
 from cuda_event.torch import instrument
-from models import DEVICE, WIDTH, Model, counts, drain, tokens, train, tree
+from models import DEVICE, WIDTH, Model, counts, drain, sgd, tokens, train, tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
 
@@ -114,3 +115,34 @@ def test_a_scripted_model_or_block_is_timed_from_outside():
         profile = drain(profiler)
         profiler.remove()
         assert counts(profile)[name] == 1 and bool(profile.missed) == (it is whole)
+
+
+class WithOwnState(Model):
+    def __getstate__(self):
+        return {"weights": self.state_dict()}
+
+    def __setstate__(self, state):
+        self.__init__()
+        self.load_state_dict(state["weights"])
+
+
+def test_a_model_with_its_own_state_or_a_later_parametrisation_is_copied():
+    own, later = WithOwnState(), Model()
+    profilers = [instrument(own), instrument(later)]
+    nn.utils.parametrizations.weight_norm(later.head)
+    assert torch.equal(copy.deepcopy(later).head.weight, later.head.weight)
+    assert torch.equal(pickle.loads(pickle.dumps(own)).head.weight, own.head.weight)
+    for profiler in profilers:
+        profiler.remove()
+
+
+@pytest.mark.usefixtures("bound_by_the_host")
+def test_a_replica_runs_its_own_weights_in_untimed_steps():
+    model = Model()
+    optimizer = sgd(model)
+    profiler = instrument(model, optimizer)
+    train(model, optimizer, 14)
+    replica = model.head._replicate_for_data_parallel()
+    replica.weight, replica.bias = map(torch.zeros_like, model.head.parameters())
+    assert "_call_impl" in vars(model.head) and not replica(torch.ones(WIDTH, device=DEVICE)).any()
+    profiler.remove()

@@ -35,9 +35,8 @@ class ModuleHooks:
         _pytorch.add_hooks(module, self._before, self._after)
         self._has_shortcut = False
         vars(module)["__getstate__"] = functools.partial(_state_without_hooks, self._module)
-        # A parametrised module copies itself without asking for its state.
-        if hasattr(type(module), "__deepcopy__"):
-            vars(module)["__deepcopy__"] = self._copy_without_hooks
+        # A module that is parametrised, now or later, copies itself without asking for its state.
+        vars(module)["__deepcopy__"] = self._copy_without_hooks
 
     def _copy_without_hooks(self, memo: dict[int, object]) -> object:
         module: Any = self._module()
@@ -152,9 +151,10 @@ def _refuse_traced_model() -> None:
     )
 
 
-def _state_without_hooks(module: "weakref.ref[Any]") -> dict[str, object]:
+def _state_without_hooks(module: "weakref.ref[Any]") -> object:
     original: Any = module()
-    state: dict[str, Any] = dict(original.__class__.__getstate__(original))
-    del state["__getstate__"]
-    state.pop("__deepcopy__", None)
-    return _pytorch.without_hooks(state)
+    state = original.__class__.__getstate__(original)
+    if not isinstance(state, dict):
+        return state
+    ours = ("__getstate__", "__deepcopy__")
+    return _pytorch.without_hooks({name: it for name, it in state.items() if name not in ours})

@@ -167,6 +167,9 @@ class CallbackBase:
         self._prints_table = table
         self._job: Job | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_job": None}
+
     def _start(self, model: torch.nn.Module, optimizers: Optimizers) -> Job:
         self._job = Job(model, optimizers, self._options)
         return self._job
