@@ -136,3 +136,16 @@ def test_a_block_whose_hooks_are_passed_by_is_counted_as_missed():
     missed = {name: count for (name, _), count in drain(profiler).missed.items()}
     names = [f"{phase}/layers.{index}" for phase in ("forward", "backward") for index in range(3)]
     assert missed == dict.fromkeys(names, 2)
+
+
+def test_an_unused_view_that_autograd_refuses_raises_nothing():
+    class Block(torch.nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            half, _ = y.chunk(2, -1)
+            return y.relu_(), half
+
+    model = torch.nn.ModuleList([Block(8, 8), Block(8, 8)]).to(DEVICE)
+    profiler = instrument(model)
+    model[1](model[0](torch.ones(2, 8, device=DEVICE))[0])[0].sum().backward()
+    assert counts(drain(profiler))["backward/1"] == 1

@@ -23,6 +23,14 @@ def made_since(
     return [node for node in nodes if _pytorch.number_of(node) in made]
 
 
+def node_of(tensor: torch.Tensor) -> "_pytorch.Node | None":
+    """Autograd refuses some views whose base has changed, which a model may return and never use."""
+    try:
+        return tensor.grad_fn
+    except RuntimeError:
+        return None
+
+
 def nodes_in(values: Iterable[object], *, in_any_object: bool) -> list[_pytorch.Node]:
     """Look in tuples, lists and dictionaries, and if asked in dataclasses and all else."""
     nodes = []
@@ -30,7 +38,7 @@ def nodes_in(values: Iterable[object], *, in_any_object: bool) -> list[_pytorch.
     # The list grows as it is read, so what lies shallowest comes first.
     for value in found:
         if isinstance(value, torch.Tensor):
-            if (node := value.grad_fn) is not None:
+            if (node := node_of(value)) is not None:
                 nodes.append(node)
                 # A view loses its node if it is changed in place, but its base's still runs.
                 if (base := _pytorch.base_of(value)) is not None:
