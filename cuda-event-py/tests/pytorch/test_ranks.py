@@ -8,8 +8,8 @@ import torch
 from launch import launch
 
 import cuda_event
-from cuda_event.torch import Ranks
-from models import HAS_GPU
+from cuda_event.torch import Ranks, instrument
+from models import HAS_GPU, Model, decode, drain, sgd, train
 
 STORED = Path(__file__).parents[1] / "stored"
 # Older versions have FSDP2 only for GPUs.
@@ -66,3 +66,28 @@ def test_what_a_release_pickled_opens_whole(name):
 def test_a_pickle_from_a_later_version_is_refused():
     with pytest.raises(ValueError, match="later cuda-event"):
         Ranks.__new__(Ranks).__setstate__({"format": 2})
+
+
+@pytest.fixture
+def one_rank():
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    yield
+    torch.distributed.destroy_process_group()
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_quick_passes_outside_steps_do_not_make_a_rank_look_quicker():
+    def profile(evaluations):
+        model = Model(0.002)
+        shared, optimizer = torch.nn.parallel.DistributedDataParallel(model), sgd(model)
+        profiler = instrument(shared, optimizer)
+        train(shared, optimizer, 8)
+        for module in model.modules():
+            module.seconds = 0.0005
+        decode(model, evaluations)
+        profiler.remove()
+        return drain(profiler)
+
+    assert Ranks({0: profile(10), 1: profile(0)}).straggler != 1

@@ -7,6 +7,9 @@ from typing import TypeAlias
 
 from .._profile import Profile
 from ._scopes import COLLECTIVES
+from ._steps import FORWARD, STEP
+
+_OUTSIDE = f"{FORWARD} outside a step"
 
 Times: TypeAlias = dict[int, dict[str, float]]
 """Each rank's seconds, by the spans' name."""
@@ -18,6 +21,9 @@ class Durations:
     def __init__(self, profile: Profile) -> None:
         spans = [it for it in profile.spans if COLLECTIVES in it.args]
         names = {it.id: it.name for it in spans}
+        if STEP in names.values():
+            # One rank may evaluate alone, and those passes must not share a median with its steps'.
+            names |= {it.id: _OUTSIDE for it in spans if (it.name, it.parent) == (FORWARD, None)}
         self.counts = Counter(names.values())
         self.free: dict[tuple[str | None, str], list[float]] = defaultdict(list)
         """The times of the spans with no collective, by their parent's name and their own."""
@@ -26,9 +32,9 @@ class Durations:
         for span in spans:
             parent = names.get(span.parent) if span.parent is not None else None
             if span.args[COLLECTIVES] == "no":
-                self.free[parent, span.name].append(span.duration)
+                self.free[parent, names[span.id]].append(span.duration)
             else:
-                waits[span.name] += 1
+                waits[names[span.id]] += 1
             if parent == span.name.partition("/")[0]:
                 with_blocks[parent].add(span.parent)
         self.waiting = {name for name, count in waits.items() if 2 * count >= self.counts[name]}
