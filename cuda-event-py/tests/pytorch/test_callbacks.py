@@ -239,3 +239,14 @@ def test_a_trainer_on_one_rank_of_a_larger_job_makes_no_collective(monkeypatch):
     monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
     monkeypatch.setattr(torch.distributed, "all_gather_object", lambda *_: pytest.fail("gathered"))
     assert Job(InParts().to(DEVICE), None, (None, None, None, False)).straggler_figures(1) == {}
+
+
+def test_a_validation_batch_that_calls_several_parts_is_one_pass():
+    class Twice(InParts):
+        def validation_step(self, batch):
+            super().validation_step(batch)
+            super().validation_step(batch)
+
+    trainer, _ = lightning_trainer()
+    trainer.validate(Twice(), batches(3))
+    assert counts(profile_of(trainer.callbacks))["evaluation"] == 3

@@ -72,6 +72,17 @@ class ProfilerCallback(CallbackBase, *_BASES):  # type: ignore[misc]
             if trainer.state.fn != "fit":
                 self._finish(may_print=False)
 
+    def on_validation_batch_start(self, *_: object, **_given: object) -> None:
+        # A batch is one pass, even if it calls the model's parts one by one.
+        if self._job is not None:
+            self._job.recorder.hold_forward()
+
+    def on_validation_batch_end(self, *_: object, **_given: object) -> None:
+        if self._job is not None:
+            self._job.recorder.release_forward()
+
+    on_test_batch_start = on_predict_batch_start = on_validation_batch_start
+    on_test_batch_end = on_predict_batch_end = on_validation_batch_end
     on_test_start = on_predict_start = on_validation_start
     on_test_end = on_predict_end = on_validation_end
 
