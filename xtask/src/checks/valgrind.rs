@@ -6,13 +6,17 @@ use anyhow::Result;
 use std::path::Path;
 use xshell::{Shell, cmd};
 
-const NOT_FOR_VALGRIND: [&str; 3] = [
+const NOT_FOR_VALGRIND: [&str; 6] = [
     // All that the parent's other threads held counts as lost in the child.
     "the_child_of_a_fork",
     // It counts CPU time, which valgrind multiplies.
     "sleeping_waits_leave_the_core_idle",
     // Valgrind runs one thread at a time, so this would take many minutes.
     "a_thousand_global_captures",
+    // On a busy host, valgrind's calls can take longer than the other stream's 0.3 ms of work.
+    "a_kernel_on_another_stream",
+    "work_left_on_another_stream",
+    "work_on_any_of_many_streams",
 ];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
