@@ -10,7 +10,6 @@ use std::sync::Arc;
 const MAX_UNWATCHED_STEPS: usize = 10;
 
 /// Operations, as a stream and an index in it, and why there may be several.
-#[derive(Default)]
 pub struct Causes {
     pub operations: Vec<(usize, usize)>,
     pub doubts: Vec<Doubt>,
@@ -19,16 +18,24 @@ pub struct Causes {
 impl Causes {
     fn new(operations: Vec<(usize, usize)>, streams: &[Snapshot]) -> Self {
         let mut doubts = Vec::new();
-        for pair in operations.windows(2) {
-            let [(earlier_stream, _), (stream, index)] = [pair[0], pair[1]];
-            let doubt = match &streams[stream] {
-                _ if stream != earlier_stream => Doubt::SeveralStreams,
-                it if index < it.front_length() => Doubt::SharedEvent,
-                it if is_unwatched(it) => Doubt::NobodyLooked,
-                it if it.ahead_of_first_event().contains(&index) => Doubt::SeveralThreads,
-                _ => Doubt::EarlyStart,
-            };
-            doubts.extend((!doubts.contains(&doubt)).then_some(doubt));
+        let mut note = |doubt| doubts.extend((!doubts.contains(&doubt)).then_some(doubt));
+        for (place, same) in operations.chunk_by(|one, next| one.0 == next.0).enumerate() {
+            if place > 0 {
+                note(Doubt::SeveralStreams);
+            }
+            let stream = &streams[same[0].0];
+            let (sharing, ahead) = (stream.front_length(), stream.ahead_of_first_event());
+            for (_, index) in &same[1..] {
+                note(if *index < sharing {
+                    Doubt::SharedEvent
+                } else if is_unwatched(stream) {
+                    Doubt::NobodyLooked
+                } else if ahead.binary_search(index).is_ok() {
+                    Doubt::SeveralThreads
+                } else {
+                    Doubt::EarlyStart
+                });
+            }
         }
         Self { operations, doubts }
     }
