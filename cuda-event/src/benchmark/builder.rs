@@ -28,6 +28,20 @@ use std::time::Duration;
 /// println!("{result}");
 /// # Ok::<(), Error>(())
 /// ```
+///
+/// # Method
+///
+/// The setup and a flush of the cache come before each call. In a warm batch an empty kernel replaces
+/// the flush, so that no call overlaps the next. After a flush, a launch's cost depends on its place
+/// in a cycle of four launches, so a cold batch on a held stream adds an empty kernel before every
+/// fourth call. The same batch is also timed without the calls, and a sample is the difference.
+///
+/// A batch is about 5 ms of work, and at most 32 calls. A hold expires after 100 ms or more, and its
+/// batch is then tried again. If that keeps happening, because the closure waits or queues over about
+/// 1,000 launches, batches shrink to one call, and then run with no hold.
+///
+/// To find work on other streams, the benchmark keeps all kernels off the device while it queues a
+/// batch, and then times a free, which waits for every stream. That harms no other thread's capture.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Benchmark<S = (), C = ()> {
@@ -212,7 +226,8 @@ impl<S, C> Benchmark<S, C> {
     ///
     /// Each round samples every closure in a random order, and then in the reverse. It stops when every ratio's
     /// 99% interval is narrower than the [noise limit](Self::noise_limit), or at the time limit.
-    /// Eight rounds are always run.
+    /// Eight rounds are always run. Each closure has its own method, and about the batch that it
+    /// would have alone. If its calls take under 5 ms, an untimed one comes before each sample.
     ///
     /// ```
     /// use cuda_event::{Benchmark, Context, Error, Stream};

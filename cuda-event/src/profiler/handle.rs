@@ -40,6 +40,21 @@ const RENEWAL_WAIT: Duration = Duration::from_millis(20);
 /// println!("{profile}");
 /// # Ok::<(), cuda_event::Error>(())
 /// ```
+///
+/// # Limits
+///
+/// Beside the limits that each call states, there are these:
+///
+/// | What | Limit | Past it |
+/// | --- | --- | --- |
+/// | finished scopes whose events are yet to be freed, while collection is blocked in the driver | 65,536 | further ones count as unfinished |
+/// | replayed spans between two collections | 65,536 in a context | the oldest are dropped |
+/// | captured scopes | 65,536 in a context | the one that ran or was captured longest ago has its spans dropped |
+/// | copies of one graph that run at once | 256 | the oldest's spans are dropped |
+/// | rows in the table's tree | 16,384, under at most 16 others | further ones go to the top, and deeper ones to the last level |
+/// | pairs of a name and a reason for missed spans | 4,096 | further ones count as dropped |
+/// | arrows into one scope | 64 | the wait holds, and is counted in the argument `dropped_arrows` |
+/// | reported hangs that have not ended | 4 | no more are reported |
 #[derive(Clone, Debug)]
 pub struct Profiler(Arc<Collector>);
 
