@@ -21,6 +21,7 @@ pages! {
     benchmark: "docs/benchmark.md",
     errors: "docs/errors.md",
     graphs: "docs/graphs.md",
+    hangs: "docs/hangs.md",
     opencl: "docs/opencl.md",
     processes: "docs/processes.md",
     profiler: "docs/profiler.md",
