@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 const MAX_MIB: u64 = 50;
-const CONTENTS: [&str; 8] =
-    ["tests", "examples", "lib", "wheel", "demo", "bench", PACKAGE, "cuda-event-run"];
+const CONTENTS: [&str; 9] =
+    ["tests", "examples", "lib", "wheel", "demo", "bench", "docs", PACKAGE, "cuda-event-run"];
 
 pub fn run_here(sh: &Shell, command: &str, arguments: &[String]) -> Result<()> {
     // This is quick, and the bundle is not.
@@ -100,9 +100,9 @@ fn python_files(sh: &Shell) -> Result<Vec<(String, PathBuf)>> {
     let wheel = python::wheel(sh, "release")?;
     let name = wheel.file_name().unwrap_or_default().to_string_lossy();
     let mut files = vec![(format!("wheel/{name}"), wheel.clone())];
-    let of_package = ["tests", "examples", "README.md"].map(|part| format!("{PACKAGE}/{part}"));
-    let sources =
-        cmd!(sh, "git ls-files bench/python cuda-event-run/tests {of_package...}").read()?;
+    let of_package = ["tests", "examples"].map(|part| format!("{PACKAGE}/{part}"));
+    let others = ["bench/python", "cuda-event-run/tests", "README.md", "docs/*.md"];
+    let sources = cmd!(sh, "git ls-files {others...} {of_package...}").read()?;
     files.extend(sources.lines().map(|file| (file.into(), file.into())));
     Ok(files)
 }

@@ -1,5 +1,8 @@
 //! Finds the programs in the manual.
 
+#[cfg(test)]
+mod tests;
+
 use anyhow::Result;
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Parser, Tag, TagEnd};
 use xshell::{Shell, cmd};

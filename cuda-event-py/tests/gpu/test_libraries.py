@@ -1,12 +1,10 @@
 """Other libraries' streams, graphs and events. These need a GPU."""
 
 import asyncio
-import re
 import subprocess
 import sys
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 
 import cupy
 import pytest
@@ -195,19 +193,3 @@ def test_pytorch_in_another_process_waits_for_our_event_and_we_for_its() -> None
         assert theirs.wait(PATIENCE)
         del theirs
     assert peer.returncode == 0
-
-
-def run_examples(page: Path) -> None:
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
-
-
-def test_the_manuals_examples_run(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.chdir(tmp_path)
-    run_examples(Path(__file__).parents[2] / "README.md")
-    assert (tmp_path / "trace.json").stat().st_size > 0
-
-
-def test_the_example_of_the_pytorch_page_runs(capsys: pytest.CaptureFixture[str]) -> None:
-    run_examples(Path(__file__).with_name("pytorch.md"))
-    table = capsys.readouterr().out
-    assert all(name in table for name in ["make a batch", "forward/", "backward/", "optimizer"])

@@ -3,6 +3,8 @@
 Usage: torchrun ... slow_rank.py BACKEND FOLDER JOB...
 """
 
+import contextlib
+import io
 import os
 import pickle
 import sys
@@ -16,6 +18,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 import cuda_event.torch
+import manual
 from models import DEVICE, WIDTH, Block, Model, current_stream, drain, sgd, train
 
 SLOW = 0.05
@@ -87,6 +90,17 @@ def pipeline():
             dist.send(x.grad, rank - 1)
         optimizer.step()
     return profiler
+
+
+def from_the_manual():
+    profiler = ddp()
+    profiler.remove()
+    profiler.wait_for_stream_scopes()
+    compare_ranks = manual.run_python("docs/pytorch.md", defining="compare_ranks")["compare_ranks"]
+    os.chdir(folder)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        compare_ranks(profiler)
+    return printed.getvalue(), os.listdir()
 
 
 def trainer():

@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers.trainer_utils import default_compute_objective
 
 import cuda_event.torch
+import manual
 from cuda_event.torch import _steps
 from cuda_event.torch._job import Job
 from helpers import run_script
@@ -250,3 +251,17 @@ def test_a_validation_batch_that_calls_several_parts_is_one_pass():
     trainer, _ = lightning_trainer()
     trainer.validate(Twice(), batches(3))
     assert counts(profile_of(trainer.callbacks))["evaluation"] == 3
+
+
+def test_the_manuals_callbacks_profile_their_trainers(tmp_path):
+    page = manual.run_python("docs/pytorch.md", defining="profile_transformers")
+    first = transformers_trainer(llama(), tmp_path, max_steps=3)
+    first.remove_callback(cuda_event.torch.transformers.ProfilerCallback)
+    page["profile_transformers"](first)
+    first.train()
+    second = page["profiled_lightning"](
+        accelerator=DEVICE, devices=1, max_steps=3, default_root_dir=tmp_path
+    )
+    second.fit(InParts(), batches())
+    for callbacks in [first.callback_handler.callbacks, second.callbacks]:
+        assert counts(profile_of(callbacks))["step"] == 2

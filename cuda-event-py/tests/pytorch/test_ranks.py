@@ -19,7 +19,13 @@ JOBS = [*WRAPPERS, "pipeline", "loader"]
 
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
-    return launch(tmp_path_factory.mktemp("ranks"), "nccl" if HAS_GPU else "gloo", 3, *JOBS)
+    folder, backend = tmp_path_factory.mktemp("ranks"), "nccl" if HAS_GPU else "gloo"
+    return launch(folder, backend, 3, *JOBS, "from_the_manual")
+
+
+def test_the_manuals_function_names_the_slow_rank_and_writes_a_trace(found):
+    printed, files = found["from_the_manual"]
+    assert "straggler: rank 1" in printed and "ranks.json" in files
 
 
 @pytest.mark.parametrize("job", JOBS)
