@@ -80,6 +80,8 @@ impl Sim {
         let place = function % HANDLE_STEP;
         let variables =
             self.modules.get(&(function - place)).cloned().ok_or_else(|| self.stale_handle())?;
+        let is_flush = KERNELS[place] == c"overwrite";
+        let follows_flush = std::mem::replace(&mut self.last_launch_was_flush, is_flush);
         // SAFETY: these are each kernel's parameters.
         Ok(unsafe {
             match KERNELS[place].to_bytes() {
@@ -123,7 +125,13 @@ impl Sim {
                     mhz: self.setting("clock MHz").unwrap_or(PEAK_MHZ),
                 }),
                 b"overwrite" if parameter::<usize>(given, 0) == 0 => Work::taking(LAUNCH_TIME),
-                b"overwrite" => Work::taking(COPY_TIME),
+                // "quicker flush" is the nanoseconds that a flush saves after another kernel.
+                b"overwrite" => Work::Flush {
+                    time: COPY_TIME
+                        - self.setting("quicker flush").filter(|_| !follows_flush).unwrap_or(0),
+                    totals: parameter(given, 1),
+                    words: parameter(given, 2),
+                },
                 // "turn" is the nanoseconds that we and another process each get in turn.
                 b"watch_turns" => Work::Clock(ClockKernel::WatchTurns {
                     words: parameter(given, 0),

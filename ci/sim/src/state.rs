@@ -15,6 +15,7 @@ pub struct Sim {
     pub contexts: HashMap<Handle, Context>,
     pub primary_retains: u64,
     pub persisting_bytes: usize,
+    pub last_launch_was_flush: bool,
     /// When the current call began. All that one call queues, such as a graph, arrives at that time.
     pub call_began: u64,
     pub green_contexts: BTreeSet<Handle>,

@@ -41,6 +41,12 @@ pub enum Work {
         words: usize,
         rounds: u32,
     },
+    /// Adds its start and its end to two totals, and copies those to two words.
+    Flush {
+        time: u64,
+        totals: usize,
+        words: usize,
+    },
     /// Lasts until the word reaches the ticket, or for `limit`.
     Occupy {
         address: usize,
@@ -123,7 +129,9 @@ impl Queued {
             .iter()
             .try_fold(self.not_before, |start, point| Some(start.max(*point.get()?)))?;
         let end = match &self.work {
-            Work::Run { time, .. } | Work::Delay { time, .. } => Some(start + time),
+            Work::Run { time, .. } | Work::Delay { time, .. } | Work::Flush { time, .. } => {
+                Some(start + time)
+            }
             Work::Transfer(_) => Some(start + COPY_TIME),
             Work::Stir { .. } => Some(start + LAUNCH_TIME),
             &Work::Occupy { address, ticket, limit } => {
@@ -168,6 +176,13 @@ impl Queued {
                         (0..rounds).fold(word.load(Ordering::Acquire), stir),
                         Ordering::Release,
                     );
+                }
+            }
+            Work::Flush { time, totals, words } => {
+                for (offset, moment) in [(0, end - time), (8, end)] {
+                    let earlier = long_word(totals + offset).fetch_add(moment, Ordering::AcqRel);
+                    long_word(words + offset)
+                        .store(earlier.wrapping_add(moment), Ordering::Release);
                 }
             }
             Work::Clock(kernel) => kernel.run(end),

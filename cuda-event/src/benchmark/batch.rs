@@ -14,7 +14,7 @@ const LAUNCH_CYCLE: u32 = 4;
 pub(crate) struct Sample {
     /// What the calls added. Noise can make it negative.
     pub device: f64,
-    /// The time without the calls, which has been taken off.
+    /// The time that was not the calls', which has been taken off.
     pub reference: f64,
     /// The host's time in the closure.
     pub host: f64,
@@ -98,14 +98,16 @@ impl<'a, E: From<Error>> Batch<'a, E> {
         if self.sampler.settings.graph && self.graphs.is_none() {
             self.capture_both(hooks)?;
         }
-        let mut reference = 0.0;
+        let mut beside_flushes = 0.0;
         if self.sampler.kernels.is_some() || hooks.setup.is_some() {
             let Some(without) = self.time(hooks, Calls::Without, hold_limit)? else {
                 return Ok(None);
             };
-            reference = without.device;
+            beside_flushes = without.device - self.sampler.seconds_flushing(self.cache);
         }
-        Ok(self.time(hooks, Calls::With, hold_limit)?.map(|with| Sample {
+        let Some(with) = self.time(hooks, Calls::With, hold_limit)? else { return Ok(None) };
+        let reference = beside_flushes + self.sampler.seconds_flushing(self.cache);
+        Ok(Some(Sample {
             device: with.device - reference,
             reference,
             host: self.host,
@@ -141,8 +143,7 @@ impl<'a, E: From<Error>> Batch<'a, E> {
                     None => self.queue(&mut hooks.setup, calls, count)?,
                 }
             }
-            // The first flush must find the cache in the same state with the calls as without.
-            if stage == Stage::LeadIn { Ok(sampler.separate_calls(self.cache)?) } else { Ok(()) }
+            if stage == Stage::LeadIn { Ok(sampler.end_lead_in(self.cache)?) } else { Ok(()) }
         })
     }
 

@@ -35,6 +35,7 @@ use std::time::Duration;
 /// the flush, so that no call overlaps the next. After a flush, a launch's cost depends on its place
 /// in a cycle of four launches, so a cold batch on a held stream adds an empty kernel before every
 /// fourth call. The same batch is also timed without the calls, and a sample is the difference.
+/// A flush is quicker after work that only reads, so flushes time themselves, and are left out of both.
 ///
 /// A batch is about 5 ms of work, and at most 32 calls. A hold expires after 100 ms or more, and its
 /// batch is then tried again. If that keeps happening, because the closure waits or queues over about

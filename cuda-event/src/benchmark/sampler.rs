@@ -1,6 +1,6 @@
 //! Times some work between two timestamps, behind a held stream.
 
-use super::cuda::{BatchCapture, CacheFlusher, Kernels, NothingPersists};
+use super::cuda::{BatchCapture, CacheFlusher, Flush, Kernels, NothingPersists};
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::timeline::{BorrowedTimeline, Timeline, TimelineGate};
@@ -124,9 +124,25 @@ impl<'a> Sampler<'a> {
 
     /// Queues what comes before each call: a flush, or a kernel that only keeps the calls apart.
     pub fn separate_calls(&self, cache: Cache) -> Result<()> {
+        self.separate(cache, Flush::Inside)
+    }
+
+    /// Queues the same as the last thing before an interval, so that its first flush finds the cache
+    /// in the same state with the calls as without.
+    pub fn end_lead_in(&self, cache: Cache) -> Result<()> {
+        self.separate(cache, Flush::Before)
+    }
+
+    /// Returns the seconds that the flushes have timed, in the interval that has just finished.
+    pub fn seconds_flushing(&self, cache: Cache) -> f64 {
+        let flusher = self.flusher.as_ref().filter(|_| cache == Cache::Cold);
+        flusher.zip(self.kernels.as_ref()).map_or(0.0, |(it, kernels)| it.seconds_inside(kernels))
+    }
+
+    fn separate(&self, cache: Cache, flush: Flush) -> Result<()> {
         let Some(kernels) = &self.kernels else { return Ok(()) };
         match self.flusher.as_ref().filter(|_| cache == Cache::Cold) {
-            Some(flusher) => flusher.queue(kernels),
+            Some(flusher) => flusher.queue(kernels, flush),
             None => kernels.separate(),
         }
     }

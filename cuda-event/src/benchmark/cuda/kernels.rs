@@ -16,6 +16,10 @@ const THREADS: u32 = 512;
 /// How many bytes one block of `overwrite` writes.
 pub const BLOCK_BYTES: usize = 16 * THREADS as usize;
 
+/// The mapped words before those of the flushes, and how many pairs those have.
+const SHARED_WORDS: usize = 4;
+const FLUSH_PAIRS: usize = 128;
+
 pub struct Kernels<'a> {
     stream: BorrowedStream<'a>,
     loaded: Arc<Loaded>,
@@ -23,7 +27,7 @@ pub struct Kernels<'a> {
 }
 
 /// A context's benchmarks share the words for results, since they all measure the same device.
-/// The first word is the clock's rate, the next two are from `watch_turns`, and the last releases
+/// The first word is the clock's rate, the next two are from `watch_turns`, and the fourth releases
 /// `occupy`.
 struct Loaded {
     module: Module<4>,
@@ -59,7 +63,8 @@ impl<'a> Kernels<'a> {
         let peak_khz = device_attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
         let loaded = context.state().extras.get_or_try_init(|| {
             let names = [c"measure_clock", c"overwrite", c"watch_turns", c"occupy"];
-            Module::load(&context, include_str!("kernels.ptx"), names, size_of::<[u64; 4]>())
+            let bytes = size_of::<[u64; SHARED_WORDS + 2 * FLUSH_PAIRS]>();
+            Module::load(&context, include_str!("kernels.ptx"), names, bytes)
                 .map(|module| Loaded { module, last_alone: Mutex::default() })
         })?;
         Ok(Self { stream, loaded, peak_mhz: peak_khz / 1000 })
@@ -82,16 +87,28 @@ impl<'a> Kernels<'a> {
     pub fn separate(&self) -> Result<()> {
         let [_, overwrite, ..] = &self.loaded.module.kernels;
         // SAFETY: the module is the stream's context's, and with no buffer nothing is written.
-        unsafe { overwrite.launch(self.stream, START, &mut [0], None) }
+        unsafe { overwrite.launch(self.stream, START, &mut [0; 3], None) }
     }
 
+    /// Overwrites the blocks, and leaves its running totals in a pair of mapped words.
+    ///
     /// # Safety
     ///
-    /// The buffer must have `blocks` times `BLOCK_BYTES`, until the work has finished.
-    pub unsafe fn overwrite(&self, buffer: CUdeviceptr, blocks: u32) -> Result<()> {
-        let [_, overwrite, ..] = &self.loaded.module.kernels;
-        // SAFETY: the module is the stream's context's, and the caller vouches for the buffer.
-        unsafe { overwrite.launch_grid(self.stream, START, (blocks, THREADS), &mut [buffer], None) }
+    /// The buffer must have `blocks` times `BLOCK_BYTES` and then two words, until the work has
+    /// finished.
+    pub unsafe fn overwrite(&self, buffer: CUdeviceptr, blocks: u32, pair: usize) -> Result<()> {
+        let Module { kernels: [_, overwrite, ..], pages } = &self.loaded.module;
+        let totals = buffer + u64::from(blocks) * BLOCK_BYTES as u64;
+        let addresses = &mut [buffer, totals, pages.on_device() + 8 * first_word(pair) as u64];
+        // SAFETY: the module and the words are the stream's context's, and the caller vouches for
+        // the buffer.
+        unsafe { overwrite.launch_grid(self.stream, START, (blocks, THREADS), addresses, None) }
+    }
+
+    /// Returns a wrapping count of the nanoseconds that a buffer's flushes had taken, when one last
+    /// wrote to this pair.
+    pub fn time_overwriting(&self, pair: usize) -> u64 {
+        self.word(first_word(pair) + 1).wrapping_sub(self.word(first_word(pair)))
     }
 
     /// Keeps the device busy for `length`, and waits for that.
@@ -134,4 +151,8 @@ impl<'a> Kernels<'a> {
     fn word(&self, index: usize) -> u64 {
         self.loaded.module.pages.words::<AtomicU64>()[index].load(Ordering::Acquire)
     }
+}
+
+fn first_word(pair: usize) -> usize {
+    SHARED_WORDS + 2 * (pair % FLUSH_PAIRS)
 }

@@ -8,7 +8,7 @@ mod other_streams;
 mod own_graph;
 mod persisting;
 
-pub use cache_flusher::CacheFlusher;
+pub use cache_flusher::{CacheFlusher, Flush};
 pub use kernels::Kernels;
 pub use other_streams::{OtherStreams, Overhang};
 pub use own_graph::{BatchCapture, BatchGraph};

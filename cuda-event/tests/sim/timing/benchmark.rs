@@ -154,3 +154,17 @@ fn cold_calls_take_each_place_in_a_cycle_of_four_launches() -> Outcome {
     assert_eq!(calls_at, [4; 4], "{places:?}");
     Ok(())
 }
+
+#[test]
+fn a_cold_figure_is_the_same_when_the_work_makes_the_next_flush_quicker() -> Outcome {
+    let sim = sim();
+    let stream = Stream::new(&Context::primary(0)?)?;
+    let kernels = Kernels::load(stream.context())?;
+    let spin = || kernels.spin(&stream, Duration::from_micros(20));
+    for as_graph in [false, true] {
+        let cold = || once().batch(8).with_graph(as_graph).run(&stream, spin).map(|it| it.median());
+        let (usual, _quicker) = (cold()?, sim.set("quicker flush", 5000u32));
+        assert!(cold()?.abs_diff(usual) < Duration::from_nanos(100), "as a graph: {as_graph}");
+    }
+    Ok(())
+}
