@@ -2,7 +2,7 @@
 
 #[macro_use]
 pub mod driver;
-mod capture;
+pub mod capture;
 pub mod context;
 mod dependency;
 pub mod event;

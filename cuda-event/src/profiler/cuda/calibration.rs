@@ -18,7 +18,7 @@ pub struct Calibration {
 impl Calibration {
     /// Takes the starts and ends of the empty scopes, in turn.
     pub fn of(entries: &[LogEntry]) -> Self {
-        Self::of_times(&entries.iter().map(|entry| entry.time).collect::<Vec<_>>())
+        Self::of_times(&entries.iter().map(LogEntry::time).collect::<Vec<_>>())
     }
 
     fn of_times(times: &[u64]) -> Self {

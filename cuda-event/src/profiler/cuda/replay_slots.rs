@@ -12,7 +12,7 @@ pub(crate) const GENERATIONS: u16 = 1 << 14;
 const SITES_PER_SURVEY: usize = 1024;
 
 /// Names one captured scope in the replay log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     pub slot: u16,
     /// Counts up each time that the slot is given to another scope.

@@ -3,7 +3,7 @@
 //! An entry is four 64-bit words. The top 16 bits of each are the ring's lap, counted from 1 and
 //! wrapping. So a reader can tell an entry that is old, half written or overwritten, and the kernel
 //! needs no fence. The low 48 bits hold, in turn: the low part of the time; the rest of the time
-//! above a tag; the run's number; and the kernel's grid id.
+//! above a tag; the kernel's own pause above the run's number; and the kernel's grid id.
 
 use super::replay_slots::{GENERATIONS, Site};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -24,11 +24,24 @@ pub struct LogEntry {
     pub is_end: bool,
     /// How many runs in this slot had ended before.
     pub run: u32,
-    /// In nanoseconds of the device's clock.
-    pub time: u64,
+    /// When its kernel began, and the nanoseconds from then until it let the stream go on.
+    reached: u64,
+    pause: u16,
     /// Each kernel of each instantiated graph has its own, which is the same at every launch. One
     /// graph's lie close together, and rise along its edges.
     pub grid: u64,
+}
+
+impl LogEntry {
+    /// Returns the nanoseconds of the device's clock at which its scope starts or ends.
+    pub fn time(&self) -> u64 {
+        self.reached + if self.is_end { 0 } else { self.pause.into() }
+    }
+
+    /// Returns the start of a scope that shares this entry's kernel.
+    pub fn as_start_of(self, site: Site) -> Self {
+        Self { site, is_end: false, ..self }
+    }
 }
 
 pub fn tag(site: Site, is_end: bool) -> u32 {
@@ -76,7 +89,8 @@ impl Ring<'_> {
                 site: Site { slot: tag as u16, generation: (tag >> 16) as u16 % GENERATIONS },
                 is_end: tag & IS_END != 0,
                 run: run as u32,
-                time: high >> 32 << LAP_SHIFT | low,
+                reached: high >> 32 << LAP_SHIFT | low,
+                pause: (run >> 32) as u16,
                 grid,
             });
             *next += 1;

@@ -35,7 +35,7 @@ impl Replay {
             order: 0,
             grid: entry.grid,
             last_move: 0,
-            origin: (entry.time, moment),
+            origin: (entry.time(), moment),
             covered_until: 0,
         }
     }

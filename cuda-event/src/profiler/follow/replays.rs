@@ -6,11 +6,11 @@
 use super::findings::Findings;
 use super::replay::Replay;
 use crate::os::lock::unpoisoned;
-use crate::profiler::cuda::{Calibration, LogEntry, ReplayLog};
+use crate::profiler::cuda::{Calibration, LogEntry, ReplayLog, Site};
 use crate::profiler::model::{
     Anchor, CapturedScope, Label, Moment, OpenReplayLog, STATED_ERROR, Sequence, Span,
 };
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,8 @@ pub(super) struct Replays {
     scopes: HashMap<u16, KnownScope>,
     /// The slot of each of those scopes, by the id in its label.
     slots: HashMap<u64, u16>,
+    /// The scopes that start at each site's end, by the ids in their labels.
+    started_by_ends: HashMap<Site, BTreeMap<u64, Site>>,
     /// For each sequence, the order of the end that was captured last.
     last_orders: HashMap<Sequence, u64>,
     /// The replays that have run some of a sequence, and not all.
@@ -45,24 +47,41 @@ impl Replays {
             last_read: Instant::now(),
             scopes: HashMap::new(),
             slots: HashMap::new(),
+            started_by_ends: HashMap::new(),
             last_orders: HashMap::new(),
             under_way: HashMap::new(),
         }
     }
 
     pub fn learn_new_scopes(&mut self) {
-        for captured in std::mem::take(&mut *unpoisoned(self.opened.newly_captured.lock())) {
+        let new = std::mem::take(&mut *unpoisoned(self.opened.newly_captured.lock()));
+        for captured in new {
             let slot = captured.site.slot;
             if let Some(old) = self.scopes.remove(&slot) {
-                // Without all its scopes, nothing can tell where a replay of that graph is.
-                self.slots.remove(&old.captured.label.id);
-                self.last_orders.remove(&old.captured.sequence);
-                self.under_way.remove(&old.captured.sequence);
+                self.forget(&old.captured);
+            }
+            if let Some(end) = captured.starts_at_end_of {
+                self.started_by_ends
+                    .entry(end)
+                    .or_default()
+                    .insert(captured.label.id, captured.site);
             }
             self.slots.insert(captured.label.id, slot);
             self.last_orders.insert(captured.sequence, captured.end_order);
             self.scopes.insert(slot, KnownScope { captured, span: 0 });
         }
+    }
+
+    fn forget(&mut self, scope: &CapturedScope) {
+        self.slots.remove(&scope.label.id);
+        if let Some(end) = scope.starts_at_end_of {
+            let mut sharing = self.started_by_ends.remove(&end).unwrap_or_default();
+            sharing.remove(&scope.label.id);
+            self.started_by_ends.extend((!sharing.is_empty()).then_some((end, sharing)));
+        }
+        // Without all its scopes, nothing can tell where a replay of that graph is.
+        self.last_orders.remove(&scope.sequence);
+        self.under_way.remove(&scope.sequence);
     }
 
     pub fn advance(&mut self, findings: &mut Findings) {
@@ -109,10 +128,14 @@ impl Replays {
         self.learn_new_scopes();
         let anchor = opened.clock.anchor();
         let calibration = opened.log.calibration();
-        let newest = entries.last().map_or(0, |entry| entry.time);
+        let newest = entries.last().map_or(0, LogEntry::time);
         for entry in entries {
-            let moment = place(entry.time, anchor.as_ref(), newest, since_last_read);
-            self.take(entry, moment, calibration, findings);
+            let sharing = self.started_by_ends.get(&entry.site).filter(|_| entry.is_end);
+            let starts = Vec::from_iter(sharing.into_iter().flat_map(BTreeMap::values).copied());
+            for entry in [entry].into_iter().chain(starts.iter().map(|it| entry.as_start_of(*it))) {
+                let moment = place(entry.time(), anchor.as_ref(), newest, since_last_read);
+                self.take(entry, moment, calibration, findings);
+            }
         }
         lost_none
     }
@@ -146,10 +169,10 @@ impl Replays {
         let replay = &mut copies[index];
         replay.reach(&captured.label, order, entry, findings.next_move());
         if !entry.is_end {
-            return replay.start(entry.time, moment);
+            return replay.start(entry.time(), moment);
         }
 
-        let ended = replay.end(entry.time, calibration.overhead, captured.ending.is_sampled);
+        let ended = replay.end(entry.time(), calibration.overhead, captured.ending.is_sampled);
         if self.last_orders.get(&sequence).map_or(replay.open.is_empty(), |last| *last == order) {
             copies.remove(index);
             if copies.is_empty() {

@@ -15,6 +15,8 @@ pub struct CapturedScope {
     pub label: Arc<Label>,
     pub ending: Ending,
     pub site: Site,
+    /// The scope whose end's kernel is also this one's start, since nothing lay between them.
+    pub starts_at_end_of: Option<Site>,
     pub sequence: Sequence,
     /// An id that was taken at its end. With its label's, it orders a sequence's starts and ends.
     pub end_order: u64,

@@ -1,7 +1,8 @@
 //! The guard for a stretch of a track's work.
 //!
 //! On a running timeline, a scope's start and end each record a stamp, and send it to the inbox.
-//! In a capture, each adds a kernel to the graph instead, which writes to the replay log.
+//! In a capture, each adds a kernel to the graph instead, which writes to the replay log. A start
+//! that comes straight after an end shares that kernel.
 
 use super::host_side::HostSide;
 use super::scope_end::ScopeEnd;
@@ -44,6 +45,7 @@ enum Start<'a> {
         stream: BorrowedStream<'a>,
         capture: u64,
         site: Site,
+        starts_at_end_of: Option<Site>,
         earlier_runs: u32,
     },
     /// Too many scopes were unfinished. It gives no span, but waits still cover its end.
@@ -182,12 +184,19 @@ impl<'a> Scope<'a> {
                     }
                 }
             }
-            Start::Captured { stream, capture, site, earlier_runs: counted_runs } => {
+            Start::Captured {
+                stream,
+                capture,
+                site,
+                starts_at_end_of,
+                earlier_runs: counted_runs,
+            } => {
                 let sequence = Sequence { track: self.track.label.index, capture };
                 let scope = CapturedScope {
                     ending: host.end(causes),
                     label: host.label,
                     site,
+                    starts_at_end_of,
                     sequence,
                     end_order: next_id(),
                     counted_runs,
@@ -266,8 +275,19 @@ fn start_in_capture<'a>(
 ) -> Result<Start<'a>> {
     let log = &track.device.open_replay_log(stream)?.log;
     let site = log.new_site(capture);
-    ReplayLog::queue_entry(stream, site, false)?;
-    Ok(Start::Captured { stream, capture, site, earlier_runs: log.runs(site.slot) })
+    let last_end = *unpoisoned(track.last_captured_end.lock());
+    let shared = last_end.filter(|(node, _)| stream.last_captured_node() == Some(*node));
+    let starts_at_end_of = shared.map(|(_, site)| site);
+    if starts_at_end_of.is_none() {
+        ReplayLog::queue_entry(stream, site, false)?;
+    }
+    Ok(Start::Captured {
+        stream,
+        capture,
+        site,
+        starts_at_end_of,
+        earlier_runs: log.runs(site.slot),
+    })
 }
 
 #[cold]
@@ -282,6 +302,8 @@ fn end_in_capture(
         return Err(Error::new(ErrorKind::NotCapturing, "Scope::end", advice));
     }
     ReplayLog::queue_entry(stream, scope.site, true)?;
+    let last_end = stream.last_captured_node().map(|node| (node, scope.site));
+    *unpoisoned(track.last_captured_end.lock()) = last_end;
     unpoisoned(track.device.open_replay_log(stream)?.newly_captured.lock()).push(scope);
     track.collector.wake_if_idle();
     Ok(())

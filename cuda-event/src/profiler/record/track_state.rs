@@ -2,11 +2,13 @@
 
 use super::scope_end::ScopeEnd;
 use crate::cuda::StreamExt;
+use crate::cuda::capture::CapturedNode;
 use crate::cuda::driver::is;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::fork;
 use crate::os::lock::unpoisoned;
 use crate::profiler::collect::{Collector, Pipeline};
+use crate::profiler::cuda::Site;
 use crate::profiler::inbox::Boundary;
 use crate::profiler::model::{Device, EndPoint, SharedTimeline, TrackKey, TrackLabel};
 use crate::sys::{CU_STREAM_PER_THREAD, CUresult};
@@ -36,6 +38,8 @@ pub(super) struct TrackState {
     /// On the per-thread handle, a wait holds only the stream of the thread that made it. This
     /// stamp comes after all the waits so far, so that other threads' scopes can follow them too.
     after_waits: Mutex<Option<ThreadStamp>>,
+    /// The kernel of the last end that was captured, and that scope's site.
+    pub last_captured_end: Mutex<Option<(CapturedNode, Site)>>,
     pub collector: Arc<Collector>,
 }
 
@@ -65,6 +69,7 @@ impl TrackState {
             share,
             causes: Mutex::default(),
             after_waits: Mutex::default(),
+            last_captured_end: Mutex::default(),
             collector: collector.clone(),
         })
     }

@@ -1,6 +1,8 @@
 //! Scopes inside graphs.
 
 use super::*;
+use cuda_event::sys::CUstreamCaptureStatus;
+use std::ptr::null_mut;
 use support::two_copies;
 
 const LAYER: Duration = Duration::from_micros(200);
@@ -284,4 +286,47 @@ fn capturing_for_ever_forgets_only_scopes_that_do_not_run() -> Outcome {
         assert_eq!((counts, profile.spans().len(), profile.dropped()), ([66, 2], 68, 3));
         Ok(())
     })
+}
+
+#[test]
+fn a_scope_shares_the_kernel_of_the_end_before_it_unless_work_lies_between() -> Outcome {
+    let (gpu, profiler) = (capturing_gpu(), Profiler::new());
+    let track = profiler.track("a", &gpu.a)?;
+    let layer = |name| track.scope(name).and_then(|_scope| gpu.kernels.spin(&gpu.a, LAYER));
+    let mut nodes = 0;
+    let graph = Graph::capture(&gpu.a, || {
+        layer("first")?;
+        track.scope("outer").and_then(|_outer| layer("inner").and(layer("next")))?;
+        gpu.kernels.spin(&gpu.a, 50 * LAYER)?;
+        layer("after other work")?;
+        gpu.b.wait_stream(&gpu.a)?;
+        gpu.kernels.spin(&gpu.b, 50 * LAYER)?;
+        gpu.a.wait_stream(&gpu.b)?;
+        layer("after a join")?;
+        let (mut status, mut graph) =
+            (CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE, null_mut());
+        let (stream, id, last, count) = (gpu.a.as_raw(), null_mut(), null_mut(), null_mut());
+        // SAFETY: the stream is capturing, and each pointer is to a local or is optional.
+        unsafe {
+            cuda!(cuStreamGetCaptureInfo(stream, &mut status, id, &mut graph, last, count))?;
+            cuda!(cuGraphGetNodes(graph, null_mut(), &mut nodes))
+        }
+    })?;
+    let (spins, ends, own_starts) = (7, 6, 3);
+    assert_eq!(nodes, spins + ends + own_starts);
+
+    replay(&graph, &gpu.a, 5)?;
+    let profile = finished(&profiler);
+    assert_eq!((profile.spans().len(), profile.dropped()), (30, 0));
+    for name in ["first", "inner", "next", "after other work", "after a join"] {
+        let shortest = named(&profile, name).into_iter().map(Span::duration).min().unwrap();
+        assert!((LAYER..25 * LAYER).contains(&shortest), "{name}: {shortest:?}");
+    }
+    for run in 0..5 {
+        let spans = ["first", "outer", "inner", "next"].map(|name| named(&profile, name)[run]);
+        let outer = Some(spans[1].id());
+        assert_eq!(spans.map(Span::parent), [None, None, outer, outer]);
+        assert!(end(spans[2]) <= spans[3].start() && end(spans[3]) <= end(spans[1]));
+    }
+    Ok(())
 }

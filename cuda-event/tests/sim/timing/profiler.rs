@@ -180,13 +180,13 @@ fn replays_that_outrun_collection_are_counted_exactly() -> Outcome {
         profiler.wait_for_stream_scopes(LONG)?;
         assert_eq!(profiler.drain()?.spans().len(), 3000);
         once.launch(&stream)?;
-        (0..700).try_for_each(|_| often.launch(&stream))?;
+        (0..1400).try_for_each(|_| often.launch(&stream))?;
         // SAFETY: the stream is alive. A marker could have an event to destroy.
         unsafe { cuda!(cuStreamSynchronize(stream.as_raw())) }?;
         let profile = profiler.drain()?;
         let (spans, dropped) = (profile.spans(), profile.dropped() as usize);
         assert!(
-            dropped > 7 && spans.len() > 40_000 && spans.len() + dropped == 70_007,
+            dropped > 7 && spans.len() > 40_000 && spans.len() + dropped == 140_007,
             "{profile}"
         );
         assert!(profile.running().is_empty());
