@@ -33,6 +33,9 @@ impl Context {
         stream: CUstream,
         owner: impl Send + Sync + 'static,
     ) -> Result<Self, Error> {
+        if let Some(primary) = is_default(stream).then(current_primary).flatten() {
+            return Ok(primary);
+        }
         // SAFETY: the caller vouches for the stream, and a live stream has a live context.
         let raw = unsafe { regular_context_of(stream) }?;
         // SAFETY: as above. A reset keeps a context's handle, so its id is compared.
@@ -69,13 +72,24 @@ impl Context {
     }
 }
 
+fn is_default(stream: CUstream) -> bool {
+    stream.addr() <= CU_STREAM_PER_THREAD.addr()
+}
+
+/// Returns the current context, if it is one of `PRIMARIES`. That is quicker than asking a stream.
+fn current_primary() -> Option<Context> {
+    let raw = current_context().ok()?;
+    let known = unpoisoned(PRIMARIES.lock()).iter().find(|it| it.as_raw() == raw).cloned();
+    known.filter(|it| !it.was_reset())
+}
+
 /// Returns the stream's context, or for a green context's stream, the primary one.
 ///
 /// # Safety
 ///
 /// `stream` must be valid.
 unsafe fn regular_context_of(stream: CUstream) -> Result<CUcontext> {
-    let is_default = stream.addr() <= CU_STREAM_PER_THREAD.addr();
+    let is_default = is_default(stream);
     if is_default && current_context()?.is_null() {
         let advice = "a default stream's handle names no context, and this thread has none current";
         return Err(Error::new(ErrorKind::InvalidArgument, "Context::of_stream", advice));
