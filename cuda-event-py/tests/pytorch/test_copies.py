@@ -95,6 +95,16 @@ def test_another_form_has_nothing_of_ours(form, depth, steps, bound_by_the_host)
     assert found["forward/body.1"] == found["backward/body.1"] == 1
 
 
+@pytest.mark.parametrize("form", ["saved", "deep copy"])
+def test_a_graph_of_fx_is_copied_and_saved_without_its_hooks(form):
+    model, x = torch.fx.symbolic_trace(Plain().to(DEVICE)), torch.ones(2, WIDTH, device=DEVICE)
+    expected, profiler = model(x), instrument(model)
+    torch.testing.assert_close(FORMS[form](model, x)(x), expected)
+    assert not drain(profiler).spans
+    model(x)
+    assert counts(drain(profiler))["forward"] == 1
+
+
 def test_the_users_own_hooks_are_still_scripted():
     def double(_module, _inputs: tuple[torch.Tensor], output: torch.Tensor):
         return 2 * output

@@ -18,6 +18,8 @@ from ._stand_in import StandIn
 Args: TypeAlias = tuple[object, ...]
 Kwargs: TypeAlias = dict[str, object]
 
+_OVERRIDES = ("__getstate__", "__reduce_ex__", "__deepcopy__")
+
 
 class ModuleHooks:
     """They lie inside any other hooks, so a span leaves out FSDP's waits for its parameters."""
@@ -35,6 +37,8 @@ class ModuleHooks:
         _pytorch.add_hooks(module, self._before, self._after)
         self._has_shortcut = False
         vars(module)["__getstate__"] = functools.partial(_state_without_hooks, self._module)
+        # Some, such as the graphs of `torch.fx`, save their attributes without asking for it.
+        vars(module)["__reduce_ex__"] = functools.partial(_reduced_without_hooks, self._module)
         # A module that is parametrised, now or later, copies itself without asking for its state.
         vars(module)["__deepcopy__"] = self._copy_without_hooks
 
@@ -48,8 +52,8 @@ class ModuleHooks:
 
     def remove(self) -> None:
         if (module := self._module()) is not None:
-            del vars(module)["__getstate__"]
-            vars(module).pop("__deepcopy__", None)
+            for name in _OVERRIDES:
+                vars(module).pop(name, None)
             _pytorch.remove_hooks(module)
 
     def _before(self, module: nn.Module, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
@@ -153,8 +157,19 @@ def _refuse_traced_model() -> None:
 
 def _state_without_hooks(module: "weakref.ref[Any]") -> object:
     original: Any = module()
-    state = original.__class__.__getstate__(original)
-    if not isinstance(state, dict):
+    return _without_hooks(original.__class__.__getstate__(original))
+
+
+def _reduced_without_hooks(module: "weakref.ref[Any]", protocol: int) -> object:
+    original: Any = module()
+    reduced = original.__class__.__reduce_ex__(original, protocol)
+    if isinstance(reduced, str):
+        return reduced
+    make, arguments, *rest = reduced
+    return make, tuple(map(_without_hooks, arguments)), *map(_without_hooks, rest)
+
+
+def _without_hooks(state: object) -> object:
+    if not isinstance(state, dict) or not ("_forward_hooks" in state or "__getstate__" in state):
         return state
-    ours = ("__getstate__", "__deepcopy__")
-    return _pytorch.without_hooks({name: it for name, it in state.items() if name not in ours})
+    return _pytorch.without_hooks({key: it for key, it in state.items() if key not in _OVERRIDES})
