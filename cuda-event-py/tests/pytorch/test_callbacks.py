@@ -120,6 +120,21 @@ def test_trainer_can_evaluate_alone_and_train_again_after_an_exception(tmp_path)
     assert not logged(trainer.state.log_history, "eval_cuda_event/evaluation_ms")
 
 
+@pytest.mark.parametrize("moment", ["on_pre_optimizer_step", "on_step_end"])
+def test_an_evaluation_after_ctrl_c_has_its_figures_and_takes_the_hooks_off(moment, tmp_path):
+    def interrupt(*_, **_given):
+        raise KeyboardInterrupt
+
+    model, interrupts, logger = llama(0.002), transformers.TrainerCallback(), Logger()
+    setattr(interrupts, moment, interrupt)
+    trainer = transformers_trainer(model, tmp_path, [interrupts, logger], max_steps=2)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    trainer.evaluate()
+    assert logged(logger.logs, "eval_cuda_event/evaluation_ms")[0] > 1.9
+    assert not model._forward_hooks
+
+
 def test_instrument_takes_the_optimiser_of_accelerate(tmp_path):
     model = llama()
     optimizer = transformers_trainer(model, tmp_path).accelerator.prepare(sgd(model))

@@ -7,7 +7,7 @@ import sys
 import traceback
 
 from torch import nn
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 from transformers.trainer_callback import CallbackHandler, DefaultFlowCallback
 
 from ._instrument import refusal
@@ -79,6 +79,10 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
         **_: object,
     ) -> None:
         """Nothing announces an evaluation with no training, so its first batch is not timed."""
+        # Callbacks are not told when an exception, such as Ctrl-C, ends training.
+        if self._is_training and not _is_inside_train():
+            self._is_training = False
+            self._finish(may_print=False)
         if self._job is None:
             self._begin(args, model, None)
 
@@ -121,3 +125,9 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
     ) -> None:
         self._is_training = False
         self._finish(may_print=state.is_world_process_zero)
+
+
+def _is_inside_train() -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    named = (frame for frame in frames if frame.f_code.co_name == "train")
+    return any(isinstance(frame.f_locals.get("self"), Trainer) for frame in named)
