@@ -19,7 +19,8 @@ install_wheel() {
     python3 -m pip install --quiet --no-index --target "$scratch/site" "$here"/wheel/*.whl
     export PYTHONPATH="$scratch/site${PYTHONPATH:+:$PYTHONPATH}"
     export CUDA_EVENT_COMMAND="$scratch/site/bin/cuda-event"
-    export PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
+    # Where packages come with no bytecode, each of hundreds of processes would compile PyTorch.
+    export PYTHONPYCACHEPREFIX="$scratch/bytecode" PYTHONUNBUFFERED=1
 }
 
 summarise() {
