@@ -15,7 +15,8 @@ const CALLS_IN_OWN_GRAPH: u32 = 32;
 const LARGE_GEMM: Workload = Workload::Gemm { size: 4096 };
 const IN_SCOPES: [Workload; 2] = [Workload::SpinMicroseconds(10), Workload::SpinMicroseconds(100)];
 /// CUPTI adds code to each block of a kernel, which makes these take longer.
-const SLOWED_BY_TRACING: [Workload; 3] = [
+const SLOWED_BY_TRACING: [Workload; 4] = [
+    Workload::Elementwise { words: 1 << 20 },
     Workload::Elementwise { words: 1 << 25 },
     Workload::Axpy { floats: 1 << 24 },
     Workload::DotProduct { floats: 1 << 20 },
@@ -26,10 +27,10 @@ const WORKLOADS: [Workload; 15] = [
     IN_SCOPES[0],
     IN_SCOPES[1],
     Workload::Elementwise { words: 1 << 10 },
-    Workload::Elementwise { words: 1 << 20 },
     SLOWED_BY_TRACING[0],
     SLOWED_BY_TRACING[1],
     SLOWED_BY_TRACING[2],
+    SLOWED_BY_TRACING[3],
     Workload::RowSums { size: 1024 },
     Workload::RowSums { size: 4096 },
     Workload::Gemm { size: 256 },
@@ -70,12 +71,15 @@ fn measure_all(gpu: &'static Gpu) -> Result {
     let launcher = Launcher::new(gpu)?;
     let ours = WORKLOADS.iter().map(|workload| measure(&launcher, *workload));
     let ours = ours.collect::<Result<Vec<_>>>()?;
+    // A spin touches no memory, so what a stream adds to it is the gap between launches.
+    let gap = micros(ours[1].held.median()) - micros(ours[1].graph.median());
+    note("the gap before each kernel on a held stream, when cold", format!("{gap:.2} µs"));
     let cupti = Cupti::attach()?;
     for (workload, ours) in WORKLOADS.into_iter().zip(&ours) {
         let batch = ours.graph.batch();
         let [warm, cold] =
             [false, true].map(|is_cold| reference(&cupti, &launcher, workload, batch, is_cold));
-        let (mut warm, mut cold) = (warm?, cold?);
+        let ((mut warm, kernels), (mut cold, _)) = (warm?, cold?);
         if SLOWED_BY_TRACING.contains(&workload) {
             // So the graph method is judged on the traced kernel, which is the one that CUPTI times.
             let benchmark = benchmark_for(workload).with_graph(true);
@@ -88,7 +92,7 @@ fn measure_all(gpu: &'static Gpu) -> Result {
             note(what, format!("{:.2} µs warm, {:.2} cold", added[0], added[1]));
         }
         report(workload, ours, warm);
-        report_cold(workload, ours, cold);
+        report_cold(workload, ours, cold, kernels as f64 * gap);
     }
     Ok(())
 }
@@ -122,13 +126,14 @@ fn in_a_scope(launcher: &Launcher, workload: Workload) -> Result<f64> {
 }
 
 /// Runs batches as the benchmark did, so that the card is as warm. The first half is a warm-up.
+/// Returns a call's microseconds, and its number of activities.
 fn reference(
     cupti: &Cupti,
     launcher: &Launcher,
     workload: Workload,
     batch: u32,
     is_cold: bool,
-) -> Result<f64> {
+) -> Result<(f64, usize)> {
     let (began, mut calls) = (Instant::now(), 0);
     while began.elapsed() < time_for(workload) {
         for _ in 0..batch {
@@ -147,17 +152,22 @@ fn reference(
         measured.map(|times| times[usize::from(is_cold)..].iter().sum()).collect();
     let means =
         times.chunks(batch as usize).map(|times| times.iter().sum::<f64>() / times.len() as f64);
-    Ok(median(&means.collect::<Vec<_>>()))
+    Ok((median(&means.collect::<Vec<_>>()), activities.len() / calls))
 }
 
-fn report_cold(workload: Workload, ours: &Figures, cupti: f64) {
+fn report_cold(workload: Workload, ours: &Figures, cupti: f64, gaps: f64) {
     let [graph, held] = [&ours.graph, &ours.held].map(|it| micros(it.median()));
-    let is_within = |time: f64, least: f64| (time - cupti).abs() <= least.max(0.06 * cupti);
-    let met = is_within(graph, 0.3) && is_within(held, 1.3);
+    let allowed = f64::max(0.3, 0.06 * cupti);
     verdict(
-        met,
-        format!("cold, {workload}: within 6% of CUPTI, or 0.3 µs as a graph and 1.3 held"),
-        format!("{graph:.2} µs as a graph, {held:.2} held"),
+        (graph - cupti).abs() <= allowed,
+        format!("cold as a graph, {workload}: within 0.3 µs or 6% of CUPTI"),
+        format!("{graph:.2} µs"),
+        format!("CUPTI {cupti:.2}"),
+    );
+    verdict(
+        (held - gaps - cupti).abs() <= allowed,
+        format!("cold and held, {workload}: the same, less the gap before each kernel"),
+        format!("{held:.2} µs, or {:.2} less its gaps", held - gaps),
         format!("CUPTI {cupti:.2}"),
     );
 }
