@@ -77,8 +77,10 @@ def main() -> None:
             f"{without:.2f} µs",
         )
     typical = statistics.median(added)
-    target = "a scope in a graph of PyTorch's kernels: adds at most 1.9 µs"
-    verdict(typical <= 1.9, target, f"{typical:.2f} µs", f"{min(added):.2f} to {max(added):.2f}")
+    target = (
+        "scopes that follow each other in a graph of PyTorch's kernels: each adds at most 1.3 µs"
+    )
+    verdict(typical <= 1.3, target, f"{typical:.2f} µs", f"{min(added):.2f} to {max(added):.2f}")
     (after,) = micros_a_call(unscoped)
     target = "a graph with no scopes, after profiling others: within 0.5% of its time before"
     verdict(after <= 1.005 * before, target, f"{after:.3f} µs a kernel", f"{before:.3f}")

@@ -52,7 +52,7 @@ pub fn cost(gpu: &Gpu) -> Result {
     );
     let [collected, baseline] =
         interleaved(3, drain, [&|| scopes(100_000, true), &|| raw(100_000)]);
-    compare("a scope, with collection", 1.15, [collected, baseline], two_records);
+    compare("a scope, with collection", 1.1, [collected, baseline], two_records);
     compare(
         "each of a million scopes",
         1.1,
