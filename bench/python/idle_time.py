@@ -112,7 +112,7 @@ class Section:
                 name, Stacks(self.output / "workloads", "untraced", name), busy
             )
             if name != "slow_loader":
-                idle_truths.judge_kernels(name, stacks, trace)
+                idle_truths.judge_kernels(name, stacks, trace, is_small)
 
     def run(self, parts: list[str]) -> None:
         real = {name: self.start_real(name) for name in REAL if name in parts}

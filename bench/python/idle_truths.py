@@ -92,12 +92,17 @@ def short_name(whole: str, short_names: Iterable[str]) -> str:
     return max(fitting, key=len, default=whole)
 
 
-def judge_kernels(name: str, stacks: Stacks, trace: Trace) -> None:
+def judge_kernels(name: str, stacks: Stacks, trace: Trace, is_bound_by_launches: bool) -> None:
+    """The screen gives shares of the whole time. Where the device is seldom busy, and its kernels
+    are as short as a launch's delay, their shares of the busy time are shown but not judged."""
     ours = stacks.kernels()
     cuptis: Counter[str] = Counter()
     for whole, time in trace.kernels.items():
         cuptis[short_name(whole, ours)] += time
     for kernel, time in cuptis.most_common(5):
-        found, truth = 100 * ours[kernel] / ours.total(), 100 * time / cuptis.total()
-        target = f"{name}, {kernel[:60]}: share of busy time within 2 points"
-        verdict(abs(found - truth) <= 2, target, f"{found:.1f}%", f"CUPTI {truth:.1f}%")
+        of_whole = 100 * ours[kernel] / stacks.total, 100 * time / trace.total
+        of_busy = 100 * ours[kernel] / ours.total(), 100 * time / cuptis.total()
+        judged = [of_whole] if is_bound_by_launches else [of_whole, of_busy]
+        figure, baseline = map("{:.1f}%, or {:.1f}% of busy time".format, of_whole, of_busy)
+        met = all(abs(found - truth) <= 2 for found, truth in judged)
+        verdict(met, f"{name}, {kernel[:60]}: within 2 points", figure, f"CUPTI {baseline}")
