@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
-import itertools
+import os
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peft
@@ -20,8 +22,9 @@ from lines import note, verdict
 
 # When the host is the limit, the blocks are timed in one step of this many.
 PERIOD = 31
+# The first ten steps are always timed, and the next two set up what the untimed ones use.
+SETTLING = 12
 Step = Callable[[], object]
-Setting = Callable[[], contextlib.AbstractContextManager[object]]
 VOCABULARY = 8192
 
 
@@ -62,24 +65,36 @@ def seconds_a_step(step: Step, steps: int) -> float:
     return (time.perf_counter() - start) / steps
 
 
-def slowdown(
-    plain: Step, watched: Step, setting: Setting, steps: int, rounds: int
+def in_turns(plain: Step, watched: Step, turns: int) -> list[tuple[float, float]]:
+    """Return the seconds of each pair of steps. The host's speed and the card's clock drift by more
+    than the targets, so longer turns cannot be compared."""
+
+    def seconds(step: Step) -> float:
+        start = time.perf_counter()
+        step()
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    return [(seconds(plain), seconds(watched)) for _ in range(SETTLING + turns)][SETTLING:]
+
+
+def slowdown(rounds: list[list[tuple[float, float]]]) -> tuple[float, float]:
+    """Return a plain step's seconds, and the median of the rounds' ratios."""
+    means = [tuple(map(statistics.mean, zip(*pairs, strict=True))) for pairs in rounds]
+    ratio = statistics.median(watched / plain for plain, watched in means)
+    return statistics.median(plain for plain, _ in means), ratio
+
+
+def each_watched_in_turn(
+    models: list[torch.nn.Module], work: Callable[[torch.nn.Module], Step], rounds: int
 ) -> tuple[float, float]:
-    def run(is_watched: bool) -> float:
-        with setting() if is_watched else contextlib.nullcontext():
-            return seconds_a_step(watched if is_watched else plain, steps)
+    """Two alike models swap parts after each round, since where their weights lie matters too."""
 
-    for _ in range(3):
-        plain(), watched()
-    return in_turns(run, rounds)
+    def run(plain: torch.nn.Module, watched: torch.nn.Module) -> list[tuple[float, float]]:
+        with instrumented(watched, optimizer_of(watched) if work is training else None):
+            return in_turns(work(plain), work(watched), PERIOD)
 
-
-def in_turns(run: Callable[[bool], float], rounds: int) -> tuple[float, float]:
-    """Return the plain step's seconds, and the median ratio of rounds that take turns to go first."""
-    orders = itertools.islice(itertools.cycle([(False, True), (True, False)]), rounds)
-    times = [{is_watched: run(is_watched) for is_watched in order} for order in orders]
-    ratio = statistics.median(it[True] / it[False] for it in times)
-    return statistics.median(it[False] for it in times), ratio
+    return slowdown([run(*models[:: (-1) ** round]) for round in range(rounds)])
 
 
 def judge(work: str, limit: float, found: tuple[float, float]) -> None:
@@ -88,8 +103,13 @@ def judge(work: str, limit: float, found: tuple[float, float]) -> None:
     verdict(ratio <= 1 + limit, target, f"{ratio:.4f}", f"{seconds * 1e3:.2f} ms a step")
 
 
-def training(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> Step:
-    tokens = torch.randint(VOCABULARY, (4, 2048), device="cuda")
+@functools.cache
+def optimizer_of(model: torch.nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.SGD(model.parameters(), lr=1e-6)
+
+
+def training(model: torch.nn.Module) -> Step:
+    tokens, optimizer = torch.randint(VOCABULARY, (4, 2048), device="cuda"), optimizer_of(model)
 
     def step() -> None:
         model(tokens, labels=tokens).loss.backward()
@@ -128,45 +148,23 @@ def captured(step: Step) -> Step:
     return replay
 
 
-def large_steps(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
-    for mode in ("eager", "default", "reduce-overhead"):
-        run = model if mode == "eager" else torch.compile(model, mode=mode, fullgraph=True)
-        name = mode if mode == "eager" else f"compiled, {mode}"
-        for work, step in (("training", training(run, optimizer)), ("prefill", prefill(run))):
-            setting = functools.partial(instrumented, run, optimizer)
-            judge(f"{work}, {name}", 0.01, slowdown(step, step, setting, 3, 12))
+def large_steps(models: list[torch.nn.Module], mode: str) -> None:
+    if mode != "eager":
+        torch.compiler.reset()
+        models = [torch.compile(it, mode=mode, fullgraph=True) for it in models]
+    name = mode if mode == "eager" else f"compiled, {mode}"
+    for work in (training, prefill):
+        judge(f"{work.__name__}, {name}", 0.01, each_watched_in_turn(models, work, 2))
 
 
-def scopes_in_compiled_code(layers: int, width: int) -> None:
-    plain, watched = llama(layers, width), llama(layers, width)
+def scopes_in_compiled_code(plain: torch.nn.Module, watched: torch.nn.Module) -> None:
     profiler = cuda_event.torch.instrument(watched, depth=0)
     for mode in ("default", "reduce-overhead"):
-        steps = [
-            training(torch.compile(it, mode=mode, fullgraph=True), sgd(it))
-            for it in (plain, watched)
-        ]
-        seconds, ratio = slowdown(steps[0], steps[1], contextlib.nullcontext, 2, 8)
+        steps = [training(torch.compile(it, mode=mode, fullgraph=True)) for it in (plain, watched)]
+        seconds, ratio = slowdown([in_turns(steps[0], steps[1], 10)])
         note(f"training, compiled, {mode}, with depth=0", f"{ratio:.4f} of {seconds * 1e3:.2f} ms")
         assert "backward/model.layers.1" in {it.name for it in profiler.drain().summary}
     profiler.remove()
-
-
-def sgd(model: torch.nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.SGD(model.parameters(), lr=1e-6)
-
-
-def eager_decoding(model: torch.nn.Module, rounds: int = 15) -> None:
-    step = decoding(model)
-
-    def run(is_watched: bool) -> float:
-        with instrumented(model) if is_watched else contextlib.nullcontext():
-            # The first ten steps are always timed.
-            for _ in range(10 * is_watched):
-                step()
-            return seconds_a_step(step, PERIOD)
-
-    seconds_a_step(step, 3)
-    judge("eager decoding", 0.04, in_turns(run, rounds))
 
 
 def decoding_from_a_graph(model: torch.nn.Module) -> None:
@@ -174,42 +172,70 @@ def decoding_from_a_graph(model: torch.nn.Module) -> None:
     step()
     plain = captured(step)
     with instrumented(model):
-        watched = captured(step)
-        judge(
-            "decoding from a graph", 0.02, slowdown(plain, watched, contextlib.nullcontext, 20, 10)
-        )
+        judge("decoding from a graph", 0.01, slowdown([in_turns(plain, captured(step), 100)]))
 
 
-def lora_under_trainer(rounds: int = 7) -> None:
-    model = peft.get_peft_model(llama(12, 1024), peft.LoraConfig(task_type="CAUSAL_LM"))
+class TakingTurns(transformers.TrainerCallback):
+    """Lets another thread's trainer take a step after each of this one's, and times our turns."""
+
+    def __init__(self, ours: threading.Semaphore, theirs: threading.Semaphore) -> None:
+        self.ours, self.theirs = ours, theirs
+        self.seconds: list[float] = []
+
+    def take_turn(self) -> None:
+        assert self.ours.acquire(timeout=60)
+        self.began = time.perf_counter()
+
+    def on_step_end(self, *_: object, **_given: object) -> None:
+        self.seconds.append(time.perf_counter() - self.began)
+        self.theirs.release()
+        self.take_turn()
+
+
+def train_in_turns(model: torch.nn.Module, turns: TakingTurns, is_watched: bool) -> list[float]:
+    """Return the last steps' seconds, which hold one log and one step whose blocks are timed."""
+    turns.take_turn()
     tokens = torch.randint(VOCABULARY, (128,))
     texts = [{"input_ids": tokens, "labels": tokens}] * 100
+    ours = [cuda_event.torch.transformers.ProfilerCallback(table=False)] * is_watched
+    with tempfile.TemporaryDirectory() as folder:
+        options = transformers.TrainingArguments(
+            folder,
+            per_device_train_batch_size=1,
+            max_steps=SETTLING + PERIOD,
+            logging_steps=PERIOD,
+            save_strategy="no",
+            report_to=[],
+            disable_tqdm=True,
+        )
+        trainer = transformers.Trainer(
+            model, options, train_dataset=texts, callbacks=[*ours, turns]
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train()
+    turns.theirs.release()
+    assert ("cuda_event/step_ms" in trainer.state.log_history[0]) == is_watched
+    return turns.seconds[SETTLING:]
 
-    def run(is_watched: bool) -> float:
-        """Return the mean of the last steps, which hold one log and one whose blocks are timed."""
-        ends: list[float] = []
-        clock = transformers.TrainerCallback()
-        clock.on_step_end = lambda *_, **_given: ends.append(time.perf_counter())
-        ours = [cuda_event.torch.transformers.ProfilerCallback(table=False)] * is_watched
-        with tempfile.TemporaryDirectory() as folder:
-            options = transformers.TrainingArguments(
-                folder,
-                per_device_train_batch_size=1,
-                max_steps=(12 if is_watched else 3) + PERIOD,
-                logging_steps=PERIOD,
-                save_strategy="no",
-                report_to=[],
-                disable_tqdm=True,
-            )
-            trainer = transformers.Trainer(
-                model, options, train_dataset=texts, callbacks=[clock, *ours]
-            )
-            trainer.remove_callback(transformers.PrinterCallback)
-            trainer.train()
-        assert ("cuda_event/step_ms" in trainer.state.log_history[0]) == is_watched
-        return (ends[-1] - ends[-1 - PERIOD]) / PERIOD
 
-    judge("LoRA under Trainer, with the callback", 0.04, in_turns(run, rounds))
+def lora_under_trainer(rounds: int = 4) -> None:
+    lora = functools.partial(peft.LoraConfig, task_type="CAUSAL_LM")
+    models = [peft.get_peft_model(llama(12, 1024), lora()) for _ in range(2)]
+
+    def run(order: int) -> list[tuple[float, float]]:
+        first, second = threading.Semaphore(1), threading.Semaphore(0)
+        turns = TakingTurns(first, second), TakingTurns(second, first)
+        plain, watched = pool.map(train_in_turns, models[::order], turns[::order], (False, True))
+        return list(zip(plain, watched, strict=True))
+
+    with ThreadPoolExecutor(2, initializer=use_one_core) as pool:
+        found = [run((-1) ** round) for round in range(rounds)]
+    judge("LoRA under Trainer, with the callback", 0.04, slowdown(found))
+
+
+def use_one_core() -> None:
+    """Cores differ in speed, so threads that are compared take their turns on one."""
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 
 
 def accuracy(model: torch.nn.Module) -> None:
@@ -267,24 +293,26 @@ def long_run() -> None:
 
 def main() -> None:
     print("\n[models]")
-    model, deep = llama(2), llama(16)
-    optimizer = sgd(model)
-    eager_decoding(deep)
-    decoding_from_a_graph(deep)
+    wide, deep = [llama(2), llama(2)], [llama(16), llama(16)]
+    judge("eager decoding", 0.04, each_watched_in_turn(deep, decoding, 6))
+    decoding_from_a_graph(deep[0])
+    # Autograd's threads start here, or they would inherit the one core of the trainers' threads.
+    large_steps(wide, "eager")
     lora_under_trainer()
     long_run()
-    large_steps(model, optimizer)
-    scopes_in_compiled_code(2, 4096)
+    large_steps(wide, "default")
+    large_steps(wide, "reduce-overhead")
+    scopes_in_compiled_code(*wide)
     # PyTorch's profiler slows launches for the rest of the process, so it comes last.
     for work, step in (
-        ("eager training", training(model, optimizer)),
-        ("eager decoding", decoding(deep)),
+        ("eager training", training(wide[0])),
+        ("eager decoding", decoding(deep[0])),
     ):
         before = seconds_a_step(step, 10)
         with their_profiler():
             during = seconds_a_step(step, 10)
         note(f"{work} under torch.profiler, before its export", f"{during / before:.4f}")
-    accuracy(model)
+    accuracy(wide[0])
 
 
 if __name__ == "__main__":
