@@ -9,7 +9,7 @@ use crate::*;
 use std::ffi::{CStr, c_char, c_void};
 
 /// A function's handle is its module's plus its place here.
-const KERNELS: [&CStr; 12] = [
+const KERNELS: [&CStr; 13] = [
     c"spin",
     c"fault",
     c"log_entry",
@@ -22,6 +22,7 @@ const KERNELS: [&CStr; 12] = [
     c"cuda_event_delay",
     c"ncclDevKernel_AllReduce",
     c"ncclDevKernel_SendRecv",
+    c"count_cycles",
 ];
 
 /// The start of `CUlaunchConfig`.
@@ -119,6 +120,7 @@ impl Sim {
                     grid: 0,
                     tick: self.setting("clock tick").unwrap_or(1),
                 }),
+                b"count_cycles" => Work::taking(2 * LAUNCH_TIME),
                 b"read_clock" => Work::Clock(ClockKernel::ReadClock { word: parameter(given, 0) }),
                 b"measure_clock" => Work::Clock(ClockKernel::MeasureClock {
                     word: parameter(given, 0),

@@ -8,7 +8,7 @@
 //! Our kernels run only inside graphs. One that is launched plainly on a second stream can lengthen
 //! the gaps between the kernels of every graph in the context, for good.
 
-use super::calibration::{Calibration, EMPTY_SCOPES};
+use super::calibration::{Calibration, ENTRIES_PER_ROUND, ROUNDS};
 use super::replay_slots::{SLOTS, Site, Slots};
 use super::ring::{RING_WORDS, Ring, tag};
 use crate::cuda::driver::device_attribute;
@@ -27,14 +27,14 @@ const CLOCK_WORD: usize = RING_WORDS + SLOTS;
 /// Hopper has programmatic dependent launch, and CUDA 12.3 can capture it.
 const EARLY_START_FROM_MAJOR: u32 = 9;
 const EARLY_START_FROM_DRIVER: i32 = 12_030;
-/// If the empty scopes are stuck behind other work for longer, they are read later.
+/// If the calibration's scopes are stuck behind other work for longer, they are read later.
 const CALIBRATION_WAIT: Duration = Duration::from_millis(50);
 
 pub struct ReplayLog {
-    module: Module<2>,
+    module: Module<3>,
     stamps_start: KernelStart,
     slots: Mutex<Slots>,
-    /// The site of the empty scopes, once they have been launched.
+    /// The site of the calibration's scopes, once they have been launched.
     calibration_site: OnceLock<Site>,
     calibration: OnceLock<Calibration>,
 }
@@ -48,7 +48,7 @@ impl ReplayLog {
             if stamps_start == KernelStart::Early {
                 ptx = ptx.replace(".target sm_50", ".target sm_90").replace("//sm_90 ", "");
             }
-            let names = [c"log_entry", c"read_clock"];
+            let names = [c"log_entry", c"read_clock", c"count_cycles"];
             let bytes = (CLOCK_WORD + 1) * size_of::<u64>();
             Ok(Self {
                 module: Module::load(context, &ptx, names, bytes)?,
@@ -63,7 +63,7 @@ impl ReplayLog {
     /// Captures a kernel that appends an entry to its context's log, each time that it runs.
     pub fn queue_entry(stream: BorrowedStream<'_>, site: Site, is_end: bool) -> Result<()> {
         let log = Self::of(&stream.context()?)?;
-        let [log_entry, _] = &log.module.kernels;
+        let [log_entry, ..] = &log.module.kernels;
         let addresses = &mut [log.address(0), log.address(RING_WORDS + usize::from(site.slot))];
         // SAFETY: the log is the stream's context's, and stays mapped for as long as that lives.
         unsafe { log_entry.launch(stream, log.stamps_start, addresses, Some(tag(site, is_end))) }
@@ -72,13 +72,13 @@ impl ReplayLog {
     /// Captures a kernel that updates the [`clock`](Self::clock) of its context's log.
     pub fn queue_clock_reading(stream: BorrowedStream<'_>) -> Result<()> {
         let log = Self::of(&stream.context()?)?;
-        let [_, read_clock] = &log.module.kernels;
+        let [_, read_clock, _] = &log.module.kernels;
         let start = KernelStart::AfterEarlierWork;
         // SAFETY: as in `queue_entry`.
         unsafe { read_clock.launch(stream, start, &mut [log.address(CLOCK_WORD)], None) }
     }
 
-    /// Replays some empty scopes between plain kernels, unless that has been done in this context.
+    /// Replays the scopes that `Calibration` reads, unless that has been done in this context.
     pub fn calibrate(context: &Context) -> Result<()> {
         let log = Self::of(context)?;
         if log.calibration_site.get().is_some() {
@@ -86,11 +86,14 @@ impl ReplayLog {
         }
         let stream = Stream::non_blocking(context)?;
         let site = log.new_site(0);
+        let ([.., count_cycles], start) = (&log.module.kernels, KernelStart::AfterEarlierWork);
+        // SAFETY: the module is the stream's context's, and the kernel uses no memory.
+        let work = || unsafe { count_cycles.launch(stream.as_stream(), start, &mut [], None) };
         let mut graph = OwnGraph::of(stream.as_stream(), || {
-            (0..EMPTY_SCOPES).try_for_each(|_| {
-                Self::queue_clock_reading(stream.as_stream())?;
-                Self::queue_entry(stream.as_stream(), site, false)?;
-                Self::queue_entry(stream.as_stream(), site, true)
+            let round: [_; ENTRIES_PER_ROUND] = [(1, false), (0, true), (1, true), (2, true)];
+            [round; ROUNDS].into_iter().flatten().try_for_each(|(kernels_before, is_end)| {
+                (0..kernels_before).try_for_each(|_| work())?;
+                Self::queue_entry(stream.as_stream(), site, is_end)
             })
         })?;
         // SAFETY: its kernels use only the log, which lives as long as the context.
@@ -103,13 +106,13 @@ impl ReplayLog {
         Ok(())
     }
 
-    /// Until the empty scopes have run, nothing is known, and nothing is taken off a span.
+    /// Until those scopes have run, nothing is known, and nothing is taken off a span.
     pub fn calibration(&self) -> Calibration {
         if let (None, Some(site)) = (self.calibration.get(), self.calibration_site.get()) {
             let mut entries = Vec::new();
             self.ring().read(&mut 0, &mut entries);
             entries.retain(|entry| entry.site == *site);
-            if entries.len() == 2 * EMPTY_SCOPES {
+            if entries.len() == ROUNDS * ENTRIES_PER_ROUND {
                 self.calibration.get_or_init(|| Calibration::of(&entries));
             }
         }

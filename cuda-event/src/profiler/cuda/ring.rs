@@ -35,7 +35,11 @@ pub struct LogEntry {
 impl LogEntry {
     /// Returns the nanoseconds of the device's clock at which its scope starts or ends.
     pub fn time(&self) -> u64 {
-        self.reached + if self.is_end { 0 } else { self.pause.into() }
+        if self.is_end { self.reached } else { self.time_as_start() }
+    }
+
+    pub(super) fn time_as_start(&self) -> u64 {
+        self.reached + u64::from(self.pause)
     }
 
     /// Returns the start of a scope that shares this entry's kernel.

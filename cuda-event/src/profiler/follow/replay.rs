@@ -65,7 +65,7 @@ impl Replay {
         self.open.open(self.reached.clone(), next_id(), started, time);
     }
 
-    /// Closes that scope, and returns it with its length. `overhead` is what an empty one reads.
+    /// Closes that scope, and returns it with its length. `overhead` is what its stamps add.
     pub fn end(
         &mut self,
         time: u64,

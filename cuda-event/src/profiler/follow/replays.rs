@@ -172,7 +172,11 @@ impl Replays {
             return replay.start(entry.time(), moment);
         }
 
-        let ended = replay.end(entry.time(), calibration.overhead, captured.ending.is_sampled);
+        let overhead = match captured.starts_at_end_of {
+            Some(_) => calibration.overhead_when_shared,
+            None => calibration.overhead,
+        };
+        let ended = replay.end(entry.time(), overhead, captured.ending.is_sampled);
         if self.last_orders.get(&sequence).map_or(replay.open.is_empty(), |last| *last == order) {
             copies.remove(index);
             if copies.is_empty() {
