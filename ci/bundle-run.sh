@@ -21,6 +21,7 @@ install_wheel() {
     export CUDA_EVENT_COMMAND="$scratch/site/bin/cuda-event"
     # Where packages come with no bytecode, each of hundreds of processes would compile PyTorch.
     export PYTHONPYCACHEPREFIX="$scratch/bytecode" PYTHONUNBUFFERED=1
+    unset PYTHONDONTWRITEBYTECODE
 }
 
 summarise() {
