@@ -1,10 +1,11 @@
 //! A folder with all that needs a GPU, for a machine with no Rust.
 
+use crate::arch::Arch;
 use crate::cargo::{LINKED, LOADED, cargo, executables, with_toolkit};
 use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::peers::peers;
-use crate::python::{self, PACKAGE};
+use crate::python::{self, Abi, PACKAGE};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
@@ -97,7 +98,7 @@ pub fn write(sh: &Shell, dir: &Path) -> Result<()> {
 
 /// Returns the places and sources of the wheel, and of all that Python runs with it.
 fn python_files(sh: &Shell) -> Result<Vec<(String, PathBuf)>> {
-    let wheel = python::wheel(sh, "release")?;
+    let wheel = python::optimised_wheel(sh, Arch::Host, Abi::Stable)?;
     let name = wheel.file_name().unwrap_or_default().to_string_lossy();
     let mut files = vec![(format!("wheel/{name}"), wheel.clone())];
     let of_package = ["tests", "examples"].map(|part| format!("{PACKAGE}/{part}"));

@@ -1,11 +1,12 @@
 //! `cargo xtask test`
 
 mod command;
+mod installed;
 mod interpreters;
 mod linked;
 mod lint;
 mod loaded;
-pub mod packages;
+mod packages;
 mod python;
 mod targets;
 mod upgrade;
@@ -49,11 +50,12 @@ pub enum Stage {
     Python,
     /// `cuda_event.torch`, on PyTorch's CPU build. It needs micromamba
     Pytorch,
-    /// The Python package's tests on free-threaded Python. It needs micromamba
+    /// The wheel for free-threaded Python. It needs micromamba
     FreeThreaded,
     /// The released manual's programs: each works, or has an upgrade step in the changelog
     Upgrade,
-    /// The packages' examples, and consumers of the packages and of a git URL, in Rust and Python
+    /// The packages' examples, and consumers of the packages and of a git URL, in Rust and Python.
+    /// It needs micromamba
     Packages,
 }
 

@@ -1,33 +1,24 @@
-//! Builds and packs the `cuda-event` command.
+//! Builds the `cuda-event` command.
 
+use crate::arch::Arch;
 use crate::cargo::{cargo, executables};
-use crate::folders::target_dir;
 use crate::glibc;
 use anyhow::Result;
-use std::env::consts::ARCH;
 use std::path::PathBuf;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell};
 
-/// Returns the command's path. The release profile builds it for an old glibc.
-pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    let build = if profile == "release" { glibc::cargo_build(sh)? } else { cargo(sh, "build") };
-    let build = build.args(["-q", "--locked", "--package=cuda-event-run", "--profile", profile]);
-    Ok(executables(build)?["cuda-event"].clone())
+pub const PACKAGE: &str = "cuda-event-run";
+
+/// Builds it as `cargo build` does, and returns its path.
+pub fn build(sh: &Shell) -> Result<PathBuf> {
+    build_with(cargo(sh, "build"))
 }
 
-/// Writes an archive for machines with no Python, and returns its path.
-pub fn archive(sh: &Shell, version: &str) -> Result<PathBuf> {
-    let name = format!("cuda-event-{version}-{ARCH}-linux");
-    let scratch = sh.create_temp_dir()?;
-    let scratch = scratch.path();
-    let folder = sh.create_dir(scratch.join(&name))?;
-    let documents = ["docs/run.md", "LICENSE-APACHE", "LICENSE-MIT"].map(PathBuf::from);
-    for file in documents.into_iter().chain([build(sh, "release")?]) {
-        sh.copy_file(file, &folder)?;
-    }
-    let output = target_dir().join("dist/command");
-    sh.remove_path(&output)?;
-    let archive = sh.create_dir(output)?.join(format!("{name}.tar.gz"));
-    cmd!(sh, "tar --owner=0 --group=0 -czf {archive} -C {scratch} {name}").run()?;
-    Ok(archive)
+/// Builds it as it is released: for an old glibc.
+pub fn build_optimised(sh: &Shell, arch: Arch) -> Result<PathBuf> {
+    build_with(glibc::cargo_build(sh, arch)?.arg("--release"))
+}
+
+fn build_with(build: Cmd<'_>) -> Result<PathBuf> {
+    Ok(executables(build.args(["-q", "--locked", "--package", PACKAGE]))?["cuda-event"].clone())
 }

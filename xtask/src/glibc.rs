@@ -1,8 +1,8 @@
 //! Builds released binaries for an old glibc, and checks that they need no newer one.
 
+use crate::arch::Arch;
 use crate::install;
 use anyhow::{Context, Result, ensure};
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 use xshell::{Cmd, Shell, cmd};
 
@@ -19,20 +19,23 @@ fn with_zig<'a>(sh: &Shell, command: Cmd<'a>) -> Result<Cmd<'a>> {
 }
 
 /// Returns a `cargo build` for the oldest glibc.
-pub fn cargo_build(sh: &Shell) -> Result<Cmd<'_>> {
-    let (tools, target) = (zig_folder(sh)?, format!("{ARCH}-unknown-linux-gnu.2.{OLDEST_MINOR}"));
+pub fn cargo_build(sh: &Shell, arch: Arch) -> Result<Cmd<'_>> {
+    arch.install_tools(sh)?;
+    let (tools, target) = (zig_folder(sh)?, format!("{}.2.{OLDEST_MINOR}", arch.triple()));
     with_zig(sh, cmd!(sh, "{tools}/bin/cargo-zigbuild build --target {target}"))
 }
 
 /// Makes a `maturin build` build for the oldest glibc.
-pub fn for_maturin<'a>(sh: &Shell, build: Cmd<'a>) -> Result<Cmd<'a>> {
+pub fn for_maturin<'a>(sh: &Shell, build: Cmd<'a>, arch: Arch) -> Result<Cmd<'a>> {
+    arch.install_tools(sh)?;
     // Zig would link an unwinder of its own. When glibc ends a thread, as Python asks it to at
     // exit, it unwinds with the system's, and a mix of the two crashes.
-    let unwinder = cmd!(sh, "cc -print-file-name=libgcc_s.so.1").read()?;
+    let compiler = arch.c_compiler();
+    let unwinder = cmd!(sh, "{compiler} -print-file-name=libgcc_s.so.1").read()?;
     // That copy is only linked against, so it may need a newer glibc.
     let flags = format!("-Clink-arg={unwinder}\x1f-Clink-arg=-Wl,--allow-shlib-undefined");
     let build = build.args(["--zig", &format!("--compatibility=manylinux_2_{OLDEST_MINOR}")]);
-    with_zig(sh, build.env("CARGO_ENCODED_RUSTFLAGS", flags))
+    with_zig(sh, build.arg("--target").arg(arch.triple()).env("CARGO_ENCODED_RUSTFLAGS", flags))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,7 +45,7 @@ pub enum Unwinder {
     Own,
 }
 
-/// Checks that `binary` needs no newer glibc, and that it uses that unwinder.
+/// Checks that `binary` needs no newer glibc, loads with any size of page, and uses that unwinder.
 pub fn check(sh: &Shell, binary: &Path, unwinder: Unwinder) -> Result<()> {
     let versions = cmd!(sh, "readelf --version-info {binary}").read()?;
     let needed = newest_minor(&versions)
@@ -52,9 +55,17 @@ pub fn check(sh: &Shell, binary: &Path, unwinder: Unwinder) -> Result<()> {
         "{} needs glibc 2.{needed}, but must run on 2.{OLDEST_MINOR}",
         binary.display()
     );
+    let headers = cmd!(sh, "readelf --file-header --segments --wide {binary}").read()?;
+    ensure!(fits_every_page(&headers), "{} is not aligned for 64 KiB pages", binary.display());
     let found = if versions.contains("libgcc_s.so.1") { Unwinder::System } else { Unwinder::Own };
     ensure!(found == unwinder, "{} has the unwinder {found:?}", binary.display());
     Ok(())
+}
+
+/// Arm hosts such as Grace have larger pages than the emulator's.
+fn fits_every_page(headers: &str) -> bool {
+    let mut segments = headers.lines().filter(|line| line.trim_start().starts_with("LOAD"));
+    !headers.contains("AArch64") || segments.all(|line| line.ends_with("0000"))
 }
 
 /// Returns the greatest N among the names such as `GLIBC_2.N` and `GLIBC_2.N.5`.
@@ -71,6 +82,15 @@ mod tests {
     fn versions_are_compared_as_numbers() {
         let versions = "4 (GLIBC_2.3.4)  5 (GLIBC_2.9)\n  Name: GLIBC_2.17  Flags: none";
         assert_eq!((newest_minor(versions), newest_minor("Name: GCC_3.0")), (Some(17), None));
+    }
+
+    #[test]
+    fn only_arm_needs_large_pages() {
+        let fits =
+            |machine, last| fits_every_page(&format!("{machine}\n LOAD 0x10000\n LOAD {last}"));
+        assert!(
+            fits("AArch64", "0x10000") && !fits("AArch64", "0x1000") && fits("X86-64", "0x1000")
+        );
     }
 
     #[test]

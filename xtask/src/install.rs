@@ -1,5 +1,6 @@
 //! Installs what a task lacks: system packages, and toolkits under `target/`.
 
+use crate::arch::Arch;
 use crate::folders::target_dir;
 use crate::{layout::Toolkit, target::Target};
 use anyhow::{Context, Result, anyhow, bail};
@@ -95,14 +96,29 @@ pub fn wheels_and_dependencies(sh: &Shell, name: &str, requirements: &[&str]) ->
     Ok(dir)
 }
 
+/// Returns a version of CPython from conda-forge, such as "3.12" or the free-threaded "3.14t".
+pub fn cpython(sh: &Shell, arch: Arch, version: &str) -> Result<PathBuf> {
+    // Builds have been named for their ABI since there were two, in 3.13.
+    let build = match version {
+        "3.9" | "3.10" | "3.11" | "3.12" => "cpython".into(),
+        _ => format!("cp{}", version.replace('.', "")),
+    };
+    let package = format!("python={}=*_{build}", version.trim_end_matches('t'));
+    conda_python(sh, arch, &format!("python-{version}"), &package)
+}
+
 /// Returns a Python from conda-forge that has pip, pytest and `packages`, which are parted by spaces.
-pub fn conda_python(sh: &Shell, name: &str, packages: &str) -> Result<PathBuf> {
-    let dir = target_dir().join("conda").join(name);
+pub fn conda_python(sh: &Shell, arch: Arch, name: &str, packages: &str) -> Result<PathBuf> {
+    let (suffix, platform) = match arch {
+        Arch::Host => ("", None),
+        Arch::Arm => ("-aarch64", Some("--platform=linux-aarch64")),
+    };
+    let dir = target_dir().join("conda").join(format!("{name}{suffix}"));
     if !dir.join("bin/pytest").exists() {
         which::which("micromamba").context(format!("install micromamba, which fetches {name}"))?;
         sh.remove_path(&dir)?;
-        let packages = packages.split_whitespace();
-        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge {packages...} pip pytest")
+        let packages = packages.split_whitespace().chain(platform);
+        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge pip pytest {packages...}")
             .run()?;
     }
     Ok(dir.join("bin/python"))

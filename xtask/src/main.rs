@@ -6,18 +6,21 @@ mod layout;
 #[path = "../../cuda-event-sys/build/target.rs"]
 mod target;
 
+mod arch;
 mod baseline;
 mod bindings;
 mod bundle;
 mod cargo;
 mod checks;
 mod command;
+mod dist;
 mod features;
 mod folders;
 mod glibc;
 mod install;
 mod manifest;
 mod manual;
+mod notices;
 mod opencl;
 mod peers;
 mod plots;

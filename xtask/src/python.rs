@@ -1,5 +1,6 @@
 //! Builds and installs the Python package.
 
+use crate::arch::Arch;
 use crate::folders::{root, target_dir};
 use crate::{command, glibc, install};
 use anyhow::{Context, Result, ensure};
@@ -9,17 +10,31 @@ use xshell::{Cmd, Shell, cmd};
 
 pub const PACKAGE: &str = "cuda-event-py";
 
-/// Builds a wheel with one of Cargo's profiles, and returns its path.
-pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    let build = maturin(sh)?.args(["build", "--quiet", "--locked", "--profile", profile]);
-    let (build, output) = match profile {
-        "release" => (glibc::for_maturin(sh, build)?, "dist/wheel"),
-        _ => (build, "python/wheel"),
-    };
+/// The interpreters that a wheel is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Abi {
+    /// Every version with a GIL.
+    Stable,
+    /// The stable ABI leaves out free-threaded Python, so this is for [`FREE_THREADED`] alone.
+    FreeThreaded,
+}
+
+pub const FREE_THREADED: &str = "3.14t";
+
+/// Builds a wheel as it is released, and returns its path.
+pub fn optimised_wheel(sh: &Shell, arch: Arch, abi: Abi) -> Result<PathBuf> {
+    let build = glibc::for_maturin(sh, maturin(sh)?.args(["build", "--release"]), arch)?;
+    // maturin knows enough of this interpreter to build without it.
+    let interpreter =
+        (abi == Abi::FreeThreaded).then(|| format!("--interpreter=python{FREE_THREADED}"));
+    wheel(sh, build.args(interpreter), &command::build_optimised(sh, arch)?)
+}
+
+fn wheel(sh: &Shell, build: Cmd<'_>, command: &Path) -> Result<PathBuf> {
     // maturin packs the folder of this name, as it does for build_backend.py.
     let data = root().join(PACKAGE).join("cuda_event._native.data");
-    sh.copy_file(command::build(sh, profile)?, sh.create_dir(data.join("scripts"))?)?;
-    let wheel = pack(sh, build, output);
+    sh.copy_file(command, sh.create_dir(data.join("scripts"))?)?;
+    let wheel = pack(sh, build.args(["--quiet", "--locked"]));
     sh.remove_path(data)?;
     wheel
 }
@@ -27,7 +42,8 @@ pub fn wheel(sh: &Shell, profile: &str) -> Result<PathBuf> {
 /// Installs an unoptimised wheel, and returns the folder to put on Python's path.
 pub fn install_for_tests(sh: &Shell) -> Result<PathBuf> {
     let site = target_dir().join("python/site");
-    pip_install(sh, "python3", wheel(sh, "dev")?, &site)?.run()?;
+    let wheel = wheel(sh, maturin(sh)?.args(["build", "--profile=dev"]), &command::build(sh)?)?;
+    pip_install(sh, cmd!(sh, "python3"), wheel, &site)?.run()?;
     Ok(site)
 }
 
@@ -39,7 +55,7 @@ pub fn with_stand_in(site: &Path) -> Result<OsString> {
 
 /// Builds the source distribution, and returns its path.
 pub fn sdist(sh: &Shell) -> Result<PathBuf> {
-    pack(sh, maturin(sh)?.arg("sdist"), "dist/source")
+    pack(sh, maturin(sh)?.arg("sdist"))
 }
 
 /// Returns the folder that has maturin's module, and its program under `bin`.
@@ -57,9 +73,9 @@ fn maturin(sh: &Shell) -> Result<Cmd<'_>> {
     Ok(cmd!(sh, "{tools}/bin/maturin"))
 }
 
-/// Runs `maturin` on the package, and returns the one file that it writes under `target/{output}`.
-fn pack(sh: &Shell, maturin: Cmd<'_>, output: &str) -> Result<PathBuf> {
-    let output = target_dir().join(output);
+/// Runs `maturin` on the package, and returns the one file that it writes.
+fn pack(sh: &Shell, maturin: Cmd<'_>) -> Result<PathBuf> {
+    let output = target_dir().join("python/packed");
     sh.remove_path(&output)?;
     maturin.args(["-m", &format!("{PACKAGE}/Cargo.toml"), "-o"]).arg(&output).run()?;
     sh.read_dir(output)?.pop().context("maturin wrote nothing")
@@ -67,12 +83,13 @@ fn pack(sh: &Shell, maturin: Cmd<'_>, output: &str) -> Result<PathBuf> {
 
 /// The command that installs `source` into `site`, which is emptied first.
 pub fn pip_install<'a>(
-    sh: &'a Shell,
-    python: impl AsRef<Path>,
+    sh: &Shell,
+    python: Cmd<'a>,
     source: impl AsRef<OsStr>,
     site: &Path,
 ) -> Result<Cmd<'a>> {
     sh.remove_path(site)?;
-    let pip = cmd!(sh, "{python} -m pip install --quiet --no-cache-dir --target {site} {source}");
+    let pip = python.args("-m pip install --quiet --no-cache-dir --target".split(' '));
+    let pip = pip.arg(site).arg(source);
     Ok(pip.envs([("PIP_ROOT_USER_ACTION", "ignore"), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")]))
 }

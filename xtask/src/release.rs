@@ -1,13 +1,14 @@
 //! `cargo xtask release`
 
-use crate::cargo::{cargo, simulated_driver, with_toolkit};
-use crate::checks::packages;
+use crate::cargo::{cargo, with_toolkit};
+use crate::checks::{self, Stage};
 use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::manifest::{self, CRATES, field};
-use crate::{baseline, bindings, features};
+use crate::{baseline, bindings, dist, features};
 use anyhow::{Result, ensure};
 use semver::Version;
+use std::env::consts::ARCH;
 use toml_edit::{DocumentMut, value};
 use xshell::{Shell, cmd};
 
@@ -37,6 +38,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         cargo(sh, "update -q --workspace").run()?;
         return Ok(cargo(sh, "update -q --manifest-path ci/peers/Cargo.toml --workspace").run()?);
     }
+    ensure!(ARCH == "x86_64", "a release is built on x86-64, for both processors");
     let baselines = match &options.against {
         Some(revision) => vec![baseline::commit_of(sh, revision)?],
         None => baseline::releases(sh)?,
@@ -49,11 +51,9 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     for baseline in &baselines {
         public_api(sh, baseline)?;
     }
-    packages::run(sh, &simulated_driver(sh, false)?)?;
-    eprintln!(
-        "The wheel, its source and the command are in {}.",
-        target_dir().join("dist").display()
-    );
+    sh.remove_path(dist::folder())?;
+    checks::run(sh, &[Stage::FreeThreaded, Stage::Packages])?;
+    eprintln!("The wheels, their source and the archives are in {}.", dist::folder().display());
     if !options.publish {
         eprintln!("{version} is ready. Nothing was published: add --publish for that.");
         return Ok(());

@@ -10,7 +10,7 @@ use xshell::{Cmd, Shell, cmd};
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, "test -q -p cuda-event-run --lib").run()?;
-    Ok(pytest(sh, &command::build(sh, "dev")?, sim)?.run()?)
+    Ok(pytest(sh, &command::build(sh)?, sim)?.run()?)
 }
 
 /// Returns the pytest that runs programs under this build of the command.

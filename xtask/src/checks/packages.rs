@@ -1,13 +1,14 @@
 //! Builds and runs programs that depend on this project as users' do, outside the checkout.
 
+use super::installed::{self, Python};
+use crate::arch::Arch;
 use crate::cargo::{cargo, executables, with_libraries, with_toolkit};
 use crate::folders::{root, target_dir};
-use crate::glibc::Unwinder;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::manifest::{self, CRATES};
 use crate::manual::{self, Language};
-use crate::python::{self, PACKAGE};
-use crate::{command, features, glibc};
+use crate::python::{self, Abi, PACKAGE};
+use crate::{dist, features};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml_edit::Value;
@@ -15,7 +16,7 @@ use xshell::{Shell, cmd};
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     let version = manifest::read(sh, &["package", "version"])?;
-    let scratch = tempfile::Builder::new().prefix("cuda event ").tempdir()?;
+    let scratch = installed::outside()?;
     let outside = scratch.path();
     cargo(sh, "package -q --allow-dirty --no-verify -p cuda-event-sys -p cuda-event").run()?;
     let [sys, safe] = CRATES.map(|name| outside.join(format!("{name}-{version}")));
@@ -52,68 +53,45 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     let from_git =
         format!("cuda-event = {{ git = {}, default-features = false }}", Value::from(&url));
     consume(sh, &outside.join("from git"), &from_git, sim)?;
-    consume_in_python(sh, outside, &url, sim)?;
 
-    let archive = command::archive(sh, &version)?;
-    let unpacked = sh.create_dir(outside.join("from archive"))?;
-    cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {unpacked}").run()?;
-    glibc::check(sh, &unpacked.join("cuda-event"), Unwinder::Own)?;
-    run_command(sh, &unpacked, sim)?;
+    let interpreter = install::cpython(sh, Arch::Host, "3.12")?;
+    let python = || cmd!(sh, "{interpreter}").env("LD_LIBRARY_PATH", sim);
+    let wheel = dist::wheel(sh, Arch::Host, Abi::Stable)?;
+    let from_wheel = installed::wheel(sh, &python, &wheel)?;
+    // The other stages test builds that are not optimised, and have another linker.
+    super::command::pytest(sh, &from_wheel.command, sim)?.run()?;
+    installed::no_subcommand_is_left_out(sh, &from_wheel.command)?;
+    installed::archive(sh, &python, &dist::archive(sh, Arch::Host)?)?;
+    let from_git = format!("git+{}#subdirectory={PACKAGE}", url.replace(' ', "%20"));
+    for source in [wheel, dist::source(sh)?, from_git.into()] {
+        consume_in_python(sh, &python, &source, outside)?;
+    }
 
-    let installed = outside.join("from cargo");
+    let from_cargo = outside.join("from cargo");
     let install = cargo(sh, "install -q --locked --debug cuda-event-run --git");
     // In our folder, Cargo would take older builds of these crates for the repository's.
-    install.arg(url).arg("--root").arg(&installed).env_remove("CARGO_TARGET_DIR").run()?;
-    run_command(sh, &installed.join("bin"), sim)
+    install.arg(url).arg("--root").arg(&from_cargo).env_remove("CARGO_TARGET_DIR").run()?;
+    installed::subcommands(&python, &from_cargo.join("bin/cuda-event"))
 }
 
-/// Runs a program that waits once, under the `cuda-event` command that is in `folder`.
-fn run_command(sh: &Shell, folder: &Path, sim: &Path) -> Result<()> {
-    let program = "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); cuda.cuInit(0); \
-                   cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0); \
-                   assert cuda.cuCtxSynchronize() == 0";
-    let run = cmd!(sh, "{folder}/cuda-event run --verbose -- python3 -c {program}");
-    let said = with_libraries(run, &[sim])?.read_stderr()?;
-    ensure!(said.contains("waits: 1,"), "the command in {} said {said:?}", folder.display());
-    Ok(())
-}
-
-/// Installs the wheel, the source distribution and the git URL, and runs the manual's first
-/// Python example with each.
-fn consume_in_python(sh: &Shell, outside: &Path, url: &str, sim: &Path) -> Result<()> {
+/// Installs `source` with pip, and runs the manual's first Python example and every subcommand.
+fn consume_in_python(sh: &Shell, python: Python<'_>, source: &Path, outside: &Path) -> Result<()> {
     let example = first_example(sh, "docs/python.md", Language::Python)?;
     let program = format!("{example}print(cuda_event.__version__)");
     let expected = format!(" ms\n{}", manifest::read(sh, &["package", "version"])?);
-    let from_git = format!("git+{}#subdirectory={PACKAGE}", url.replace(' ', "%20"));
-    let sources = [python::wheel(sh, "release")?, python::sdist(sh)?, from_git.into()];
     let (_there, site) = (sh.push_dir(outside), outside.join("site"));
-    for source in sources {
-        // Unoptimised, since only the wheel is shipped as a binary.
-        python::pip_install(sh, "python3", &source, &site)?
-            .env("MATURIN_PEP517_ARGS", "--profile dev")
-            .env("CARGO_TARGET_DIR", outside.join("target"))
-            .run()?;
-        let python =
-            cmd!(sh, "python3 -c {program}").env("PYTHONPATH", python::with_stand_in(&site)?);
-        let printed = with_libraries(python, &[sim])?.read()?;
-        ensure!(printed.ends_with(&expected), "{} printed {printed:?}", source.display());
-        run_command(sh, &site.join("bin"), sim)?;
-        if source.extension().is_some_and(|it| it == "whl") {
-            glibc::check(sh, &site.join("cuda_event/_native.abi3.so"), Unwinder::System)?;
-            glibc::check(sh, &site.join("bin/cuda-event"), Unwinder::Own)?;
-            // The other stages test builds that are not optimised, and have another linker.
-            super::python::test(sh, &site, sim)?;
-            super::command::pytest(sh, &site.join("bin/cuda-event"), sim)?.run()?;
-        }
-        for file in ["py.typed", "_native.pyi"] {
-            ensure!(
-                site.join("cuda_event").join(file).exists(),
-                "{} lacks {file}",
-                source.display()
-            );
-        }
+    // Unoptimised, since only the wheel is shipped as a binary.
+    python::pip_install(sh, python(), source, &site)?
+        .env("MATURIN_PEP517_ARGS", "--profile dev")
+        .env("CARGO_TARGET_DIR", outside.join("target"))
+        .run()?;
+    let modules = python::with_stand_in(&site)?;
+    let printed = python().args(["-c", &program]).env("PYTHONPATH", modules).read()?;
+    ensure!(printed.ends_with(&expected), "{} printed {printed:?}", source.display());
+    for file in ["py.typed", "_native.pyi"] {
+        ensure!(site.join("cuda_event").join(file).exists(), "{} lacks {file}", source.display());
     }
-    Ok(())
+    installed::subcommands(python, &site.join("bin/cuda-event"))
 }
 
 /// Every example must be in the package, and build from what the package holds.

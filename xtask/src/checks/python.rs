@@ -1,32 +1,35 @@
 //! Checks of the Python package, as it is installed from a wheel.
 
+use super::installed;
+use crate::arch::Arch;
 use crate::cargo::{cargo, with_libraries};
-use crate::folders::{root, target_dir};
-use crate::install;
-use crate::python::{self, PACKAGE};
+use crate::folders::target_dir;
+use crate::python::{self, Abi, FREE_THREADED, PACKAGE};
+use crate::{dist, install};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
-const UVLOOP: &str = "uvloop==0.24.0";
+pub const UVLOOP: &str = "uvloop==0.24.0";
 const TOOLS: [&str; 3] = ["pytest==9.2.0", UVLOOP, "mypy==2.5.0"];
 const OLDEST_PYTORCH: &str = "2.6.0";
 const NEWEST_PYTORCH: &str = "2.13.0";
 const FRAMEWORKS: &str =
     "transformers=5.17.0 accelerate=1.13.0 peft=0.18.1 lightning=2.6.6 tensorboard=2.20.0";
+/// The package's tests that need neither a GPU nor PyTorch.
+pub const PLAIN_TESTS: [&str; 3] = ["tests", "--ignore=tests/gpu", "--ignore=tests/pytorch"];
 pub const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, &format!("clippy -q -p {PACKAGE} -- -D warnings")).run()?;
     let tools = tools(sh)?;
     let site = python::install_for_tests(sh)?;
-    test(sh, &site, sim)?;
-
     let _there = sh.push_dir(PACKAGE);
     let _path = sh.push_env(
         "PYTHONPATH",
         std::env::join_paths([&site, &tools, &python::maturin_folder(sh)?])?,
     );
+    with_libraries(cmd!(sh, "python3 {PYTEST...} {PLAIN_TESTS...}"), &[sim])?.run()?;
     let _cache = sh.push_env("MYPY_CACHE_DIR", target_dir().join("python/mypy"));
     cmd!(sh, "python3 -m mypy").run()?;
     let stubtest = "mypy.stubtest cuda_event._native --allowlist tests/not-in-stubs.txt";
@@ -35,14 +38,6 @@ pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
 
 pub fn tools(sh: &Shell) -> Result<PathBuf> {
     install::wheels_and_dependencies(sh, "python-tools", &TOOLS)
-}
-
-/// Runs the tests that need neither a GPU nor PyTorch on the package that is installed in `site`.
-pub fn test(sh: &Shell, site: &Path, sim: &Path) -> Result<()> {
-    let path = std::env::join_paths([site, &tools(sh)?])?;
-    let _there = sh.push_dir(root().join(PACKAGE));
-    let pytest = cmd!(sh, "python3 {PYTEST...} tests --ignore tests/gpu --ignore tests/pytorch");
-    Ok(with_libraries(pytest.env("PYTHONPATH", path), &[sim])?.run()?)
 }
 
 /// The simulated driver stands in for the GPU, so CUDA graphs and generated kernels are not covered.
@@ -54,7 +49,7 @@ pub fn with_pytorch(sh: &Shell, sim: &Path) -> Result<()> {
     // PyPI's PyTorch would bring 3 GB of CUDA libraries.
     let python_with = |version: &str, others: &str| {
         let packages = format!("pytorch={version}=cpu*py311* {others}");
-        install::conda_python(sh, &format!("pytorch-{version}"), &packages)
+        install::conda_python(sh, Arch::Host, &format!("pytorch-{version}"), &packages)
     };
     let oldest = python_with(OLDEST_PYTORCH, "")?;
     let newest = python_with(NEWEST_PYTORCH, FRAMEWORKS)?;
@@ -68,21 +63,9 @@ pub fn with_pytorch(sh: &Shell, sim: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The abi3 wheel does not install there, so pip builds the package from source, as a user's would.
 pub fn free_threaded(sh: &Shell, sim: &Path) -> Result<()> {
-    let interpreter = install::conda_python(sh, "free-threaded-3.14", "python-freethreading=3.14")?;
-    let scratch = target_dir().join("python/free-threaded");
-    let site = scratch.join("site");
-    let _there = sh.push_dir(PACKAGE);
-    python::pip_install(sh, &interpreter, ".", &site)?
-        .arg(UVLOOP)
-        .env("MATURIN_PEP517_ARGS", "--profile dev")
-        .env("CARGO_TARGET_DIR", &scratch)
-        .run()?;
-    let _path = sh.push_env("PYTHONPATH", site);
-    // Python turns the GIL back on if a module that needs it is imported.
-    let has_no_gil = "import sys, cuda_event; sys.exit(sys._is_gil_enabled())";
-    cmd!(sh, "{interpreter} -c {has_no_gil}").run()?;
-    let others = ["gpu", "pytorch"].map(|folder| format!("--ignore=tests/{folder}"));
-    Ok(with_libraries(cmd!(sh, "{interpreter} {PYTEST...} tests {others...}"), &[sim])?.run()?)
+    let interpreter = install::cpython(sh, Arch::Host, FREE_THREADED)?;
+    let python = || cmd!(sh, "{interpreter}").env("LD_LIBRARY_PATH", sim);
+    installed::wheel(sh, &python, &dist::wheel(sh, Arch::Host, Abi::FreeThreaded)?)?;
+    Ok(())
 }

@@ -1,5 +1,6 @@
-//! Compiles for the platforms on which no test runs.
+//! Compiles for other platforms, with their toolkits.
 
+use crate::arch::Arch;
 use crate::cargo::{cargo, with_toolkit};
 use crate::features;
 use crate::install::{self, MAIN_TOOLKIT};
@@ -29,11 +30,7 @@ const PLATFORMS: [Platform; 2] = [
 
 pub fn run(sh: &Shell) -> Result<()> {
     // The build script compiles a stub of libcuda, which the wheels lack.
-    if which::which("aarch64-linux-gnu-gcc").is_err() {
-        let gcc = "gcc-aarch64-linux-gnu";
-        let packages = [gcc, gcc, "aarch64-linux-gnu-gcc", "cross-aarch64-gcc14"];
-        install::system_package(sh, "a C compiler for aarch64", packages)?;
-    }
+    Arch::Arm.install_tools(sh)?;
     let features = features::pure_rust(sh)?;
     for Platform { triple, target, wheel_tag } in PLATFORMS {
         cmd!(sh, "rustup target add {triple}").run()?;
