@@ -19,6 +19,8 @@ jobs:
           # The released manual comes from the history.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
+      - name: Let the Arm emulator make a user namespace
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo xtask test
       - run: cargo xtask test --all
       - run: cargo xtask demo
@@ -33,4 +35,6 @@ jobs:
         with:
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
+      - name: Let the Arm emulator make a user namespace
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo xtask release

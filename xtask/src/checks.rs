@@ -1,5 +1,6 @@
 //! `cargo xtask test`
 
+mod arm;
 mod command;
 mod installed;
 mod interpreters;
@@ -57,6 +58,8 @@ pub enum Stage {
     /// The packages' examples, and consumers of the packages and of a git URL, in Rust and Python.
     /// It needs micromamba
     Packages,
+    /// The suites and the packages for aarch64, under an emulator. It needs micromamba
+    Arm,
 }
 
 /// The check to run on every change. It needs no toolkit and no libclang.
@@ -91,6 +94,7 @@ pub fn run(sh: &Shell, chosen: &[Stage]) -> Result<()> {
             Stage::FreeThreaded => python::free_threaded(sh, &sim),
             Stage::Upgrade => upgrade::run(sh, &sim),
             Stage::Packages => packages::run(sh, &sim),
+            Stage::Arm => arm::run(sh),
         }?;
     }
     eprintln!("\nAll passed. {NOT_RUN}");

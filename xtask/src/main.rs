@@ -14,6 +14,7 @@ mod cargo;
 mod checks;
 mod command;
 mod dist;
+mod emulator;
 mod features;
 mod folders;
 mod glibc;

@@ -52,7 +52,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         public_api(sh, baseline)?;
     }
     sh.remove_path(dist::folder())?;
-    checks::run(sh, &[Stage::FreeThreaded, Stage::Packages])?;
+    checks::run(sh, &[Stage::FreeThreaded, Stage::Packages, Stage::Arm])?;
     eprintln!("The wheels, their source and the archives are in {}.", dist::folder().display());
     if !options.publish {
         eprintln!("{version} is ready. Nothing was published: add --publish for that.");
