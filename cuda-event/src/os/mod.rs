@@ -5,6 +5,7 @@ mod affinity;
 pub mod alarm;
 #[cfg(target_os = "linux")]
 mod busy_core;
+pub mod cache;
 pub mod clock;
 pub mod crowding;
 pub mod fork;

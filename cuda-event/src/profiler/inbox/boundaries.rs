@@ -1,5 +1,6 @@
 //! The starts and ends of scopes on timelines, until a round of collection takes them.
 
+use crate::os::cache::prepare_to_write;
 use crate::os::shards::Shards;
 use crate::profiler::model::{Ending, Label};
 use crate::timeline::Stamp;
@@ -52,6 +53,8 @@ impl BoundaryInbox {
         }
         let mut boundaries = self.shards.lock(track);
         boundaries.push(boundary);
+        // The collector had this list last. The next record hides the time to fetch it.
+        prepare_to_write(boundaries.as_ptr_range().end);
         boundaries.len() == BURST
     }
 
