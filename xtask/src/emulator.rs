@@ -21,7 +21,7 @@ pub struct Emulator {
 
 impl Emulator {
     pub fn install(sh: &Shell) -> Result<Self> {
-        Arch::Arm.install_tools(sh)?;
+        install::cross_tools(sh, Arch::Arm)?;
         if which::which("qemu-aarch64-static").is_err() {
             install::system_package(sh, "qemu", ["qemu-user-static"; 4])?;
         }

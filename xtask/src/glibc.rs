@@ -20,14 +20,14 @@ fn with_zig<'a>(sh: &Shell, command: Cmd<'a>) -> Result<Cmd<'a>> {
 
 /// Returns a `cargo build` for the oldest glibc.
 pub fn cargo_build(sh: &Shell, arch: Arch) -> Result<Cmd<'_>> {
-    arch.install_tools(sh)?;
+    install::cross_tools(sh, arch)?;
     let (tools, target) = (zig_folder(sh)?, format!("{}.2.{OLDEST_MINOR}", arch.triple()));
     with_zig(sh, cmd!(sh, "{tools}/bin/cargo-zigbuild build --target {target}"))
 }
 
 /// Makes a `maturin build` build for the oldest glibc.
 pub fn for_maturin<'a>(sh: &Shell, build: Cmd<'a>, arch: Arch) -> Result<Cmd<'a>> {
-    arch.install_tools(sh)?;
+    install::cross_tools(sh, arch)?;
     // Zig would link an unwinder of its own. When glibc ends a thread, as Python asks it to at
     // exit, it unwinds with the system's, and a mix of the two crashes.
     let compiler = arch.c_compiler();

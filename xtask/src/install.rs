@@ -54,6 +54,26 @@ pub fn has_library(sh: &Shell, name: &str) -> bool {
     listing.lines().any(|line| line.trim_start().starts_with(name))
 }
 
+/// Installs Rust's library and a C compiler for `arch`.
+pub fn cross_tools(sh: &Shell, arch: Arch) -> Result<()> {
+    if arch == Arch::Host {
+        return Ok(());
+    }
+    let compiler = arch.c_compiler();
+    // Debian's compiler comes without a C library, whose name it then prints with no folder.
+    let start_file = cmd!(sh, "{compiler} -print-file-name=crt1.o").read();
+    if !start_file.is_ok_and(|path| path.starts_with('/')) {
+        let packages = [
+            "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+            "gcc-aarch64-linux-gnu",
+            "aarch64-linux-gnu-gcc",
+            "cross-aarch64-gcc14",
+        ];
+        system_package(sh, "a C compiler for aarch64", packages)?;
+    }
+    Ok(cmd!(sh, "rustup -q target add").arg(arch.triple()).run()?)
+}
+
 pub fn libclang(sh: &Shell) -> Result<()> {
     let known =
         ["libclang.so", "libclang-1", "libclang-2"].iter().any(|name| has_library(sh, name));

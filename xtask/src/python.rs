@@ -9,6 +9,10 @@ use std::path::{Path, PathBuf};
 use xshell::{Cmd, Shell, cmd};
 
 pub const PACKAGE: &str = "cuda-event-py";
+pub const UVLOOP: &str = "uvloop==0.24.0";
+/// The package's tests that need neither a GPU nor PyTorch.
+pub const PLAIN_TESTS: [&str; 3] = ["tests", "--ignore=tests/gpu", "--ignore=tests/pytorch"];
+pub const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 
 /// The interpreters that a wheel is for.
 #[derive(Clone, Copy, PartialEq)]

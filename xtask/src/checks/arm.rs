@@ -1,10 +1,9 @@
 //! The build for aarch64, under an emulator.
 
 use super::installed;
-use super::python::PYTEST;
 use crate::arch::Arch;
 use crate::emulator::Emulator;
-use crate::python::{Abi, FREE_THREADED};
+use crate::python::{Abi, FREE_THREADED, PYTEST};
 use crate::{command, dist, features, install};
 use anyhow::Result;
 use std::env::consts::ARCH;

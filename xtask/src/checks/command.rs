@@ -1,9 +1,10 @@
 //! Tests of the `cuda-event` command.
 
-use super::python::{PYTEST, tools};
+use super::python::tools;
 use crate::cargo::{cargo, with_libraries};
 use crate::command;
 use crate::folders::root;
+use crate::python::PYTEST;
 use anyhow::Result;
 use std::path::Path;
 use xshell::{Cmd, Shell, cmd};

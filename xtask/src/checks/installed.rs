@@ -1,9 +1,8 @@
 //! Checks of a package that is installed outside the checkout.
 
-use super::python::{PLAIN_TESTS, PYTEST, UVLOOP};
 use crate::folders::root;
 use crate::glibc::{self, Unwinder};
-use crate::python::{self, PACKAGE};
+use crate::python::{self, PACKAGE, PLAIN_TESTS, PYTEST, UVLOOP};
 use crate::{command, notices};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};

@@ -4,21 +4,17 @@ use super::installed;
 use crate::arch::Arch;
 use crate::cargo::{cargo, with_libraries};
 use crate::folders::target_dir;
-use crate::python::{self, Abi, FREE_THREADED, PACKAGE};
+use crate::python::{self, Abi, FREE_THREADED, PACKAGE, PLAIN_TESTS, PYTEST, UVLOOP};
 use crate::{dist, install};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
-pub const UVLOOP: &str = "uvloop==0.24.0";
 const TOOLS: [&str; 3] = ["pytest==9.2.0", UVLOOP, "mypy==2.5.0"];
 const OLDEST_PYTORCH: &str = "2.6.0";
 const NEWEST_PYTORCH: &str = "2.13.0";
 const FRAMEWORKS: &str =
     "transformers=5.17.0 accelerate=1.13.0 peft=0.18.1 lightning=2.6.6 tensorboard=2.20.0";
-/// The package's tests that need neither a GPU nor PyTorch.
-pub const PLAIN_TESTS: [&str; 3] = ["tests", "--ignore=tests/gpu", "--ignore=tests/pytorch"];
-pub const PYTEST: [&str; 5] = ["-m", "pytest", "-q", "-p", "no:cacheprovider"];
 
 pub fn run(sh: &Shell, sim: &Path) -> Result<()> {
     cargo(sh, &format!("clippy -q -p {PACKAGE} -- -D warnings")).run()?;

@@ -30,7 +30,7 @@ const PLATFORMS: [Platform; 2] = [
 
 pub fn run(sh: &Shell) -> Result<()> {
     // The build script compiles a stub of libcuda, which the wheels lack.
-    Arch::Arm.install_tools(sh)?;
+    install::cross_tools(sh, Arch::Arm)?;
     let features = features::pure_rust(sh)?;
     for Platform { triple, target, wheel_tag } in PLATFORMS {
         cmd!(sh, "rustup target add {triple}").run()?;
