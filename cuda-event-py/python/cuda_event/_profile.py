@@ -65,7 +65,7 @@ class Summary:
     host_mean: float | None
     """The mean time that the host spent in their blocks, or `None` for replays."""
     is_sampled: bool
-    """Whether they were timed in only some steps, so that `count` and `total` cover only those."""
+    """Whether some steps may leave them untimed, so that `count` and `total` can fall short."""
     missed: int
     """How many more were counted as missed. `Profile.missed` has the reasons."""
     _table: "Profile" = field(repr=False)

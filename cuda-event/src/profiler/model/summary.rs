@@ -82,7 +82,7 @@ impl Summary {
         self.row.on_host.mean()
     }
 
-    /// Returns whether the scopes were [timed in only some steps](crate::Scope::mark_sampled).
+    /// Returns whether the scopes may be [timed in only some steps](crate::Scope::mark_sampled).
     pub fn is_sampled(&self) -> bool {
         self.row.is_sampled
     }
