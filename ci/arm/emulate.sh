@@ -8,6 +8,6 @@ qemu=$(command -v qemu-aarch64-static)
 formats=/proc/sys/fs/binfmt_misc
 mount -t binfmt_misc none $formats
 # These two bytes of an ELF header name the processor. P keeps the program's argv[0].
-echo ":aarch64:M:18:\\xb7\\x00::$qemu:P" > $formats/register
+printf ':aarch64:M:18:\\xb7\\x00::%s:P\n' "$qemu" > $formats/register
 (cd "$(dirname "$0")" && mount -t overlay -o lowerdir=etc:/etc none /etc)
 exec "$@"
