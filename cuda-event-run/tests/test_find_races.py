@@ -204,6 +204,14 @@ def test_a_run_that_hangs_is_ended_with_its_children(built, tmp_path):
     wait_for_end(int((tmp_path / "child").read_text()))
 
 
+@simulated_only
+def test_work_is_blamed_for_the_kind_of_failure_that_its_own_delay_causes(built, tmp_path):
+    text = '"$0" between-streams || { test -e hung || { touch hung; sleep 1000; }; exit 1; }'
+    done = find_races("sh", "-c", text, built("missing_waits"), cwd=tmp_path)
+    assert "had not ended after" in done.stdout
+    assert blamed(done)[0].startswith(f"  {RACES['between-streams']}")
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_program_and_leaves_no_file(tmp_path, stop):
     words = [COMMAND, "find-races", "sh", "-c", "sleep 1000 & echo $!; wait"]

@@ -110,7 +110,7 @@ fn say_what_was_left_out(total: &Findings) {
 fn explain(runner: &mut Runner<'_>, seed: u64, failed: &Outcome) -> Result<()> {
     show_output(failed);
     say("narrowing the delays down");
-    let mut last = None;
+    let (mut last, mut last_failure) = (None, None);
     let verdict = narrowing::narrow(seed, &failed.findings, &mut |plan| {
         let mut outcome = runner.run(plan)?;
         let places = plan.only.as_ref().map_or(0, |only| only.len() as u64);
@@ -120,13 +120,15 @@ fn explain(runner: &mut Runner<'_>, seed: u64, failed: &Outcome) -> Result<()> {
         };
         say(&format!("with {delays}: {}", ending(&outcome)));
         let result = (outcome.failure.is_some(), std::mem::take(&mut outcome.findings));
+        last_failure = outcome.failure.or(last_failure);
         last = Some(outcome);
         Ok(result)
     })?;
     match verdict {
         Verdict::Places { places, failures, rounds } => {
-            // A wait that is missing seldom causes a hang, so that cause is not claimed.
-            say(match failed.failure {
+            // A wait that is missing seldom causes a hang, so that cause is not claimed. Only the
+            // last failure is sure to come from these places, and the first may be of another kind.
+            say(match last_failure {
                 Some(Failure::Hung(_)) => "the program hangs if this work is late:",
                 _ => "something did not wait for this work, or for work behind it in its stream:",
             });
