@@ -45,8 +45,7 @@ fn in_stream(stream: &Snapshot) -> Vec<Running<'_>> {
             Work::Record => continue,
             Work::Wait(Some(record)) if !record.is_pending() => continue,
             Work::Wait(_) | Work::HostFunction => true,
-            Work::Other(call) => call.contains("Wait") || call.contains("BatchMemOp"),
-            _ => false,
+            _ => work.waits_for_value(),
         };
         // With nothing behind it, the device is still waiting for the host.
         if !is_holding || operations.range(index..).any(|it| it.work.is_launch()) {

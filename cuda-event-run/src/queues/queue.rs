@@ -52,6 +52,11 @@ impl Work {
     pub fn is_launch(&self) -> bool {
         matches!(self, Self::Kernel(_) | Self::Graph(_))
     }
+
+    /// Whether it may wait for a word of memory or a semaphore, which anybody could set.
+    pub fn waits_for_value(&self) -> bool {
+        matches!(self, Self::Other(call) if call.contains("Wait") || call.contains("BatchMemOp"))
+    }
 }
 
 /// Who queued an operation.

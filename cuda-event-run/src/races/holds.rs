@@ -36,9 +36,5 @@ fn count(queue: &Queue, is_wanted: fn(&Work) -> bool) -> usize {
 }
 
 fn may_hold(work: &Work) -> bool {
-    match work {
-        Work::HostFunction | Work::Wait(None) => true,
-        Work::Other(call) => call.contains("Wait") || call.contains("BatchMemOp"),
-        _ => false,
-    }
+    matches!(work, Work::HostFunction | Work::Wait(None)) || work.waits_for_value()
 }

@@ -80,9 +80,7 @@ pub fn name_of(work: &Work) -> (Kind, String) {
         Work::Wait(Some(record)) => (Kind::Wait, format!("a wait for {}", record.queue.id)),
         Work::Wait(None) => (Kind::Wait, "a wait for an event whose record we did not see".into()),
         Work::Record => (Kind::Other, "an event's record".into()),
-        Work::Other(call) if call.contains("Wait") || call.contains("BatchMemOp") => {
-            (Kind::Wait, plain_name(call).into())
-        }
+        Work::Other(call) if work.waits_for_value() => (Kind::Wait, plain_name(call).into()),
         Work::Other(call) => (Kind::Other, plain_name(call).into()),
     }
 }
