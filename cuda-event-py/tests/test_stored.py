@@ -23,6 +23,10 @@ def sample(name):
     return [*zip(profiles, json.loads((SAMPLES / f"{name}.json").read_bytes()), strict=True)]
 
 
+def figures(rows):
+    return [(repr(it), [*map(it.percentile, PERCENTS)]) for it in rows]
+
+
 @pytest.fixture
 def profile(stream):
     profiler = Profiler()
@@ -63,13 +67,20 @@ def test_the_first_format_gets_a_tree_and_claims_nothing_of_the_host():
 
 
 def test_a_summary_is_pickled_without_the_spans(profile):
-    def figures(rows):
-        return [(repr(it), [*map(it.percentile, PERCENTS)]) for it in rows]
-
     for source in [profile, sample("format-1")[0][0]]:
         pickled = pickle.dumps(source.summary)
         assert figures(pickle.loads(pickled)) == figures(source.summary)
         assert len(pickled) < len(pickle.dumps(source)) / 3
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_rows_spans_and_errors_that_were_pickled_alone_open_whole(name):
+    profile = sample(name)[1][0]
+    loaded = pickle.loads((SAMPLES / f"{name}-parts.pickle").read_bytes())
+    for rows, spans, error in [loaded, pickle.loads(pickle.dumps(loaded))]:
+        assert len(rows) > 5 and figures(rows) == figures(profile.summary)
+        assert spans == profile.spans
+        assert (str(error), vars(error)) == (str(profile.error), vars(profile.error))
 
 
 def test_changing_a_spans_arguments_changes_no_profile(profile):

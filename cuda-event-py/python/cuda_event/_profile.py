@@ -1,6 +1,6 @@
 """What a profiler has collected. Rust holds the data, and this gives it the shape of Python's.
 
-Pickles refer to `Profile`, `_load` and `_load_row` by name, so those never move.
+Pickles refer to the classes here and to `_load` and `_load_row` by name, so those never move.
 """
 
 import functools
@@ -83,6 +83,10 @@ class Summary:
     def __reduce__(self) -> tuple[object, ...]:
         return _load_row, (self._table, self._index)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only a pickle of format 1 has a state, and `_Unpickled` finds the row in it."""
+        vars(self).update(vars(state["_percentile"]()))
+
 
 class Profile:
     """What a `Profiler` has collected. `str` gives it as a table. It can be pickled."""
@@ -150,6 +154,16 @@ class Profile:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Only a pickle of format 1 has a state."""
         self._source = Collected(json.dumps(state, default=bytes.decode).encode())
+
+
+class _Unpickled(Profile):
+    """In format 1, a row holds this class's `percentile`, which is bound to the row's index."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state["state"])
+
+    def percentile(self, index: int) -> Summary:
+        return self._rows[index]
 
 
 def _load(saved: bytes) -> Profile:

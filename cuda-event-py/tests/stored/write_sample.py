@@ -80,5 +80,8 @@ if __name__ == "__main__":
     stem = Path(__file__).with_name(sys.argv[1])
     profiles = rich_profile()
     stem.with_suffix(".pickle").write_bytes(pickle.dumps(profiles))
+    last = pickle.loads(pickle.dumps(profiles[-1]))
+    parts = last.summary, last.spans, last.error
+    stem.with_name(f"{stem.name}-parts.pickle").write_bytes(pickle.dumps(parts))
     given = [answers(it) | {"table": str(it)} for it in profiles]
     stem.with_suffix(".json").write_text(json.dumps(given) + "\n")
