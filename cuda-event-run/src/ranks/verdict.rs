@@ -115,10 +115,11 @@ fn ranges(ranks: impl IntoIterator<Item = u32>) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     });
-    let list = first_few(runs.clone(), MAX_RANGES);
+    let runs = Vec::from_iter(runs);
+    let list = first_few(&runs, MAX_RANGES);
     match ranks.len() {
         1 => format!("rank {list}"),
-        count if runs.count() > MAX_RANGES => format!("{count} ranks, {list}"),
+        count if runs.len() > MAX_RANGES => format!("{count} ranks, {list}"),
         _ => format!("ranks {list}"),
     }
 }
