@@ -4,8 +4,8 @@ use crate::cargo::{cargo, with_toolkit};
 use crate::checks::{self, Stage};
 use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
-use crate::manifest::{self, CRATES, field};
-use crate::{baseline, bindings, dist, features};
+use crate::manifest::{CRATES, field};
+use crate::{baseline, bindings, dist};
 use anyhow::{Result, ensure};
 use semver::Version;
 use std::env::consts::ARCH;
@@ -47,12 +47,11 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     ensure!(changes.is_empty(), "commit or remove these changes first:\n{changes}");
     let version = consistent_version(&sh.read_file("Cargo.toml")?, &sh.read_file("CHANGELOG.md")?)?;
     bindings::run(sh, true)?;
-    oldest_rust(sh)?;
     for baseline in &baselines {
         public_api(sh, baseline)?;
     }
     sh.remove_path(dist::folder())?;
-    checks::run(sh, &[Stage::FreeThreaded, Stage::Packages, Stage::Arm])?;
+    checks::run(sh, &[Stage::Targets, Stage::FreeThreaded, Stage::Packages, Stage::Arm])?;
     eprintln!("The wheels, their source and the archives are in {}.", dist::folder().display());
     if !options.publish {
         eprintln!("{version} is ready. Nothing was published: add --publish for that.");
@@ -96,26 +95,6 @@ fn bumped(manifest: &str, changelog: &str, version: &Version) -> Result<(String,
     manifest["workspace"]["dependencies"]["cuda-event-sys"]["version"] =
         value(format!("={version}"));
     Ok((manifest.to_string(), changelog.replacen("\n## Unreleased", &format!("\n## {version}"), 1)))
-}
-
-fn oldest_rust(sh: &Shell) -> Result<()> {
-    let oldest = manifest::read(sh, &["package", "rust-version"])?;
-    let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
-    let features = features::pure_rust(sh)?;
-    let packages = ["--package=cuda-event", "--package=cuda-event-run"];
-    let check = if install::succeeds(cmd!(
-        sh,
-        "rustup toolchain install --profile minimal --no-self-update {oldest}"
-    )) {
-        cmd!(sh, "rustup run {oldest} cargo check -q {packages...} {features}")
-            .env("CARGO_TARGET_DIR", target_dir().join("msrv"))
-    } else {
-        eprintln!(
-            "Rust {oldest} could not be installed, so only the use of newer library items is checked."
-        );
-        cmd!(sh, "cargo clippy -q {packages...} {features} -- -D clippy::incompatible_msrv")
-    };
-    Ok(with_toolkit(check, &toolkit).run()?)
 }
 
 fn public_api(sh: &Shell, baseline: &str) -> Result<()> {

@@ -1,10 +1,11 @@
-//! Compiles for other platforms, with their toolkits.
+//! Compiles for other platforms, with their toolkits, and with the oldest Rust that we support.
 
 use crate::arch::Arch;
 use crate::cargo::{cargo, with_toolkit};
-use crate::features;
+use crate::folders::target_dir;
 use crate::install::{self, MAIN_TOOLKIT};
 use crate::target::Target;
+use crate::{features, manifest};
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
@@ -41,5 +42,25 @@ pub fn run(sh: &Shell) -> Result<()> {
             check().arg("--no-default-features").run()?;
         }
     }
-    Ok(())
+    oldest_rust(sh)
+}
+
+fn oldest_rust(sh: &Shell) -> Result<()> {
+    let oldest = manifest::read(sh, &["package", "rust-version"])?;
+    let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
+    let features = features::pure_rust(sh)?;
+    let packages = ["--package=cuda-event", "--package=cuda-event-run"];
+    let check = if install::succeeds(cmd!(
+        sh,
+        "rustup toolchain install --profile minimal --no-self-update {oldest}"
+    )) {
+        cmd!(sh, "rustup run {oldest} cargo check -q {packages...} {features}")
+            .env("CARGO_TARGET_DIR", target_dir().join("msrv"))
+    } else {
+        eprintln!(
+            "Rust {oldest} could not be installed, so only the use of newer library items is checked."
+        );
+        cmd!(sh, "cargo clippy -q {packages...} {features} -- -D clippy::incompatible_msrv")
+    };
+    Ok(with_toolkit(check, &toolkit).run()?)
 }
