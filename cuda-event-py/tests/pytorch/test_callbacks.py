@@ -25,9 +25,13 @@ from models import BACKEND, DEVICE, counts, drain, phases, sgd, shortest, tree
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def profile_of(callbacks):
+def ours(callbacks):
     (callback,) = [it for it in callbacks if type(it).__name__ == "ProfilerCallback"]
-    return callback.profile
+    return callback
+
+
+def profile_of(callbacks):
+    return ours(callbacks).profile
 
 
 def tensorboard_tags(folder):
@@ -118,6 +122,9 @@ def test_trainer_can_evaluate_alone_and_train_again_after_an_exception(tmp_path)
     assert logged(logger.logs, "eval_cuda_event/evaluation_ms")[0] > 1.9
     assert default_compute_objective(metrics) == metrics["eval_loss"]
     assert not logged(trainer.state.log_history, "eval_cuda_event/evaluation_ms")
+    callback = ours(trainer.callback_handler.callbacks)
+    assert "step" in counts(callback.profile) and "evaluation" not in counts(callback.profile)
+    assert "evaluation" in counts(callback.evaluation_profile)
 
 
 @pytest.mark.parametrize("moment", ["on_pre_optimizer_step", "on_step_end"])
@@ -233,7 +240,8 @@ def test_lightning_can_validate_alone_and_leaves_no_hook_after_an_exception():
     with pytest.raises(RuntimeError):
         trainer.fit(model, torch.utils.data.DataLoader(torch.ones(2, 10)))
     assert not any(it._forward_hooks for it in model.modules())
-    assert profile_of(pickle.loads(pickle.dumps(copy.copy(trainer.callbacks)))).spans
+    callback = ours(pickle.loads(pickle.dumps(copy.copy(trainer.callbacks))))
+    assert callback.evaluation_profile.spans and callback.profile is None
     assert isinstance(trainer.callbacks[0], lightning.Callback)
 
 
@@ -265,7 +273,7 @@ def test_a_validation_batch_that_calls_several_parts_is_one_pass():
 
     trainer, _ = lightning_trainer()
     trainer.validate(Twice(), batches(3))
-    assert counts(profile_of(trainer.callbacks))["evaluation"] == 3
+    assert counts(ours(trainer.callbacks).evaluation_profile)["evaluation"] == 3
 
 
 def test_the_manuals_callbacks_profile_their_trainers(tmp_path):

@@ -151,7 +151,9 @@ class CallbackBase:
     """The part of a callback that is the same in each framework."""
 
     profile: Profile | None = None
-    """The last fifty or so steps, once the run has ended. The very first is left out."""
+    """The last fifty or so steps, once training has ended. The very first is left out."""
+    evaluation_profile: Profile | None = None
+    """The passes of the latest evaluation that was not part of training."""
 
     def __init__(
         self,
@@ -174,9 +176,14 @@ class CallbackBase:
         self._job = Job(model, optimizers, self._options)
         return self._job
 
-    def _finish(self, *, may_print: bool) -> None:
+    def _finish_training(self, *, may_print: bool) -> None:
         job, self._job = self._job, None
         if job is not None:
             self.profile = job.finish()
             if may_print and self._prints_table:
                 print(self.profile, flush=True)
+
+    def _finish_evaluation(self) -> None:
+        job, self._job = self._job, None
+        if job is not None:
+            self.evaluation_profile = job.finish()

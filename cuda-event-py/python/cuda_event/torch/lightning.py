@@ -57,7 +57,7 @@ class ProfilerCallback(CallbackBase, *_BASES):  # type: ignore[misc]
         if self._job is not None:
             self._job.end_step()
         self._log_training(trainer)
-        self._finish(may_print=trainer.is_global_zero)
+        self._finish_training(may_print=trainer.is_global_zero)
 
     def on_validation_start(self, trainer: "Trainer", module: "LightningModule") -> None:
         if self._job is not None:
@@ -70,7 +70,7 @@ class ProfilerCallback(CallbackBase, *_BASES):  # type: ignore[misc]
         if self._job is not None:
             _log(trainer, self._job.evaluation_figures())
             if trainer.state.fn != "fit":
-                self._finish(may_print=False)
+                self._finish_evaluation()
 
     def on_validation_batch_start(self, *_: object, **_given: object) -> None:
         # A batch is one pass, even if it calls the model's parts one by one.

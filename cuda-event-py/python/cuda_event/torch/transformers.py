@@ -82,7 +82,7 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
         # Callbacks are not told when an exception, such as Ctrl-C, ends training.
         if self._is_training and not _is_inside_train():
             self._is_training = False
-            self._finish(may_print=False)
+            self._finish_training(may_print=False)
         if self._job is None:
             self._begin(args, model, None)
 
@@ -116,7 +116,7 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
         for key in [it for it in metrics or () if "cuda_event/" in it]:
             del (metrics or {})[key]
         if not self._is_training:
-            self._finish(may_print=False)
+            self._finish_evaluation()
 
     on_predict = on_evaluate
 
@@ -124,7 +124,7 @@ class ProfilerCallback(CallbackBase, TrainerCallback):
         self, _args: TrainingArguments, state: TrainerState, _control: TrainerControl, **_: object
     ) -> None:
         self._is_training = False
-        self._finish(may_print=state.is_world_process_zero)
+        self._finish_training(may_print=state.is_world_process_zero)
 
 
 def _is_inside_train() -> bool:
