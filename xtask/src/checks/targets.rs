@@ -50,17 +50,8 @@ fn oldest_rust(sh: &Shell) -> Result<()> {
     let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
     let features = features::pure_rust(sh)?;
     let packages = ["--package=cuda-event", "--package=cuda-event-run"];
-    let check = if install::succeeds(cmd!(
-        sh,
-        "rustup toolchain install --profile minimal --no-self-update {oldest}"
-    )) {
-        cmd!(sh, "rustup run {oldest} cargo check -q {packages...} {features}")
-            .env("CARGO_TARGET_DIR", target_dir().join("msrv"))
-    } else {
-        eprintln!(
-            "Rust {oldest} could not be installed, so only the use of newer library items is checked."
-        );
-        cmd!(sh, "cargo clippy -q {packages...} {features} -- -D clippy::incompatible_msrv")
-    };
+    cmd!(sh, "rustup toolchain install --profile minimal --no-self-update {oldest}").run()?;
+    let check = cmd!(sh, "rustup run {oldest} cargo check -q {packages...} {features}")
+        .env("CARGO_TARGET_DIR", target_dir().join("msrv"));
     Ok(with_toolkit(check, &toolkit).run()?)
 }
