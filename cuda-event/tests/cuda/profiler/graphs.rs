@@ -6,6 +6,8 @@ use std::ptr::null_mut;
 use support::two_copies;
 
 const LAYER: Duration = Duration::from_micros(200);
+/// An estimate of what the stamps add is taken off a replay's span. It is never more than this.
+const MOST_TAKEN_OFF: Duration = Duration::from_micros(3);
 
 pub fn capturing_gpu() -> Gpu {
     let gpu = gpu();
@@ -16,6 +18,10 @@ pub fn capturing_gpu() -> Gpu {
 fn replay(graph: &Graph, stream: &Stream, times: usize) -> Result<(), Error> {
     (0..times).try_for_each(|_| graph.launch(stream))?;
     stream.mark()?.wait()
+}
+
+fn covers(span: &Span, work: Duration) -> bool {
+    span.duration() + MOST_TAKEN_OFF >= work
 }
 
 fn empty_scopes(track: &Track<&Stream>, name: &'static str, count: usize) -> Result<Graph, Error> {
@@ -51,7 +57,7 @@ fn each_replay_in_flight_gives_its_own_nested_spans_on_the_hosts_clock() -> Outc
             [step.parent(), first.parent(), second.parent()],
             [None, Some(step.id()), Some(step.id())]
         );
-        assert!(first.duration() >= LAYER && second.duration() >= 2 * LAYER);
+        assert!(covers(first, LAYER) && covers(second, 2 * LAYER), "{first:?} {second:?}");
         assert!(step.duration() > first.duration() + second.duration());
         assert!(
             step.is_replayed() && step.track() == Some("model") && step.args().eq([("batch", "8")])
@@ -94,7 +100,7 @@ fn waiting_for_a_captured_scope_makes_an_edge_and_the_host_cannot() -> Outcome {
     for run in 0..2 {
         let order = ["first", "forked", "joined"].map(|name| named(&profile, name)[run]);
         assert_eq!(order.map(Span::track), [Some("main"), Some("side"), Some("main")]);
-        assert!(named(&profile, "whole")[run].duration() >= 2 * SHORT);
+        assert!(covers(named(&profile, "whole")[run], 2 * SHORT));
         // A starved simulator writes its log long after the times in it, which misplaces starts.
         for pair in order.windows(2).filter(|_| !support::is_simulated()) {
             let slack: Duration =
@@ -128,7 +134,7 @@ fn copies_of_a_graph_that_overlap_each_give_their_own_spans_and_no_stall() -> Ou
     assert_eq!((steps.len(), layers.len(), profile.dropped()), (120, 120, 0));
     for layer in layers {
         let step = steps.iter().find(|step| Some(step.id()) == layer.parent()).unwrap();
-        assert!(layer.duration() >= length && step.duration() - layer.duration() < SHORT / 2);
+        assert!(covers(layer, length) && step.duration() - layer.duration() < SHORT / 2);
     }
     assert_eq!(stalls.try_recv().ok(), None);
     Ok(())
@@ -176,7 +182,7 @@ fn scopes_on_a_forked_stream_must_end_before_it_is_joined() -> Outcome {
     replay(&graph, &gpu.a, 3)?;
     let profile = finished(&profiler);
     assert_eq!((profile.spans().len(), profile.dropped()), (6, 0));
-    assert!(profile.spans().iter().all(|span| span.duration() >= LAYER));
+    assert!(profile.spans().iter().all(|span| covers(span, LAYER)));
     Ok(())
 }
 
@@ -319,8 +325,8 @@ fn a_scope_shares_the_kernel_of_the_end_before_it_unless_work_lies_between() -> 
     let profile = finished(&profiler);
     assert_eq!((profile.spans().len(), profile.dropped()), (30, 0));
     for name in ["first", "inner", "next", "after other work", "after a join"] {
-        let shortest = named(&profile, name).into_iter().map(Span::duration).min().unwrap();
-        assert!((LAYER..25 * LAYER).contains(&shortest), "{name}: {shortest:?}");
+        let shortest = named(&profile, name).into_iter().min_by_key(|it| it.duration()).unwrap();
+        assert!(covers(shortest, LAYER) && shortest.duration() < 25 * LAYER, "{shortest:?}");
     }
     for run in 0..5 {
         let spans = ["first", "outer", "inner", "next"].map(|name| named(&profile, name)[run]);
