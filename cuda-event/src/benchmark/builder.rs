@@ -72,7 +72,8 @@ pub fn for_tuning(benchmark: Benchmark, warm_up_limit: Duration) -> Benchmark {
 }
 
 impl<S, C> Benchmark<S, C> {
-    /// Stops sampling after this long. The warm-up and one sample are always run.
+    /// Stops sampling after this long. The warm-up and one sample are always run. If a pause
+    /// of the host uses up the time, up to eight of the samples that it displaced are still taken.
     pub fn time_limit(self, time_limit: Duration) -> Self {
         Self { settings: Settings { time_limit, ..self.settings }, ..self }
     }

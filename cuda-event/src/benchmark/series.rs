@@ -5,6 +5,7 @@ use super::hooks::{Hooks, QueueWork};
 use super::measurement::{Measurement, Method};
 use super::noise::Stop;
 use super::other_work::{Streams, check_streams};
+use super::ratio::MIN_ROUNDS;
 use super::sampler::{Cache, MIN_HOLD, Sampler};
 use super::tuning;
 use crate::error::{Error, Result};
@@ -204,7 +205,15 @@ impl<'a, E: From<Error>> Series<'a, E> {
         self.run(hooks, share, progress)
     }
 
-    /// Samples for `share` of the time limit at most.
+    /// Whether a pause has taken most of these `seconds`, and left too few samples to trust.
+    fn was_cut_short(&self, seconds: f64) -> bool {
+        // A sample has two batches at most, and each is queued and then run.
+        let each = 2.0 * f64::from(self.batch.size) * (self.host_per_call + self.device_per_call);
+        let samples = self.result.samples();
+        samples < MIN_ROUNDS && samples as f64 * each < seconds
+    }
+
+    /// Samples for `share` of the time limit at most, apart from pauses.
     fn run(
         &mut self,
         hooks: &mut Hooks<'_, E>,
@@ -222,9 +231,9 @@ impl<'a, E: From<Error>> Series<'a, E> {
             } else {
                 self.result.noise.verdict(settings.noise_limit).filter(|_| elapsed >= MIN_RUN)
             };
-            if let Some(stop) =
-                settled.or((elapsed >= settings.time_limit).then_some(Stop::TimeLimit))
-            {
+            let is_out_of_time = elapsed >= settings.time_limit
+                && !self.was_cut_short(settings.time_limit.as_secs_f64() * share);
+            if let Some(stop) = settled.or(is_out_of_time.then_some(Stop::TimeLimit)) {
                 return Ok(self.result.clone().stopped(stop)?);
             }
             if reported.elapsed() >= PROGRESS_EVERY {
