@@ -42,9 +42,8 @@ fn nanos(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64
 }
 
-pub(super) fn read(json: &[u8]) -> Result<Stored> {
-    let State { spans, summary, steps, counts, error, table, trace } =
-        serde_json::from_slice(json)?;
+pub(super) fn read(json: &str) -> Result<Stored> {
+    let State { spans, summary, steps, counts, error, table, trace } = serde_json::from_str(json)?;
     let (events, first_span) = events_of(&trace)?;
     let first_start = spans.iter().map(|span| nanos(span.5)).min();
     let since_base =

@@ -213,11 +213,16 @@ impl Stored {
                 age: time(running.age),
             })
         };
+        // Collecting into an `Option` would copy the list each time that it grew.
+        let mut spans = Vec::with_capacity(self.spans.len());
+        for stored in self.spans {
+            spans.push(span(stored)?);
+        }
         Some(Profile {
             epoch,
             wall_clock_epoch,
             process_name: self.process_name,
-            spans: self.spans.into_iter().map(span).collect::<Option<_>>()?,
+            spans,
             summary: Summary::of(&self.rows, &self.remarks),
             rows: self.rows,
             remarks: self.remarks,

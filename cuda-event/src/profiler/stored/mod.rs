@@ -31,11 +31,14 @@ impl Profile {
         }
         let invalid = |text: String| io::Error::new(io::ErrorKind::InvalidData, text);
         let damaged = |error| invalid(format!("this is not a whole saved profile: {error}"));
+        // One check of the whole text is quicker than the parser's check of each string.
+        let saved =
+            std::str::from_utf8(saved).map_err(serde::de::Error::custom).map_err(damaged)?;
         // Reading the version alone takes a pass of its own, which today's format can do without.
-        let as_current = serde_json::from_slice::<format_2::Stored>(saved);
+        let as_current = serde_json::from_str::<format_2::Stored>(saved);
         let format = match &as_current {
             Ok(stored) => stored.format,
-            Err(_) => serde_json::from_slice::<Version>(saved).map_err(damaged)?.format,
+            Err(_) => serde_json::from_str::<Version>(saved).map_err(damaged)?.format,
         };
         let stored = match format {
             1 => format_1::read(saved),
