@@ -47,6 +47,8 @@ fn gpu() -> Gpu {
         LazyLock::new(|| Kernels::load(&Context::primary(0).unwrap()).unwrap());
     let _turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     let (kernels, ctx) = (&*KERNELS, Context::primary(0).unwrap());
+    // A test that failed with the legacy stream held would otherwise fail every later one.
+    ctx.default_stream().clear_broken_waits().unwrap();
     let [a, b] = [(); 2].map(|()| Stream::new(&ctx).unwrap());
     // The first launch loads the kernel, which would wait for any held stream.
     kernels.spin(&a, Duration::ZERO).unwrap();
