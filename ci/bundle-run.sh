@@ -58,13 +58,14 @@ sanitize)
         # The sanitizer starts the driver early.
         hidden_devices
         # It waits for a stream that is destroyed.
-        dropping_what_is_pending one_handle_for_two_streams
+        dropping_what_is_pending one_handle_for_two_streams a_context_that_another_thread_keeps_busy
+        a_scope_that_began_while_off_is_covered
         # It reports the faults and exits that these make on purpose.
         endings:: stalls::a_fault a_fault_ends_the_counter
         # Other streams' work has ended by the time that the benchmark looks for it.
         a_kernel_on_another_stream work_left_on_another_stream work_on_any_of_many_streams
-        # It adds about 14 µs to each kernel.
-        each_closure_is_compared gaps_between_launches a_figure_is_cold no_work_is_warned_of
+        # It adds about 14 µs to each kernel, and as much noise.
+        benchmark::comparing:: gaps_between_launches a_figure_is_cold no_work_is_warned_of
         setup_comes_before an_empty_scope_reads
     )
     attempt compute-sanitizer --report-api-errors no --error-exitcode 1 \
