@@ -9,13 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong: the call, the driver's code and, where known, the cause and the cure.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(Arc<Detail>);
 
 type NamedCode = (ErrorCode, Option<&'static str>);
 
-#[derive(Debug)]
 struct Detail {
     kind: ErrorKind,
     call: &'static str,
@@ -258,6 +257,14 @@ fn interned(name: &str) -> &'static str {
     })
 }
 
+/// People read this form when `main` returns an error, or when they unwrap one.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = self.to_string();
+        f.debug_struct("Error").field("kind", &self.kind()).field("message", &message).finish()
+    }
+}
+
 impl fmt::Display for Detail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} failed", self.call)?;
@@ -273,6 +280,13 @@ impl fmt::Display for Detail {
         }
         if self.advice.is_empty() { Ok(()) } else { write!(f, ": {}", self.advice) }
     }
+}
+
+#[test]
+fn the_debug_form_has_just_the_kind_and_the_message() {
+    let error = Error::coded(ErrorKind::NoDriver, "cuInit", ErrorCode::Driver(3), None, "why");
+    let expected = r#"Error { kind: NoDriver, message: "cuInit failed with code 3: why" }"#;
+    assert_eq!(format!("{error:?}"), expected);
 }
 
 #[test]
