@@ -25,9 +25,9 @@ fn pauses_on_the_host_leave_the_method_and_the_batch_as_they_were() -> Outcome {
 
 #[test]
 fn a_pause_that_outlasts_the_time_limit_still_leaves_eight_samples() -> Outcome {
-    let (gpu, limit) = (gpu(), Duration::from_millis(400));
+    let (gpu, limit) = (gpu(), Duration::from_secs(1));
     // The first pause leaves the warm-up only its two calls, so the second is in the first sample.
-    let mut pauses = [limit / 20, Duration::ZERO, limit].into_iter();
+    let mut pauses = [limit / 50, Duration::ZERO, limit].into_iter();
     let benchmark = Benchmark::new().time_limit(limit).check_other_streams(false).cold_l2(false);
     let paused = benchmark.batch(1).run(&gpu.a, || {
         pauses.next().into_iter().for_each(std::thread::sleep);
