@@ -35,7 +35,7 @@ pub enum Stage {
     Loom,
     /// The OpenCL suite on Intel's CPU runtime and Oclgrind
     Opencl,
-    /// Compiling for Windows and aarch64, and with the oldest Rust
+    /// Compiling for Windows and aarch64, and with the oldest Rust. It needs micromamba
     Targets,
     /// The linked builds, against each toolkit
     Linked,

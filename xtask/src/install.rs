@@ -129,19 +129,34 @@ pub fn cpython(sh: &Shell, arch: Arch, version: &str) -> Result<PathBuf> {
 
 /// Returns a Python from conda-forge that has pip, pytest and `packages`, which are parted by spaces.
 pub fn conda_python(sh: &Shell, arch: Arch, name: &str, packages: &str) -> Result<PathBuf> {
+    Ok(from_conda(sh, arch, name, &format!("pip pytest {packages}"), "pytest")?.join("python"))
+}
+
+/// Returns the folder that holds `cargo` and `rustc` of a version such as "1.85".
+pub fn rust(sh: &Shell, version: &str) -> Result<PathBuf> {
+    from_conda(sh, Arch::Host, &format!("rust-{version}"), &format!("rust={version}"), "cargo")
+}
+
+/// Installs `packages` unless `program` is there already, and returns the folder that holds it.
+fn from_conda(
+    sh: &Shell,
+    arch: Arch,
+    name: &str,
+    packages: &str,
+    program: &str,
+) -> Result<PathBuf> {
     let (suffix, platform) = match arch {
         Arch::Host => ("", None),
         Arch::Arm => ("-aarch64", Some("--platform=linux-aarch64")),
     };
     let dir = target_dir().join("conda").join(format!("{name}{suffix}"));
-    if !dir.join("bin/pytest").exists() {
+    if !dir.join("bin").join(program).exists() {
         which::which("micromamba").context(format!("install micromamba, which fetches {name}"))?;
         sh.remove_path(&dir)?;
         let packages = packages.split_whitespace().chain(platform);
-        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge pip pytest {packages...}")
-            .run()?;
+        cmd!(sh, "micromamba create -q -y -p {dir} -c conda-forge {packages...}").run()?;
     }
-    Ok(dir.join("bin/python"))
+    Ok(dir.join("bin"))
 }
 
 /// Returns the folder that holds ruff, ty and shellcheck.

@@ -50,8 +50,9 @@ fn oldest_rust(sh: &Shell) -> Result<()> {
     let toolkit = install::toolkit(sh, MAIN_TOOLKIT)?;
     let features = features::pure_rust(sh)?;
     let packages = ["--package=cuda-event", "--package=cuda-event-run"];
-    cmd!(sh, "rustup toolchain install --profile minimal --no-self-update {oldest}").run()?;
-    let check = cmd!(sh, "rustup run {oldest} cargo check -q {packages...} {features}")
+    let programs = install::rust(sh, &oldest)?;
+    let check = cmd!(sh, "{programs}/cargo check -q {packages...} {features}")
+        .env("RUSTC", programs.join("rustc"))
         .env("CARGO_TARGET_DIR", target_dir().join("msrv"));
     Ok(with_toolkit(check, &toolkit).run()?)
 }
