@@ -195,7 +195,7 @@ fn limits_of_any_size_are_valid_and_long_runs_report_progress() -> Outcome {
         &gpu.a,
         noisy,
         |so_far| {
-            assert!(so_far.stop().is_none() && so_far.min() > SHORT);
+            assert!(so_far.stop().is_none() && so_far.min() >= 2 * SHORT - KERNEL);
             reports += 1;
         },
     )?;

@@ -32,7 +32,7 @@ impl Drop for DeviceBuffer {
 fn assert_usable(gpu: &Gpu) {
     assert!(!gpu.a.is_capturing().unwrap() && !gpu.b.is_capturing().unwrap());
     let result = quick().with_graph(true).run(&gpu.a, || gpu.kernels.spin(&gpu.a, KERNEL)).unwrap();
-    assert!(result.median() > KERNEL / 2, "{result}");
+    assert!(result.median() >= KERNEL * 9 / 10, "{result}");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn forked_streams_and_copies_within_the_device_are_replayed() -> Outcome {
         gpu.kernels.spin(&gpu.b, KERNEL)?;
         gpu.a.wait_stream(&gpu.b)
     })?;
-    assert!(result.median() > KERNEL / 2, "{result}");
+    assert!(result.median() >= KERNEL * 9 / 10, "{result}");
     Ok(())
 }
 
