@@ -58,8 +58,9 @@ sanitize)
         # The sanitizer starts the driver early.
         hidden_devices
         # It waits for a stream that is destroyed.
-        dropping_what_is_pending one_handle_for_two_streams a_context_that_another_thread_keeps_busy
-        a_scope_that_began_while_off_is_covered
+        dropping_what_is_pending one_handle_for_two_streams a_scope_that_began_while_off_is_covered
+        # This passes under it, but only after a minute, for a reason that is not known.
+        a_context_that_another_thread_keeps_busy
         # It reports the faults and exits that these make on purpose.
         endings:: stalls::a_fault a_fault_ends_the_counter
         # Other streams' work has ended by the time that the benchmark looks for it.
