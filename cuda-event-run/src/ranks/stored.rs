@@ -4,10 +4,10 @@ use super::files;
 use super::job::{Job, MAX_SIZE, host};
 use crate::state::{State, Suspects, Trouble};
 use anyhow::{Result, ensure};
+use cuda_event::internal::Watch;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::SystemTime;
 
 /// Wording takes more than linear time in these, and a file could give any number.
 const MAX_STREAMS: usize = 256;
@@ -76,8 +76,7 @@ pub struct Closing {
 
 impl Closing {
     pub fn now(absences: BTreeMap<u32, Absence>) -> Self {
-        let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH));
-        Self { time: time.to_string(), absences }
+        Self { time: Watch::time_of_day().to_string(), absences }
     }
 }
 

@@ -56,9 +56,15 @@ impl Watch {
         self.watched
     }
 
+    /// Returns the time as reports give it.
+    pub fn time_of_day() -> impl std::fmt::Display {
+        // A clock that is set before 1970 cannot be formatted.
+        humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
+    }
+
     /// Starts a report with the time, the host, the process and its rank, and then `headline`.
     pub fn report(&self, headline: impl std::fmt::Display) -> Report {
-        let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH));
+        let time = Self::time_of_day();
         let host = gethostname::gethostname();
         let host = host.to_string_lossy();
         let process = std::process::id();
