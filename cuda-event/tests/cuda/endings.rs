@@ -41,10 +41,11 @@ fn a_fault_reaches_every_kind_of_waiter_and_drops_are_quiet() -> Outcome {
             wait_any(&markers).map(drop),
         ]);
         answers.extend([gpu.a.mark().map(drop), profiler.collect()]);
+        assert_eq!(profiler.drain()?.dropped(), 1);
+        answers.extend([(); 2].map(|()| profiler.wait_for_stream_scopes(LONG)));
         for answer in answers {
             assert_fails(answer, ErrorKind::DeviceFault, "compute-sanitizer");
         }
-        assert_eq!(profiler.snapshot()?.dropped(), 1);
         eventually(|| Arc::strong_count(&kept) == 1);
         let protected = gpu.a.protect(kept.clone(), |_| Ok::<(), Error>(())).map(drop);
         for answer in [protected, gpu.a.keep_alive(kept.clone())] {

@@ -68,6 +68,11 @@ impl DeviceProgress {
 
     pub(super) fn advance(&mut self, enabled: bool, findings: &mut Findings) {
         if self.device.clock.was_reset() {
+            if self.queued().any(|boundary| matches!(boundary.kind, BoundaryKind::End(_))) {
+                let advice = "the device was reset before a scope was seen to finish";
+                let error = Error::new(ErrorKind::ContextDestroyed, "following a scope", advice);
+                findings.error.get_or_insert(error);
+            }
             return self.drop_scopes_on_streams(findings);
         }
         let moves = findings.moves;

@@ -2,6 +2,7 @@
 
 use super::device::DeviceProgress;
 use super::findings::Findings;
+use crate::error::Result;
 use crate::profiler::inbox::{Boundary, BoundaryInbox, BoundaryKind};
 use crate::profiler::model::{Device, Running};
 use crate::timeline::{DeviceId, Stamp};
@@ -53,6 +54,15 @@ impl Progress {
     /// Returns how many devices have faulted.
     pub fn faults(&self) -> usize {
         self.devices.iter().filter(|device| device.fault.is_some()).count()
+    }
+
+    /// Fails with the first error since the user was last given one. A fault counts until its
+    /// device is reset, whoever has been told of it, since the abandoned scopes never finished.
+    pub fn take_failure(&mut self) -> Result<()> {
+        let mut faulted = self.devices.iter().filter(|it| it.fault.is_some());
+        let fault =
+            faulted.find(|it| !it.device.clock.was_reset()).and_then(|it| it.fault.as_ref());
+        self.findings.error.take().or_else(|| Some(fault?.error.clone())).map_or(Ok(()), Err)
     }
 
     /// Returns the scopes that have started and not ended, by track and then oldest first.

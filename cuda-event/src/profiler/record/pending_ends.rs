@@ -30,11 +30,11 @@ pub fn pending_ends<T: Timeline>(
     timeout: Duration,
     lend: impl FnOnce() -> Vec<Arc<Track<T>>>,
 ) -> Result<Vec<ScopeEnd>> {
-    pipeline.advance().findings.error.take().map_or(Ok(()), Err)?;
+    pipeline.advance().take_failure()?;
     let mut points = mark_streams(pipeline, timeout, lend)?;
     // These come last, since a note is cleared only once its mark can be found here.
     let mut progress = pipeline.advance();
-    progress.findings.error.take().map_or(Ok(()), Err)?;
+    progress.take_failure()?;
     points.extend(progress.unfinished_ends().cloned().map(EndPoint::Recorded));
     drop(progress);
     points.extend(pipeline.unrecorded_ends.unfinished());

@@ -512,3 +512,18 @@ fn scopes_that_a_reset_has_destroyed_are_dropped_without_a_question() -> Outcome
         Ok(())
     })
 }
+
+#[test]
+fn a_wait_fails_if_a_reset_has_cut_a_scope_short() -> Outcome {
+    isolated(&[], || {
+        let (sim, profiler) = (sim(), Profiler::new());
+        let stream = Stream::non_blocking(&Context::primary(0)?)?;
+        let track = profiler.track("a", &stream)?;
+        let _not_ready = ["cuEventQuery", "cuEventElapsedTime_v2"].map(|it| sim.set(it, 600u32));
+        drop(track.scope("pending")?);
+        // SAFETY: the simulated driver answers for the handles that the profiler still has.
+        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        assert_fails(profiler.wait_for_stream_scopes(LONG), ErrorKind::ContextDestroyed, "reset");
+        Ok(())
+    })
+}
