@@ -59,6 +59,7 @@ sanitize)
         hidden_devices
         # It waits for a stream that is destroyed.
         dropping_what_is_pending one_handle_for_two_streams a_scope_that_began_while_off_is_covered
+        a_new_stream_under_the_same_name
         # This passes under it, but only after a minute, for a reason that is not known.
         a_context_that_another_thread_keeps_busy
         # It reports the faults and exits that these make on purpose.

@@ -30,4 +30,17 @@ impl EndPoint {
             None => Some(Self::Recorded(timeline.stamp(None)?)),
         })
     }
+
+    /// Whether two points behind one handle are known to be in one timeline. The driver may give a
+    /// destroyed stream's handle to a new one, even while the old work is pending.
+    pub fn shares_timeline_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Recorded(this), Self::Recorded(other)) => this
+                .marker()
+                .zip(other.marker())
+                .is_none_or(|(this, other)| this.same_stream(other)),
+            (Self::Probed(this), Self::Probed(other)) => this.same_stream(other),
+            _ => false,
+        }
+    }
 }

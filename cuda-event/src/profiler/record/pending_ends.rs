@@ -37,7 +37,7 @@ pub fn pending_ends<T: Timeline>(
     progress.take_failure()?;
     points.extend(progress.unfinished_ends().cloned().map(EndPoint::Recorded));
     drop(progress);
-    points.extend(pipeline.unrecorded_ends.unfinished());
+    points.extend(pipeline.unrecorded_ends.unfinished()?);
     Ok(points.into_iter().map(|point| ScopeEnd { id: None, point }).collect())
 }
 

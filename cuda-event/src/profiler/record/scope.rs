@@ -214,7 +214,7 @@ impl<'a> Scope<'a> {
     fn end_without_span(&self) -> Result<ScopeEnd> {
         self.check_thread()?;
         let ends = &self.track.pipeline().unrecorded_ends;
-        let stamped = ends.stamp(self.track.label.index, self.timeline);
+        let stamped = ends.stamp(&self.track.label, self.timeline);
         let stamp = stamped.inspect_err(|error| self.track.notice(error))?;
         Ok(ScopeEnd { id: None, point: EndPoint::Recorded(stamp) })
     }

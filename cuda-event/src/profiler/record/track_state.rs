@@ -146,7 +146,7 @@ impl TrackState {
 
     /// Marks the timeline if it needs that, and no other `Track` is left through which a wait could.
     fn leave_a_mark(&self) {
-        let TrackLabel { index, key, unmarked } = &*self.label;
+        let TrackLabel { key, unmarked, .. } = &*self.label;
         let stream = self.label.stream_number();
         let is_last =
             || key.is_per_thread || unpoisoned(self.pipeline().tracks.lock()).has_one_user(key);
@@ -154,8 +154,8 @@ impl TrackState {
             return;
         }
         let note = unmarked.before_mark(stream);
-        if let Some(Ok(Some(end))) = self.share.as_ref().and_then(|it| it.mark(|end| end)) {
-            self.pipeline().unrecorded_ends.add_last(*index, stream, end);
+        let ends = &self.pipeline().unrecorded_ends;
+        if self.share.as_ref().is_some_and(|share| ends.mark(&self.label, share)) {
             unmarked.after_mark(note);
         }
         unmarked.forget_captures(|other| other == stream);

@@ -54,6 +54,20 @@ fn a_scope_that_began_while_off_is_covered_even_once_its_track_has_gone() -> Out
     Ok(())
 }
 
+/// The driver may give each new stream the handle of the one before.
+#[test]
+fn a_new_stream_under_the_same_name_does_not_hide_the_work_of_one_that_has_gone() -> Outcome {
+    let (gpu, profiler) = (gpu(), Profiler::new());
+    profiler.set_enabled(false);
+    let new_track = || profiler.track("request", Stream::non_blocking(&gpu.ctx)?);
+    let first = new_track()?;
+    let gate = first.scope("off").and_then(|_scope| first.timeline().hold(LONG))?;
+    drop(first);
+    (0..8).try_for_each(|_| new_track()?.scope("off").map(drop))?;
+    assert_it_waits_for(gate, &profiler);
+    Ok(())
+}
+
 #[test]
 fn another_track_can_wait_for_a_scope_that_began_while_off() -> Outcome {
     let (gpu, profiler) = (gpu(), Profiler::new());

@@ -527,3 +527,26 @@ fn a_wait_fails_if_a_reset_has_cut_a_scope_short() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn an_end_from_before_a_reset_is_never_asked_about() -> Outcome {
+    isolated(&[], || {
+        let (sim, profiler) = (sim(), Profiler::new());
+        profiler.set_enabled(false);
+        let end_a_scope_on = |name: &str| {
+            let stream = Stream::non_blocking(&Context::primary(0)?)?;
+            profiler.track(name, &stream)?.scope("off")?.end()?;
+            stream.mark()?.wait()
+        };
+        end_a_scope_on("old")?;
+        // SAFETY: only the profiler has anything of that context left.
+        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        let before = sim.count("events used after their context");
+        // Some of these tracks keep their ends in the same list as the old one.
+        (0..100).try_for_each(|number| end_a_scope_on(&number.to_string()))?;
+        assert_eq!(profiler.pending_ends().unwrap_err().kind(), ErrorKind::ContextDestroyed);
+        profiler.wait_for_stream_scopes(LONG)?;
+        assert_eq!(sim.count("events used after their context"), before);
+        Ok(())
+    })
+}
