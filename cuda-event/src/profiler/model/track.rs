@@ -53,7 +53,9 @@ struct Entry {
     label: Arc<TrackLabel>,
     /// How many live `Track`s have this key.
     users: usize,
-    /// One for each of those that can share its timeline.
+    /// How many of them are being dropped.
+    leaving: usize,
+    /// One for each user that can share its timeline.
     shares: Vec<Arc<SharedTimeline>>,
 }
 
@@ -92,24 +94,28 @@ impl TrackTable {
         let entry = self.entries.entry(key.clone()).or_insert_with(|| {
             self.last_index += 1;
             let label = TrackLabel { index: self.last_index, key, unmarked: Unmarked::default() };
-            Entry { label: Arc::new(label), users: 0, shares: Vec::new() }
+            Entry { label: Arc::new(label), users: 0, leaving: 0, shares: Vec::new() }
         });
         entry.users += 1;
         entry.shares.extend(share);
         Ok(entry.label.clone())
     }
 
-    /// Returns whether only one `Track` has this key.
-    pub fn has_one_user(&self, key: &TrackKey) -> bool {
-        self.entries.get(key).is_some_and(|entry| entry.users == 1)
+    /// Comes before each `release`. Returns whether every other `Track` with this key is going too.
+    pub fn begin_release(&mut self, key: &TrackKey) -> bool {
+        self.entries.get_mut(key).is_some_and(|entry| {
+            entry.leaving += 1;
+            entry.leaving == entry.users
+        })
     }
 
     pub fn release(&mut self, key: &TrackKey, share: Option<&Arc<SharedTimeline>>) {
-        if let Some(Entry { users, shares, label }) = self.entries.get_mut(key) {
+        if let Some(Entry { users, leaving, shares, label }) = self.entries.get_mut(key) {
             let place =
                 shares.iter().rposition(|other| share.is_some_and(|it| Arc::ptr_eq(it, other)));
             place.map(|place| shares.swap_remove(place));
             *users -= 1;
+            *leaving -= 1;
             if *users == 0 {
                 self.live -= 1;
                 label.unmarked.forget_captures(|_| true);

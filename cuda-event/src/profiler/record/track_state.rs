@@ -148,9 +148,11 @@ impl TrackState {
     fn leave_a_mark(&self) {
         let TrackLabel { key, unmarked, .. } = &*self.label;
         let stream = self.label.stream_number();
-        let is_last =
-            || key.is_per_thread || unpoisoned(self.pipeline().tracks.lock()).has_one_user(key);
-        if !unmarked.streams().contains(&stream) || !is_last() {
+        let is_last = unpoisoned(self.pipeline().tracks.lock()).begin_release(key);
+        // A graph may have been launched on any track of a device that has captured scopes.
+        let needs_mark =
+            self.device.replay_log.get().is_some() || unmarked.streams().contains(&stream);
+        if !needs_mark || !(is_last || key.is_per_thread) {
             return;
         }
         let note = unmarked.before_mark(stream);

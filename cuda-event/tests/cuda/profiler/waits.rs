@@ -31,7 +31,11 @@ fn a_replay_on_any_tracks_stream_is_covered() -> Outcome {
     graph.launch(&gpu.a)?;
     drop(a);
     assert_it_waits_for(gate, &profiler);
-    assert_eq!(profiler.snapshot()?.spans().len(), 4);
+    let (again, gate) = (profiler.track("a", &gpu.a)?, gpu.a.hold(LONG)?);
+    graph.launch(&gpu.a)?;
+    drop(again);
+    assert_it_waits_for(gate, &profiler);
+    assert_eq!(profiler.snapshot()?.spans().len(), 5);
     Ok(())
 }
 
