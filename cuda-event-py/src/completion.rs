@@ -83,7 +83,7 @@ pub fn block<T: Send>(
 }
 
 /// Runs any signal handlers that are due. Their exception is left as the thread's current one.
-fn signal_handler_raises() -> bool {
+pub fn signal_handler_raises() -> bool {
     // A daemon thread can still be waiting after the interpreter has gone.
     Python::try_attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err())
         .unwrap_or(false)

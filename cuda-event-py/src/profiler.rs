@@ -1,6 +1,6 @@
 //! The profiler and its tracks.
 
-use crate::completion::block;
+use crate::completion::{block, signal_handler_raises};
 use crate::detached::DroppedDetached;
 use crate::device::Device;
 use crate::error::{Result, unless_interrupt};
@@ -63,7 +63,8 @@ impl Profiler {
         let py = stream.py();
         let stream = Stream::of(stream, device, "Profiler.track")?.for_track(py)?;
         let track = py.detach(|| this.get().profiler.track(name, stream))?;
-        let track = Bound::new(py, Track { track: Arc::new(track), profiler: this.clone_ref(py) })?;
+        let track = Track { track: Arc::new(track).into(), profiler: this.clone_ref(py) };
+        let track = Bound::new(py, track)?;
         this.get().waited.add(&this.get().profiler, name, &track, track.get().track.timeline())?;
         Ok(track)
     }
@@ -102,7 +103,8 @@ impl Profiler {
             open = Python::attach(|py| self.open_tracks(py));
             open.iter().flatten().map(|track| track.get().track.clone()).collect()
         };
-        let ends = py.detach(|| self.profiler.pending_ends_with(limit, lend));
+        let ends =
+            py.detach(|| self.profiler.pending_ends_with(limit, Some(signal_handler_raises), lend));
         open?;
         let left = Seconds(limit.saturating_sub(began.elapsed()));
         Ok(block(py, Wait::new(), Some(left), |wait| wait.all(ends?))?.is_some())
@@ -154,7 +156,7 @@ impl Profiler {
 /// A stream that a `Profiler` follows, under a name.
 #[pyclass(frozen, weakref, module = "cuda_event")]
 pub struct Track {
-    track: Arc<cuda_event::Track<Stream>>,
+    track: DroppedDetached<Arc<cuda_event::Track<Stream>>>,
     /// This comes last, so that `track` is never the last to hold the crate's profiler.
     profiler: Py<Profiler>,
 }

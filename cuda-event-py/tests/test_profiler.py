@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+import driver
 from cuda_event import Marker, Profiler, Stall, mark
 from driver import PATIENCE, Stream
 from helpers import WITH_A_STREAM, eventually, raises, run_script
@@ -442,3 +443,41 @@ def test_a_with_block_gives_its_scope() -> None:
     with profiler.host_scope("request") as scope:
         scope.arg("tokens", 7)
     assert [dict(span.args) for span in profiler.drain().spans] == [{"tokens": "7"}]
+
+
+WITH_BLOCKED_RECORDS = """
+    import signal
+    profiler = cuda_event.Profiler()
+    track, profiler.enabled = profiler.track("a", cuda_event.unchecked_stream(0)), False
+    with track.scope("off"):
+        pass
+    def block_records(is_blocked):
+        driver.library.simSet(b"blocked records", driver.c_uint64(is_blocked))
+    block_records(True)
+"""
+simulated = pytest.mark.skipif(
+    not hasattr(driver.library, "simSet"), reason="only the simulated driver blocks on request"
+)
+
+
+@simulated
+def test_ctrl_c_ends_a_wait_whose_mark_is_blocked() -> None:
+    script = """
+        threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            profiler.wait_for_stream_scopes()
+        except KeyboardInterrupt:
+            block_records(False)
+        print(profiler.wait_for_stream_scopes())
+    """
+    assert run_script(WITH_A_STREAM, WITH_BLOCKED_RECORDS, script) == "True"
+
+
+@simulated
+def test_other_threads_run_while_a_dropped_track_is_blocked_in_its_mark() -> None:
+    script = """
+        threading.Timer(0.05, block_records, [False]).start()
+        del track
+        print(profiler.wait_for_stream_scopes())
+    """
+    assert run_script(WITH_A_STREAM, WITH_BLOCKED_RECORDS, script) == "True"

@@ -142,8 +142,7 @@ impl Profiler {
     /// # Errors
     ///
     /// Returns the first error that collection has met since one was last returned or
-    /// drained. Such scopes
-    /// are counted as dropped.
+    /// drained. Such scopes are counted as dropped.
     pub fn collect(&self) -> Result<(), Error> {
         let _round = self.collect_for("Profiler::collect")?;
         self.0.pipeline.progress().findings.error.take().map_or(Ok(()), Err)
@@ -157,13 +156,14 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// [`TimedOut`](ErrorKind::TimedOut) if some work is still pending then. If it needs such a
+    /// As for [`collect`](Self::collect), and a device's fault until that is reset.
+    /// [`TimedOut`](ErrorKind::TimedOut) if some work is still pending in the end. If it needs such a
     /// stream, [`InvalidArgument`](ErrorKind::InvalidArgument) if that is another thread's or cannot
     /// be [shared](crate::AsStream::share_stream), and [`Capturing`](ErrorKind::Capturing) if it
     /// stays in a capture for a second.
     pub fn wait_for_stream_scopes(&self, timeout: Duration) -> Result<(), Error> {
         let began = Instant::now();
-        let ends = self.pending_ends_with::<Stream>(timeout, Vec::new)?;
+        let ends = self.pending_ends_with::<Stream>(timeout, None, Vec::new)?;
         Wait::new().timeout(timeout.saturating_sub(began.elapsed())).all(ends)
     }
 
@@ -174,17 +174,19 @@ impl Profiler {
     ///
     /// As for [`collect`](Self::collect), and for a stream that that wait cannot cover.
     pub fn pending_ends(&self) -> Result<Vec<ScopeEnd>, Error> {
-        self.pending_ends_with::<Stream>(Duration::MAX, Vec::new)
+        self.pending_ends_with::<Stream>(Duration::MAX, None, Vec::new)
     }
 
     /// Lets a binding lend this profiler's tracks whose streams only it can tell to be alive.
+    /// `should_stop` is as in [`Wait::interrupt_if`].
     #[doc(hidden)]
     pub fn pending_ends_with<T: Timeline>(
         &self,
         timeout: Duration,
+        should_stop: Option<fn() -> bool>,
         lend: impl FnOnce() -> Vec<Arc<Track<T>>>,
     ) -> Result<Vec<ScopeEnd>, Error> {
-        pending_ends(self.pipeline("Profiler::pending_ends")?, timeout, lend)
+        pending_ends(self.pipeline("Profiler::pending_ends")?, timeout, should_stop, lend)
     }
 
     /// Returns the scopes that have started on the device and not ended, by track, oldest first.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 const INTERRUPT_PERIOD: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
-pub(super) struct Limit {
+pub(crate) struct Limit {
     deadline: Option<Instant>,
     should_stop: Option<fn() -> bool>,
     /// When `should_stop` is next called, if there is one.

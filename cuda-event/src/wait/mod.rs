@@ -20,6 +20,7 @@ pub use future::WaitFuture;
 pub(crate) use last_uses::LastUses;
 #[cfg(target_os = "linux")]
 pub(crate) use last_uses::keep_until;
+pub(crate) use limit::Limit;
 pub use options::{Wait, wait_all, wait_all_async, wait_any, wait_any_async};
 pub use pacing::WaitPolicy;
 pub(crate) use pacing::{Key, Position, Sealed, Source, StepHistory, StreamHistory};

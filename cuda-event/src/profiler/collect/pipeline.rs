@@ -15,6 +15,7 @@ use crate::timeline::BorrowedTimeline;
 use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub struct Pipeline {
@@ -26,6 +27,8 @@ pub struct Pipeline {
     pub tracks: Mutex<TrackTable>,
     pub boundaries: BoundaryInbox,
     pub unrecorded_ends: UnrecordedEnds,
+    /// The thread that was marking streams for a wait when that wait gave up.
+    pub late_marking: Mutex<Option<JoinHandle<Result<()>>>>,
     pub host_scopes: HostInbox,
     remarks: Mutex<Remarks>,
     /// This is never locked across a driver call that can block, so a stall can always be reported.
@@ -50,6 +53,7 @@ impl Pipeline {
             tracks: Mutex::default(),
             boundaries: BoundaryInbox::default(),
             unrecorded_ends: UnrecordedEnds::default(),
+            late_marking: Mutex::default(),
             host_scopes: HostInbox::new(capacity, epoch),
             remarks: Mutex::default(),
             progress: Mutex::new(Progress::new(epoch)),

@@ -12,6 +12,7 @@ use crate::profiler::collect::Pipeline;
 use crate::profiler::model::{EndPoint, LiveTrack, SharedTimeline};
 use crate::text::Plain;
 use crate::timeline::Timeline;
+use crate::wait::Limit;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -20,6 +21,8 @@ const CALL: &str = "Profiler::wait_for_stream_scopes";
 /// A stream cannot be marked during its capture, and a longer one may be the caller's own.
 const CAPTURE_PATIENCE: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_micros(200);
+/// How often a wait looks at its limit while another thread is marking.
+const CHECK_EVERY: Duration = Duration::from_millis(10);
 /// Even a wait with no time to spare gives the thread that marks this long to start.
 const MIN_TIME_TO_MARK: Duration = Duration::from_millis(100);
 
@@ -28,10 +31,11 @@ const MIN_TIME_TO_MARK: Duration = Duration::from_millis(100);
 pub fn pending_ends<T: Timeline>(
     pipeline: &Pipeline,
     timeout: Duration,
+    should_stop: Option<fn() -> bool>,
     lend: impl FnOnce() -> Vec<Arc<Track<T>>>,
 ) -> Result<Vec<ScopeEnd>> {
     pipeline.advance().take_failure()?;
-    let mut points = mark_streams(pipeline, timeout, lend)?;
+    let mut points = mark_streams(pipeline, timeout, should_stop, lend)?;
     // These come last, since a note is cleared only once its mark can be found here.
     let mut progress = pipeline.advance();
     progress.take_failure()?;
@@ -44,6 +48,7 @@ pub fn pending_ends<T: Timeline>(
 fn mark_streams<T: Timeline>(
     pipeline: &Pipeline,
     timeout: Duration,
+    should_stop: Option<fn() -> bool>,
     lend: impl FnOnce() -> Vec<Arc<Track<T>>>,
 ) -> Result<Vec<EndPoint>> {
     let tracks = tracks_to_mark(pipeline);
@@ -66,7 +71,8 @@ fn mark_streams<T: Timeline>(
             elsewhere.push(shares);
         }
     }
-    points.extend(mark_on_another_thread(elsewhere, timeout)?);
+    let deadline = Instant::now().checked_add(timeout.max(MIN_TIME_TO_MARK));
+    points.extend(mark_on_another_thread(pipeline, elsewhere, Limit::new(deadline, should_stop))?);
     let lost = unpoisoned(pipeline.tracks.lock()).take_lost();
     lost.map_or(Ok(points), |name| Err(out_of_reach(&name)))
 }
@@ -84,14 +90,19 @@ fn tracks_to_mark(pipeline: &Pipeline) -> Vec<LiveTrack> {
 
 /// A record can block behind a hung kernel, and the caller has a time limit to keep.
 fn mark_on_another_thread(
+    pipeline: &Pipeline,
     tracks: Vec<Vec<Arc<SharedTimeline>>>,
-    timeout: Duration,
+    mut limit: Limit,
 ) -> Result<Vec<EndPoint>> {
     let mut points = Vec::new();
     if tracks.is_empty() {
         return Ok(points);
     }
-    let (began, limit) = (Instant::now(), timeout.max(MIN_TIME_TO_MARK));
+    // Otherwise each wait that gives up during a hang would leave a thread behind.
+    while unpoisoned(pipeline.late_marking.lock()).as_ref().is_some_and(|it| !it.is_finished()) {
+        limit.check(Instant::now())?;
+        std::thread::sleep(CHECK_EVERY);
+    }
     let (sender, marks) = mpsc::channel();
     let thread = threads::spawn("cuda-event-ask", move || {
         let _access = DriverAccess::begin()
@@ -99,9 +110,14 @@ fn mark_on_another_thread(
         tracks.iter().try_for_each(|shares| mark_shared(shares, |point| _ = sender.send(point)))
     })?;
     loop {
-        match marks.recv_timeout(limit.saturating_sub(began.elapsed())) {
+        match marks.recv_timeout(CHECK_EVERY) {
             Ok(point) => points.push(point),
-            Err(RecvTimeoutError::Timeout) => return Err(Error::timed_out(CALL)),
+            Err(RecvTimeoutError::Timeout) => {
+                if let Err(error) = limit.check(Instant::now()) {
+                    *unpoisoned(pipeline.late_marking.lock()) = Some(thread);
+                    return Err(error);
+                }
+            }
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }

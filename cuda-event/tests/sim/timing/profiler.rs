@@ -484,16 +484,21 @@ fn neither_a_wait_nor_a_drop_marks_a_stream_that_a_reset_has_destroyed() -> Outc
 }
 
 #[test]
-fn a_wait_keeps_its_limit_while_a_record_is_blocked() -> Outcome {
-    let (sim, profiler) = (sim(), Profiler::new());
-    let stream = Stream::non_blocking(&Context::primary(0)?)?;
-    let track = profiler.track("a", &stream)?;
-    profiler.set_enabled(false);
-    drop(track.scope("off")?);
-    let blocked = sim.set("blocked records", 1u32);
-    assert!(timed_out(profiler.wait_for_stream_scopes(SHORT)));
-    drop(blocked);
-    Ok(profiler.wait_for_stream_scopes(LONG)?)
+fn waits_keep_their_limit_and_leave_one_thread_while_a_record_is_blocked() -> Outcome {
+    isolated(&[], || {
+        let (sim, profiler) = (sim(), Profiler::new());
+        let stream = Stream::non_blocking(&Context::primary(0)?)?;
+        let track = profiler.track("a", &stream)?;
+        profiler.set_enabled(false);
+        drop(track.scope("off")?);
+        let blocked = sim.set("blocked records", 1u32);
+        let threads = || std::fs::read_dir("/proc/self/task").map(Iterator::count);
+        let before = threads()?;
+        (0..4).for_each(|_| assert!(timed_out(profiler.wait_for_stream_scopes(SHORT))));
+        assert_eq!(threads()?, before + 1);
+        drop(blocked);
+        Ok(profiler.wait_for_stream_scopes(LONG)?)
+    })
 }
 
 #[test]
