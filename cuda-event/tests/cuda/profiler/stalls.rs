@@ -207,6 +207,14 @@ fn captures_are_unharmed_by_watchdogs(watches_legacy: bool) -> Outcome {
         let track = profiler.track("model", watched)?;
         let _open = track.scope("captures")?;
         eventually(|| running(&profiler) == ["captures"]);
+        if !watches_legacy {
+            // No question is safe from a stream's first capture, so a watchdog is shown that one.
+            Graph::capture(&gpu.a, || {
+                let (_watch, stalls) = watch(&profiler, SHORT);
+                stalls.recv_timeout(LONG).unwrap();
+                gpu.kernels.spin(&gpu.a, Duration::ZERO)
+            })?;
+        }
         let mut silent: Vec<_> = (0..4).map(|_| watch(&profiler, SHORT)).collect();
         let (began, mut reported) = (Instant::now(), Vec::new());
         while !silent.is_empty() || began.elapsed() < 10 * LIMIT {
