@@ -103,17 +103,17 @@ impl SharedEvent {
     }
 
     /// Starts a wait for the latest record.
-    pub fn begin_wait(self: &Arc<Self>) -> Arc<EventWait> {
+    pub fn begin_wait(self: &Arc<Self>) -> Arc<dyn Source> {
         let mut state = unpoisoned(self.state.write());
-        state.waits.upgrade().unwrap_or_else(|| {
-            let waits = Arc::new(EventWait {
-                event: self.clone(),
-                waits_ahead: state.waits_ahead.clone(),
-                answer: OnceLock::new(),
-            });
+        let waits = state.waits.upgrade().unwrap_or_else(|| {
+            let waits = Arc::new(EventWait { event: self.clone(), answer: OnceLock::new() });
             state.waits = Arc::downgrade(&waits);
             waits
-        })
+        });
+        if state.waits_ahead.is_empty() {
+            return waits;
+        }
+        Arc::new(BehindWaits { waits, waits_ahead: state.waits_ahead.clone() })
     }
 
     /// Fails if the latest record was captured. Otherwise none can be while the guard is held.
@@ -204,8 +204,6 @@ fn recorded_again() -> Error {
 #[derive(Debug)]
 pub struct EventWait {
     event: Arc<SharedEvent>,
-    /// Those of the record that the waits began with, which a later one may replace.
-    waits_ahead: WaitsAhead,
     /// Set under the event's write lock, once the driver can no longer be asked about the record.
     answer: OnceLock<Result<()>>,
 }
@@ -215,7 +213,7 @@ impl EventWait {
         state.refuse_captured("cuEventQuery")?;
         // A wait can outlast a reset.
         refuse_query_if(self.event.context.was_reset())?;
-        state.waits_ahead.confirm(self.waits_ahead.confirm(self.event.raw().is_complete()?)?)
+        state.waits_ahead.confirm(self.event.raw().is_complete()?)
     }
 }
 
@@ -231,5 +229,22 @@ impl Source for EventWait {
 
     fn own_history(&self) -> Option<&StepHistory> {
         Some(&self.event.history)
+    }
+}
+
+/// One wait, with the streams' waits ahead of the record that it began with. A later record, which
+/// newer waits begin with, may have none.
+struct BehindWaits {
+    waits: Arc<EventWait>,
+    waits_ahead: WaitsAhead,
+}
+
+impl Source for BehindWaits {
+    fn query(&self) -> Result<bool> {
+        self.waits_ahead.confirm(self.waits.query()?)
+    }
+
+    fn own_history(&self) -> Option<&StepHistory> {
+        self.waits.own_history()
     }
 }
