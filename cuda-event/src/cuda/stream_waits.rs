@@ -84,6 +84,7 @@ impl Place {
     /// Returns the bits of all the handles that it may be ordered with.
     fn filter_bits(self) -> u64 {
         match self.kind {
+            Kind::NonBlocking if self.handle == 0 => 0,
             Kind::NonBlocking => filter_bit(self.handle),
             Kind::Blocking => filter_bit(self.handle) | filter_bit(CU_STREAM_LEGACY.addr()),
             Kind::Legacy | Kind::WholeContext => u64::MAX,
@@ -148,8 +149,9 @@ impl Table {
             let place = |stream| Place { context, kind, handle, stream };
             let places = self.waits.range(place(0)..=place(u64::MAX)).map(|(place, _)| *place);
             for gone in Vec::from_iter(places.filter(|place| Some(place.stream) != alive)) {
-                // The legacy stream still follows a blocking one's work. One place stands for them all.
-                if let (Some(waits), Kind::Blocking) = (self.waits.remove(&gone), kind) {
+                // The whole context still covers its work, and the legacy stream follows a blocking
+                // one's. One place stands for all of a kind.
+                if let Some(waits) = self.waits.remove(&gone) {
                     self.put_behind(Place::shared(context, kind), &waits);
                 }
             }
@@ -202,7 +204,9 @@ impl BorrowedStream<'_> {
     pub(crate) fn forget_broken_waits(self) -> Result<()> {
         let place = Place::of(self, &*self.state()?)?;
         let mut table = Table::lock();
-        table.waits.entry(place).and_modify(WaitsAhead::forget_broken);
+        for place in [place, Place::shared(place.context, Kind::NonBlocking)] {
+            table.waits.entry(place).and_modify(WaitsAhead::forget_broken);
+        }
         table.waits.range_mut(place.ordered_with()).for_each(|(_, waits)| waits.forget_broken());
         Ok(())
     }
@@ -240,6 +244,7 @@ fn a_handles_reuse_removes_the_streams_that_had_it() {
         (2..100).map(|id| place([Kind::NonBlocking, Kind::Blocking][id as usize % 2], 16, id));
     gone.chain([alive, unrelated]).for_each(|it| table.put_behind(it, &WaitsAhead::one(&wait)));
     table.forget_streams(1, alive.handle, Some(alive.stream));
-    assert!(table.waits.keys().eq(&[alive, unrelated, Place::shared(1, Kind::Blocking)]));
+    let [apart, blocking] = [Kind::NonBlocking, Kind::Blocking].map(|kind| Place::shared(1, kind));
+    assert!(table.waits.keys().eq(&[apart, alive, unrelated, blocking]));
     assert!(table.waits_ahead(Place::shared(1, Kind::Legacy)).matter());
 }

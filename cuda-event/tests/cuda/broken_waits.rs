@@ -83,8 +83,32 @@ fn the_default_stream_and_the_whole_context_pass_it_on() -> Outcome {
         assert_broken(everything.wait());
         gpu.ctx.wait_event(&everything)?;
         assert_broken(finish_work(&gpu.b));
-        Ok(())
+
+        apart.clear_broken_waits()?;
+        let _gate = Stream::non_blocking(&gpu.ctx)?.hold(SHORT)?;
+        gpu.ctx.record_event(&everything)?;
+        assert_broken(everything.wait());
+        finish_work(default)?;
+        default.clear_broken_waits()?;
+        gpu.ctx.record_event(&everything)?;
+        Ok(everything.wait()?)
     })
+}
+
+#[test]
+fn a_wait_that_begins_after_a_clear_succeeds_beside_an_older_one_that_fails() -> Outcome {
+    let gpu = gpu();
+    let (stream, event) = (Stream::non_blocking(&gpu.ctx)?, Event::new(&gpu.ctx)?);
+    let (expiring, gate) = (stream.hold(Duration::ZERO)?, stream.hold(LONG)?);
+    eventually(|| expiring.has_expired());
+    event.record(&stream)?;
+    let older = (&event).into_future();
+    stream.clear_broken_waits()?;
+    event.record(&stream)?;
+    let newer = (&event).into_future();
+    gate.open()?;
+    assert_broken(block_on(older));
+    Ok(block_on(newer)?)
 }
 
 #[test]
