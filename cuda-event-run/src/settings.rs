@@ -50,6 +50,24 @@ impl Settings {
         self.stall.unwrap_or(DEFAULT_STALL)
     }
 
+    /// Adds what a command around this one was given, so that a site's guard stays on.
+    pub fn within(self, outer: &Self) -> Self {
+        // A limit that was given only for a report must not end the program.
+        let limit = |of: fn(&Self) -> Option<Duration>| match (self.abort, outer.abort) {
+            (true, false) => of(&self),
+            (false, true) => of(outer),
+            _ => of(&self).or(of(outer)),
+        };
+        Self {
+            stall: limit(|it| it.stall),
+            silence: limit(|it| it.silence),
+            abort: self.abort || outer.abort,
+            dump: self.dump || outer.dump,
+            verbose: self.verbose || outer.verbose,
+            reports: self.reports.or_else(|| outer.reports.clone()),
+        }
+    }
+
     /// Says what a program goes without, where we cannot see it.
     pub fn what_is_lost(&self) -> &'static str {
         if self.abort {
@@ -89,6 +107,17 @@ fn parse_folder(text: &str) -> anyhow::Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_limit_that_came_with_abort_ends_the_program() {
+        let [short, long] = [1, 60].map(|seconds| Some(Duration::from_secs(seconds)));
+        let reporting = Settings { stall: short, silence: short, ..Settings::default() };
+        let aborting = Settings { stall: long, abort: true, ..Settings::default() };
+        assert_eq!(reporting.clone().within(&aborting), aborting);
+        assert_eq!(aborting.clone().within(&reporting), aborting);
+        let inner = Settings { stall: long, ..Settings::default() };
+        assert_eq!(inner.within(&reporting), Settings { stall: long, ..reporting });
+    }
 
     #[test]
     fn a_limit_is_read_however_it_is_written() {

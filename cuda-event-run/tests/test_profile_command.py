@@ -134,6 +134,13 @@ def test_the_options_of_run_still_act(tmp_path):
     assert screen.index("the device has been stuck") < screen.index("Busy time by kernel")
 
 
+@pytest.mark.parametrize("inner", ["run", "profile"])
+def test_a_command_inside_keeps_the_guard_of_the_one_around_it(tmp_path, inner):
+    program = [COMMAND, inner, "--", sys.executable, "-B", TROUBLES, "hang_among_others"]
+    done = plainly(COMMAND, "run", "--stall", "0.5", "--abort", "--", *program, cwd=tmp_path)
+    assert done.returncode == 124 and "the device has been stuck" in done.stderr
+
+
 def test_the_program_inherits_the_signal_settings_that_it_would_have_had(tmp_path):
     program = ["grep", "^Sig[BI]", "/proc/self/status"]
     ignore = {"preexec_fn": lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN), "cwd": tmp_path}

@@ -1,7 +1,7 @@
 //! The variables with which `--dump` has the driver write dumps into the current folder.
 
 use super::environment::Changes;
-use crate::settings::{self, DUMP_FILE, DUMP_PIPE, Settings};
+use crate::settings::{DUMP_FILE, DUMP_PIPE, Settings};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::Access;
 use std::time::SystemTime;
@@ -10,14 +10,15 @@ use std::time::SystemTime;
 const FLAGS: &str = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,\
                      skip_local_memory,skip_constbank_memory,skip_abort";
 
-pub fn changes(settings: &Settings) -> Result<Changes> {
-    if !settings.dump {
+/// `outer` is what a command around this one was given.
+pub fn changes(settings: &Settings, outer: &Settings) -> Result<Changes> {
+    if !settings.dump || outer.dump && outer.abort == settings.abort {
         return Ok(Vec::new());
     }
     let mut names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let set = names.find(|name| name.starts_with("CUDA_") && name.contains("COREDUMP"));
     // An outer command may have set them.
-    if let Some(name) = set.filter(|_| !settings::inherited().dump) {
+    if let Some(name) = set.filter(|_| !outer.dump) {
         bail!("--dump sets the driver's variables for dumps itself, so unset {name}");
     }
     let folder = std::env::current_dir()?;

@@ -2,7 +2,7 @@
 
 use super::{dumps, environment, find_races, privileges, profile};
 use crate::ranks::{explain, status};
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use clap::Parser;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
 use std::io::{self, Write};
@@ -84,7 +84,9 @@ fn print(text: anyhow::Result<String>) -> c_int {
 
 /// Returns only if the program cannot be run.
 fn run(Options { settings, program }: Options) -> c_int {
-    let for_dumps = match dumps::changes(&settings) {
+    let outer = settings::inherited();
+    let settings = settings.within(outer);
+    let for_dumps = match dumps::changes(&settings, outer) {
         Ok(changes) => changes,
         Err(error) => {
             say(&format!("{error:#}"));

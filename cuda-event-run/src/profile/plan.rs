@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-/// This is apart from the settings' variable, which a `cuda-event run` inside the job replaces.
 pub const VARIABLE: &str = "CUDA_EVENT_PROFILE";
 
 /// A process's recording has this extension, and its name starts with the process's id and a dash.

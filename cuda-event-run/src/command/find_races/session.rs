@@ -5,7 +5,7 @@ use super::quoting::quoted;
 use super::runner::{self, Failure, NotStarted, Outcome, Runner};
 use crate::command::{environment, privileges};
 use crate::races::exchange::{Count, Description, Findings, Plan};
-use crate::settings::Settings;
+use crate::settings;
 use crate::wording::{indented, titled, under_title};
 use anyhow::{Result, bail, ensure};
 use cuda_event::internal::Plain;
@@ -51,7 +51,7 @@ fn search(command: &OsStr, Options { seed: first, runs, program }: &Options) -> 
         !privileges::are_raised_by(&program[0]),
         "the loader preloads nothing into a program that raises its privileges"
     );
-    let mut runner = Runner::new(program, environment::changes(&Settings::default())?);
+    let mut runner = Runner::new(program, environment::changes(settings::inherited())?);
     say("first, a run with no delays");
     let plain = runner.run(&without_delays())?;
     if let Some(failure) = plain.failure {
