@@ -146,3 +146,9 @@ def test_the_program_inherits_the_signal_settings_that_it_would_have_had(tmp_pat
     ignore = {"preexec_fn": lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN), "cwd": tmp_path}
     ours = plainly(COMMAND, "profile", *program, **ignore)
     assert (ours.returncode, ours.stdout) == (0, plainly(*program, **ignore).stdout)
+
+
+@pytest.mark.parametrize("subcommand", ["profile", "find-races"])
+def test_a_subcommand_that_collects_results_is_refused_inside_itself(tmp_path, subcommand):
+    done = plainly(COMMAND, subcommand, "--", COMMAND, subcommand, "touch", "ran", cwd=tmp_path)
+    assert f"leave one `{subcommand}` out" in done.stdout + done.stderr and names(tmp_path) == []

@@ -4,7 +4,7 @@ use super::narrowing::{self, Verdict, without_delays};
 use super::quoting::quoted;
 use super::runner::{self, Failure, NotStarted, Outcome, Runner};
 use crate::command::{environment, privileges};
-use crate::races::exchange::{Count, Description, Findings, Plan};
+use crate::races::exchange::{self, Count, Description, Findings, Plan};
 use crate::settings;
 use crate::wording::{indented, titled, under_title};
 use anyhow::{Result, bail, ensure};
@@ -50,6 +50,10 @@ fn search(command: &OsStr, Options { seed: first, runs, program }: &Options) -> 
     ensure!(
         !privileges::are_raised_by(&program[0]),
         "the loader preloads nothing into a program that raises its privileges"
+    );
+    ensure!(
+        std::env::var_os(exchange::VARIABLE).is_none(),
+        "this is being searched for races already; leave one `find-races` out"
     );
     let mut runner = Runner::new(program, environment::changes(settings::inherited())?);
     say("first, a run with no delays");

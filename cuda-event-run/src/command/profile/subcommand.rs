@@ -7,7 +7,7 @@ use super::rows::Rows;
 use super::screen;
 use crate::profile::plan::{self, Plan};
 use crate::settings::{parse_limit, parse_time};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::ffi::c_int;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -34,6 +34,7 @@ pub struct ProfileOptions {
 
 /// Returns the program's exit status. `become_program` runs in a child, and returns only if it fails.
 pub fn run(options: &ProfileOptions, become_program: impl FnOnce() -> c_int) -> Result<c_int> {
+    ensure!(Plan::inherited().is_none(), "this is being profiled already; leave one `profile` out");
     let wanted = &options.output;
     let folder = Folder::claim(wanted)
         .with_context(|| format!("cannot write the profile to {}", wanted.display()))?;
