@@ -56,11 +56,12 @@ def test_any_ending_gives_the_screen_the_files_and_the_programs_status(tmp_path,
     assert names(tmp_path / DEFAULT_FOLDER) == FILES
 
 
-def test_a_signal_reaches_the_program_once_however_it_is_sent(tmp_path):
+@pytest.mark.parametrize("sent", [signal.SIGHUP, signal.SIGXCPU, signal.SIGRTMIN])
+def test_a_signal_reaches_the_program_once_however_it_is_sent(tmp_path, sent):
     with running(tmp_path) as (command, _):
         for send in [os.killpg, os.kill, os.killpg]:
-            send(command.pid, signal.SIGHUP)
-            assert int(command.stdout.readline()) == signal.SIGHUP
+            send(command.pid, sent)
+            assert int(command.stdout.readline()) == sent
             # The command deals with signals in order, so a second copy would come before this.
             os.kill(command.pid, signal.SIGUSR1)
             assert int(command.stdout.readline()) == signal.SIGUSR1

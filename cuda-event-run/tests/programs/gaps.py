@@ -194,7 +194,7 @@ def after_a_warm_up():
 
 def until_told():
     """Prints each signal that it handles, and then obeys a line of its input."""
-    for handled in (signal.SIGUSR1, signal.SIGHUP):
+    for handled in (signal.SIGUSR1, signal.SIGHUP, signal.SIGXCPU, signal.SIGRTMIN):
         signal.signal(handled, lambda number, _: os.write(1, f"{number}\n".encode()))
     steps(5)
     print(os.getpid(), flush=True)

@@ -4,14 +4,16 @@
 //! not be passed on. The kernel does not say how a signal was sent. So a second child, the *witness*,
 //! stays in the group, and is asked whether it has had the same signal.
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
+use libc::{
+    SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPWR, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU,
+    c_int, sigset_t,
+};
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 /// A scheduler signals a job's processes one by one, so the witness may get its signal after ours.
 const WITNESS_PATIENCE: Duration = Duration::from_millis(20);
 
@@ -27,7 +29,7 @@ impl Parent {
         let mut old_mask = set_of([]);
         // SAFETY: the pointers are to locals, and no handler is installed.
         let old_action = unsafe {
-            let blocked = set_of(PASSED_ON.into_iter().chain([SIGCHLD, libc::SIGPIPE]));
+            let blocked = set_of(passed_on().chain([SIGCHLD, libc::SIGPIPE]));
             libc::sigprocmask(libc::SIG_BLOCK, &blocked, &mut old_mask);
             // If this were ignored, the kernel would throw the program's status away.
             libc::signal(SIGCHLD, libc::SIG_DFL)
@@ -47,9 +49,10 @@ impl Parent {
 
     /// Passes signals on for at most this long. Returns the program's status once it has ended.
     pub fn wait(&mut self, time: Duration) -> Option<WaitStatus> {
-        let signal = take_signal(&set_of(PASSED_ON.into_iter().chain([SIGCHLD])), time);
+        let signal = take_signal(&set_of(passed_on().chain([SIGCHLD])), time);
         if let Some(signal) = signal.filter(|it| *it != SIGCHLD && !self.program_has_had(*it)) {
-            Signal::from_named_raw(signal).map(|it| process::kill_process(self.program, it));
+            // SAFETY: it takes no pointer, and the id stays our child's until we have waited for that.
+            unsafe { libc::kill(self.program.as_raw_pid(), signal) };
         }
         let (_, status) = process::waitpid(Some(self.program), WaitOptions::NOHANG).ok()??;
         let _ = process::kill_process(self.witness, Signal::KILL);
@@ -64,6 +67,13 @@ impl Parent {
             && answer == [1]
             && process::getpgid(Some(self.program)) == Ok(process::getpgrp())
     }
+}
+
+/// Returns the signals that people and schedulers send, and that would end this process.
+fn passed_on() -> impl Iterator<Item = c_int> {
+    [SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGPWR]
+        .into_iter()
+        .chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
 }
 
 /// Dies of the signal that ended the program, or else returns its exit status.
