@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from commands import COMMAND, plainly
@@ -65,6 +66,18 @@ def test_a_signal_reaches_the_program_once_however_it_is_sent(tmp_path, sent):
             # The command deals with signals in order, so a second copy would come before this.
             os.kill(command.pid, signal.SIGUSR1)
             assert int(command.stdout.readline()) == signal.SIGUSR1
+
+
+def test_a_signal_that_is_sent_by_the_command_line_reaches_the_program(tmp_path):
+    def is_chosen(process):
+        with contextlib.suppress(OSError):
+            in_group = os.getpgid(int(process.name)) == command.pid
+            return in_group and b"\0profile\0" in (process / "cmdline").read_bytes()
+
+    with running(tmp_path) as (command, _):
+        for process in list(filter(is_chosen, Path("/proc").glob("[0-9]*"))):
+            os.kill(int(process.name), signal.SIGTERM)
+        assert command.wait(30) == -signal.SIGTERM
 
 
 def test_killing_the_command_ends_the_program_and_leaves_the_files(tmp_path):

@@ -110,14 +110,26 @@ fn fork(body: impl FnOnce() -> c_int) -> io::Result<Pid> {
 }
 
 fn witness(mut parent: UnixStream) -> c_int {
-    // A signal that is sent by the command's name is not one for the group.
-    let _ = rustix::thread::set_name(c"signal-witness");
+    hide_the_commands_name();
     let mut signal = [0];
     while parent.read_exact(&mut signal).is_ok() {
         let has_had = take_signal(&set_of([signal[0].into()]), WITNESS_PATIENCE).is_some();
         let _ = parent.write_all(&[has_had.into()]);
     }
     0
+}
+
+/// A signal that is sent by that name, as with `pkill -f` or `pidof`, is not one for the group.
+fn hide_the_commands_name() {
+    unsafe extern "C" {
+        static program_invocation_name: *mut u8;
+    }
+    let _ = rustix::thread::set_name(c"signal-witness");
+    let length = std::fs::read("/proc/self/cmdline").map_or(0, |arguments| arguments.len());
+    // SAFETY: the arguments follow that name on the stack, and this process reads them no more.
+    unsafe { program_invocation_name.write_bytes(0, length) };
+    // This hides which file it runs, from all but a process that may trace any other.
+    let _ = process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable);
 }
 
 /// The signals must be blocked.
