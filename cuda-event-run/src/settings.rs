@@ -94,12 +94,17 @@ pub fn parse_limit(text: &str) -> Result<Duration, &'static str> {
     parse_time(text).ok().filter(|limit| !limit.is_zero()).ok_or(allowed)
 }
 
+/// A shell does not expand the sign in `--reports=~/logs`.
+pub fn expand_home(path: PathBuf) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::var_os("HOME")) {
+        (Ok(rest), Some(home)) => PathBuf::from(home).join(rest),
+        _ => path,
+    }
+}
+
 /// This leaves the folder alone, since a slow one must not hold the program up.
 fn parse_folder(text: &str) -> anyhow::Result<PathBuf> {
-    // A shell does not expand the sign in `--reports=~/logs`.
-    let in_home = text.strip_prefix("~/").zip(std::env::var_os("HOME"));
-    let path = in_home.map_or(text.into(), |(rest, home)| PathBuf::from(home).join(rest));
-    let path = std::path::absolute(path)?;
+    let path = std::path::absolute(expand_home(text.into()))?;
     anyhow::ensure!(path.to_str().is_some(), "{} is not valid UTF-8", path.display());
     Ok(path)
 }

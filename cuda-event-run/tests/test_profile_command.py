@@ -129,6 +129,12 @@ def test_an_earlier_profile_is_kept(tmp_path):
     assert names(folder / "2") == FILES
 
 
+def test_a_tilde_that_the_shell_has_left_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    profile(tmp_path, gaps("steps 2"), "--output=~/mine")
+    assert names(tmp_path / "home/mine") == FILES and not (tmp_path / "~").exists()
+
+
 def test_a_program_that_never_launches_gets_a_line_and_leaves_nothing(tmp_path):
     program = [sys.executable, "-B", "-c", "import cuda_calls; raise SystemExit(5)"]
     line = "cuda-event: there is no profile, since no launch of a kernel or a graph was seen\n"

@@ -6,7 +6,7 @@ use super::parent::{self, Parent};
 use super::rows::Rows;
 use super::screen;
 use crate::profile::plan::{self, Plan};
-use crate::settings::{parse_limit, parse_time};
+use crate::settings::{expand_home, parse_limit, parse_time};
 use anyhow::{Context, Result, ensure};
 use std::ffi::c_int;
 use std::io::{self, Write};
@@ -35,7 +35,7 @@ pub struct ProfileOptions {
 /// Returns the program's exit status. `become_program` runs in a child, and returns only if it fails.
 pub fn run(options: &ProfileOptions, become_program: impl FnOnce() -> c_int) -> Result<c_int> {
     ensure!(Plan::inherited().is_none(), "this is being profiled already; leave one `profile` out");
-    let wanted = &options.output;
+    let wanted = &expand_home(options.output.clone());
     let folder = Folder::claim(wanted)
         .with_context(|| format!("cannot write the profile to {}", wanted.display()))?;
     if folder.path != *wanted {
