@@ -129,6 +129,11 @@ def test_an_earlier_profile_is_kept(tmp_path):
     assert names(folder / "2") == FILES
 
 
+def test_an_earlier_profile_is_kept_in_the_folder_that_a_rank_would_get(tmp_path):
+    profile(tmp_path, gaps("steps 2"), "--output", "all/rank-0")
+    assert "this one goes to all/2\n" in profile(tmp_path, gaps("job 0 1"), "--output", "all")
+
+
 def test_a_tilde_that_the_shell_has_left_means_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     profile(tmp_path, gaps("steps 2"), "--output=~/mine")

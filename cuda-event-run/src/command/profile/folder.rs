@@ -33,7 +33,7 @@ impl Folder {
 
     fn claim_if_free(path: PathBuf) -> io::Result<Option<Self>> {
         let (is_new, recordings) = (!path.exists(), std::path::absolute(&path)?.join(RECORDINGS));
-        if [STACKS, PICTURE].iter().any(|name| path.join(name).exists()) {
+        if has_profile(&path) {
             return Ok(None);
         }
         fs::create_dir_all(&path)?;
@@ -67,6 +67,16 @@ impl Drop for Folder {
         // This fails unless it is empty.
         let _ = self.is_new.then(|| fs::remove_dir(&self.path));
     }
+}
+
+/// Looks wherever `Folder::write` may put files.
+fn has_profile(folder: &Path) -> bool {
+    let has_files = |folder: &Path| [STACKS, PICTURE].iter().any(|name| folder.join(name).exists());
+    let is_for_a_process = |entry: &fs::DirEntry| {
+        ["rank-", "process-"].iter().any(|it| entry.file_name().to_string_lossy().starts_with(it))
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    has_files(folder) || entries.filter(is_for_a_process).any(|entry| has_files(&entry.path()))
 }
 
 fn write_files(folder: &Path, processes: &[Process]) -> io::Result<()> {
