@@ -147,6 +147,11 @@ def test_a_program_that_never_launches_gets_a_line_and_leaves_nothing(tmp_path):
     assert "cannot run" in profile(tmp_path, ["no such program"], status=127)
 
 
+def test_a_program_that_clears_the_output_folder_is_told_so(tmp_path):
+    program = ["sh", "-c", 'rm -r out && mkdir out && exec "$@"', "sh", *gaps("steps 2")]
+    assert "its folder was removed" in profile(tmp_path, program, "--output", "out/profile")
+
+
 def test_a_folder_that_cannot_be_made_is_refused_before_the_program_runs(tmp_path):
     (tmp_path / "file").touch()
     screen = profile(tmp_path, ["touch", "ran"], "--output", "file", status=2)

@@ -80,6 +80,9 @@ fn report(folder: &Folder, skip: Duration) {
     let processes = job::read(&folder.recordings);
     if processes.is_empty() {
         let cause = match job::progress(&folder.recordings).launched {
+            0 if !folder.recordings.exists() => {
+                "its folder was removed meanwhile; give an --output that the program leaves alone"
+            }
             0 => "no launch of a kernel or a graph was seen",
             _ if skip.is_zero() => "the program ended too soon after its first launch",
             _ => "the program ended before --skip was over",
