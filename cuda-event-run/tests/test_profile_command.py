@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -99,6 +100,13 @@ def test_after_the_duration_the_screen_comes_once_and_the_program_runs_on(tmp_pa
 def test_a_helper_that_ends_early_does_not_end_the_duration(tmp_path):
     with running(tmp_path, "--duration", "1.5", scenario="after_a_helper") as (command, _):
         assert "the devices were idle" in command.stderr.readline()
+
+
+@pytest.mark.parametrize("scenario", ["beside_an_unreaped_helper", "after_an_exec"])
+def test_a_program_that_has_gone_does_not_hold_the_screen_back(tmp_path, scenario):
+    with running(tmp_path, "--duration", "1", scenario=scenario) as (command, _):
+        assert select.select([command.stderr], [], [], 30)[0]
+        assert "idle for" in command.stderr.readline()
 
 
 def test_skip_leaves_out_the_time_after_the_first_launch(tmp_path):

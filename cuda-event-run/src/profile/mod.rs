@@ -25,4 +25,4 @@ mod sampler;
 
 pub use notes::is_sampling;
 pub use observer::Observer;
-pub use sampler::{finish, start};
+pub use sampler::{THREAD_NAME, finish, start};

@@ -17,6 +17,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+pub const THREAD_NAME: &str = "cuda-event-idle";
+
 /// Each sleep is random, so that no loop of the program's can stay in step with the samples.
 const SLEEP_MICROS: Range<u64> = 100..1700;
 /// The sleep until the first launch, and during `--skip`.
@@ -59,7 +61,7 @@ pub fn start() -> bool {
         shielded(|| sampler.run());
         set_sampling(false);
     };
-    EXITS.set(sender).is_ok() && sync::spawn("cuda-event-idle", run).is_some()
+    EXITS.set(sender).is_ok() && sync::spawn(THREAD_NAME, run).is_some()
 }
 
 /// Returns once the thread has saved, and has made its last driver call.

@@ -38,4 +38,5 @@ pub mod status;
 
 pub use job::Job;
 pub use member::{Member, Outcome};
+pub use processes::Entry;
 pub use stored::Answer;

@@ -186,6 +186,16 @@ def after_a_helper():
     until_told()
 
 
+def beside_an_unreaped_helper():
+    _helper = subprocess.Popen([sys.executable, "-B", __file__, "steps", "1"])
+    until_told()
+
+
+def after_an_exec():
+    steps(2)
+    os.execv(sys.executable, [sys.executable, "-B", __file__, "until_told"])
+
+
 def after_a_warm_up():
     main.spin()
     time.sleep(10 * UNIT)  # warms up

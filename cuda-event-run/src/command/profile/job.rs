@@ -1,9 +1,10 @@
 //! The recordings of all the program's processes.
 
+use crate::profile::THREAD_NAME;
 use crate::profile::plan::{FINISHED, RECORDING};
 use crate::profile::recording::{Entry, Recording, Weight};
 use crate::python::Stack;
-use rustix::process::{Pid, test_kill_process};
+use crate::ranks::Entry as ProcessEntry;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,22 +34,21 @@ pub struct Progress {
     pub launched: usize,
     /// Those that have been sampled for the whole duration.
     pub finished: usize,
-    /// Those that have not, and are alive.
-    pub sampled: usize,
 }
 
 pub fn progress(folder: &Path) -> Progress {
-    let mut progress = Progress::default();
-    for path in recordings(folder) {
-        let id = path.file_name().and_then(|name| name.to_str()?.split('-').next()?.parse().ok());
-        progress.launched += 1;
-        if path.with_extension(FINISHED).exists() {
-            progress.finished += 1;
-        } else if id.and_then(Pid::from_raw).is_some_and(|id| test_kill_process(id).is_ok()) {
-            progress.sampled += 1;
-        }
-    }
-    progress
+    let paths = recordings(folder);
+    let finished = paths.iter().filter(|path| path.with_extension(FINISHED).exists()).count();
+    Progress { launched: paths.len(), finished }
+}
+
+/// A sampler's thread ends with its duration, with its process, and at an `exec`.
+pub fn is_being_sampled(folder: &Path) -> bool {
+    let process = |path: &PathBuf| {
+        ProcessEntry::of(path.file_name()?.to_str()?.split('-').next()?.parse().ok()?)
+    };
+    let has_sampler = |it: ProcessEntry| it.has_thread(|name| name == THREAD_NAME);
+    recordings(folder).iter().filter_map(process).any(has_sampler)
 }
 
 /// Returns the processes that have samples, in the order of their ranks.

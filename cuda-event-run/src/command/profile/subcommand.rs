@@ -59,7 +59,7 @@ pub fn run(options: &ProfileOptions, become_program: impl FnOnce() -> c_int) -> 
         if progress.launched == reported.launched {
             continue;
         }
-        if progress.finished > reported.finished && progress.sampled == 0 {
+        if progress.finished > reported.finished && !job::is_being_sampled(&folder.recordings) {
             report(&folder, skip);
             reported = progress;
         } else if Instant::now() >= next_write {
