@@ -191,6 +191,16 @@ def test_format_1_is_read_whole(name):
     assert verdict == (SAMPLES / f"{name}.txt").read_text()
 
 
+def test_the_latest_verdict_is_given_in_whatever_order_the_jobs_were_copied(tmp_path):
+    for job, year in [("job-b", 2031), ("job-c", 2030), ("job-a", 2029)]:
+        closing = shutil.copytree(SAMPLE, tmp_path / job / "1") / "verdict.json"
+        stored = json.loads(closing.read_text())
+        stored["content"]["time"] = f"{year}-01-01T00:00:00Z"
+        closing.write_text(json.dumps(stored))
+    headline, *_, nearer, oldest = explain(tmp_path).splitlines()
+    assert "[2031-" in headline and nearer.endswith("job-c/1") and oldest.endswith("job-a/1")
+
+
 def test_each_bad_file_gets_a_line_and_the_rest_are_used(inquiry):
     text = (inquiry / "rank-0.json").read_text()
     (inquiry / "rank-0.json").write_text(text[:500])

@@ -27,11 +27,7 @@ struct Found {
 pub fn run(folder: &Path) -> Result<String> {
     let mut found = Found::default();
     found.search(folder, MAX_DEPTH).with_context(|| format!("cannot read {}", folder.display()))?;
-    // The folder's own clock gives these times, whichever host wrote there.
-    let modified = |it: &Path| it.metadata().and_then(|it| it.modified()).ok();
-    found.inquiries.sort_by_cached_key(|it| {
-        (it.parent().and_then(modified), it.parent().map(Path::to_owned), number_of(it))
-    });
+    found.sort_by_age();
     let mut verdict = None;
     while verdict.is_none() {
         let Some(inquiry) = found.inquiries.pop() else { break };
@@ -78,6 +74,22 @@ impl Found {
             self.ignored.extend(searched.err().map(|why| (path, why)));
         }
         Ok(())
+    }
+
+    /// Puts the latest inquiry last. Files' times only settle ties, since a copy changes them.
+    fn sort_by_age(&mut self) {
+        let modified = |it: &Path| it.metadata().and_then(|it| it.modified()).ok();
+        let mut ends_of_jobs = BTreeMap::new();
+        for inquiry in &self.inquiries {
+            let closed = files::read::<Closing>(&inquiry.join(CLOSING)).ok();
+            let closed = closed.and_then(|it| humantime::parse_rfc3339(&it.time).ok());
+            let end = ends_of_jobs.entry(inquiry.parent().map(Path::to_owned)).or_insert(None);
+            *end = closed.or_else(|| modified(inquiry)).max(*end);
+        }
+        self.inquiries.sort_by_cached_key(|it| {
+            let job = it.parent().map(Path::to_owned);
+            (ends_of_jobs[&job], it.parent().and_then(modified), job, number_of(it))
+        });
     }
 
     /// Returns `None` if no answer can be read.
