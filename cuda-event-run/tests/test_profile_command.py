@@ -166,6 +166,11 @@ def test_a_folder_that_cannot_be_made_is_refused_before_the_program_runs(tmp_pat
     assert "cannot write the profile to file" in screen and names(tmp_path) == ["file"]
 
 
+def test_status_leads_from_the_command_to_its_program(tmp_path):
+    with running(tmp_path) as (command, program):
+        assert f"its child {program} does" in plainly(COMMAND, "status", command.pid).stderr
+
+
 def test_the_options_of_run_still_act(tmp_path):
     program = [sys.executable, "-B", TROUBLES, "hang_among_others"]
     screen = profile(tmp_path, program, "--stall", "0.5", "--abort", status=124)

@@ -90,6 +90,10 @@ pub fn run(id: Option<u32>, as_json: bool) -> Result<String> {
     let mut all = Vec::from_iter(completed);
     if let Some(id) = id.filter(|_| all.is_empty()) {
         ensure!(Entry::of(id).is_some(), "there is no process {id}");
+        // `cuda-event profile` stays as the parent of its program.
+        if let Some(child) = processes::all().iter().find(|it| it.parent == id && it.is_watched()) {
+            bail!("process {id} does not run under the command, but its child {} does", child.id);
+        }
         bail!("process {id} is another user's, or was not started by `cuda-event run`");
     }
     all.sort_by_key(|it| (it.absence == Some(Cause::NotStarted), it.rank, it.id));
