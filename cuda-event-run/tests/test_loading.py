@@ -141,6 +141,14 @@ def test_a_process_that_lost_the_preload_says_so_in_one_line(built, script):
     assert "LD_PRELOAD" in line
 
 
+def test_a_process_that_lost_the_path_to_a_folder_with_a_space_says_so(built, tmp_path):
+    folder = tmp_path / "my tools"
+    folder.mkdir()
+    program = after(f'export LD_LIBRARY_PATH="{driver_file().parent}"', built("job"))
+    done = plainly(shutil.copy(COMMAND, folder), "run", "--stall", "60", "--abort", *program)
+    assert done.returncode == 0 and "--abort does not guard it" in done.stderr
+
+
 def test_each_name_is_found_only_where_it_would_have_been():
     names = """
         cuInit cuLaunchKernel cuLaunchKernel_ptsz cuStreamSynchronize cuStreamSynchronize_ptsz

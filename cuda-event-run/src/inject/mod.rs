@@ -12,7 +12,8 @@ mod loaded_object;
 mod redirect;
 
 use crate::{output, own_file, process, sync};
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 /// This covers a driver that the program links, even if the program has a hook of its own.
@@ -59,11 +60,17 @@ fn is_preloaded() -> bool {
     static IS_PRELOADED: OnceLock<bool> = OnceLock::new();
     *IS_PRELOADED.get_or_init(|| {
         // SAFETY: the name is a C string, and so is any value. Nothing is allocated this early.
-        let list =
-            unsafe { libc::getenv(c"LD_PRELOAD".as_ptr()).as_ref().map(|it| CStr::from_ptr(it)) };
-        let name = own_file::loaded_path().file_name();
-        list.is_some_and(|list| {
-            own_file::preloads(list.to_bytes()).any(|it| it.file_name() == name)
+        let variable = |name: &CStr| unsafe {
+            let value = libc::getenv(name.as_ptr());
+            if value.is_null() { &[][..] } else { CStr::from_ptr(value).to_bytes() }
+        };
+        let library = own_file::loaded_path();
+        // The loader finds a bare name only through its path, which a script may have replaced.
+        let mut folders = variable(c"LD_LIBRARY_PATH").split(|byte| b":;".contains(byte));
+        let is_on_path = folders.any(|it| library.parent() == Some(OsStr::from_bytes(it).as_ref()));
+        own_file::preloads(variable(c"LD_PRELOAD")).any(|entry| {
+            let is_bare = entry.file_name() == Some(entry.as_os_str());
+            entry.file_name() == library.file_name() && (!is_bare || is_on_path)
         })
     })
 }
