@@ -6,7 +6,7 @@
 
 use super::context::Context;
 use super::follower;
-use super::queue::FAULTED;
+use super::queue::{FAULTED, Queue};
 use super::snapshot::Snapshot;
 use crate::driver::Relaxed;
 use crate::sync::lock;
@@ -45,15 +45,14 @@ pub fn gather(returned: Option<Returned>) -> Option<Fault> {
         return None;
     }
     let last_look = follower::last_look_within(WINDOW);
-    let _relaxed = Relaxed::new().inspect(|_| _ = follower::advance_all());
+    let relaxed = Relaxed::new();
+    let was_answered = relaxed.is_some() && follower::advance_all();
     // A stream with no progress event cannot be asked about.
     let mut dead: Vec<_> = lock(&FAULTED).iter().map(|(_, queue)| queue.context).collect();
-    dead.extend(context);
-    for queue in
-        follower::busy_queues(|queue| dead.iter().any(|it| std::ptr::eq(*it, queue.context)))
-    {
-        queue.fail(code);
-    }
+    // The call may have been about another context than its thread's current one.
+    dead.extend(context.filter(|it| !(was_answered && is_following_work_in(it))));
+    let is_dead = |queue: &Queue| dead.iter().any(|it| std::ptr::eq(*it, queue.context));
+    follower::busy_queues(is_dead).iter().for_each(|queue| queue.fail(code));
     let faulted: Vec<_> = lock(&FAULTED).iter().map(|(_, queue)| queue.clone()).collect();
     let streams = Snapshot::of_all(faulted);
     // Another GPU's window may be shorter, so we also want to have seen some stream stand still.
@@ -61,11 +60,18 @@ pub fn gather(returned: Option<Returned>) -> Option<Fault> {
     Some(Fault { code, was_seen_in_time: last_look.is_some_and(stood_still), streams })
 }
 
+/// A context's first question after its fault would have ended that.
+fn is_following_work_in(context: &Context) -> bool {
+    let queues = follower::busy_queues(|queue| std::ptr::eq(queue.context, context));
+    queues.iter().any(|queue| queue.last_marked().is_some())
+}
+
 /// Call this once the fault has been reported.
 pub fn dismiss(returned: Option<Returned>) {
     let faulted = std::mem::take(&mut *lock(&FAULTED));
-    let contexts = faulted.iter().map(|(_, queue)| queue.context);
-    for context in contexts.chain(returned.and_then(|(_, context)| context)) {
+    let current = returned.and_then(|(_, context)| context);
+    let guessed = current.filter(|it| faulted.is_empty() && !is_following_work_in(it));
+    for context in faulted.iter().map(|(_, queue)| queue.context).chain(guessed) {
         context.has_faulted.store(true, SeqCst);
     }
     HAS_HAD_FAULT.store(true, SeqCst);
