@@ -58,6 +58,7 @@ pub const RULES: &[(&str, &str)] = &[
     ("cuGreenCtxDestroy", "Ends(Ending::Green({0}))"),
     ("cuDevicePrimaryCtxReset.*", "Ends(Ending::Reset({0}))"),
     ("cuDevicePrimaryCtxRelease.*", "Ends(Ending::Release({0}))"),
+    ("cuDevicePrimaryCtxRetain|cuGreenCtxCreate", "ClaimsPrimary({CUdevice})"),
     ("cuLibraryGetKernel", "GetsKernel({0})"),
     ("cu(Module|Library)Unload", "UnloadsCode"),
     (

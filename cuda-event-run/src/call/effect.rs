@@ -62,6 +62,8 @@ pub enum Effect {
     /// The call waits for all the context's work, and meanwhile holds up other threads' calls.
     DrainsContext,
     Ends(Ending),
+    /// The call retains this device's primary context, which starts it if need be.
+    ClaimsPrimary(c_int),
     MayBlock,
     /// The call only reads something, but it can be the first to return a fault.
     Reads,

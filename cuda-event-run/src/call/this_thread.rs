@@ -9,7 +9,7 @@ use crate::cancellation::Uncancellable;
 use crate::driver::{self, Handle, Real};
 use crate::profile::{self, Observer};
 use crate::python::{OwnStack, Stack};
-use crate::queues::endings::MayEnd;
+use crate::queues::endings::{self, ClaimsLock, MayEnd};
 use crate::queues::kernels::{self, Kernel, KnownKernels};
 use crate::queues::{
     Context, MIN_FULL_LENGTH, Origin, Place, Recorder, StreamId, Work, captures, events, follower,
@@ -42,6 +42,7 @@ struct Call {
     began: Option<Instant>,
     pauses: Vec<Counted<'static>>,
     may_end: Option<MayEnd>,
+    claims: Option<ClaimsLock>,
 }
 
 /// Makes the driver's call at most once, whatever becomes of our own work around it. It is left
@@ -81,6 +82,7 @@ impl Call {
             began: None,
             pauses: Vec::new(),
             may_end: None,
+            claims: None,
         }
     }
 
@@ -162,6 +164,7 @@ impl Call {
                 may_end.certain.inspect(|it| overtaking::prepare(Change::ContextEnds(*it)));
                 may_end.pause();
             }
+            Effect::ClaimsPrimary(device) => self.claims = Some(endings::lock_claims(device)),
             _ => {}
         }
         None
@@ -206,6 +209,7 @@ impl Call {
                     kernels::note_library_kernel(Handle::of(*made))
                 }
                 Effect::UnloadsCode => kernels::forget_handles(),
+                Effect::ClaimsPrimary(_) => self.claims = None,
                 Effect::Ends(_) => self.may_end.take().into_iter().for_each(|it| it.finish(result)),
                 _ => {}
             }

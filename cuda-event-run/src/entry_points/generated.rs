@@ -64,7 +64,7 @@ wrappers! {
     cuDevicePrimaryCtxRelease_v2(dev: c_int) => Ends(Ending::Release(dev));
     cuDevicePrimaryCtxReset(dev: c_int) => Ends(Ending::Reset(dev));
     cuDevicePrimaryCtxReset_v2(dev: c_int) => Ends(Ending::Reset(dev));
-    cuDevicePrimaryCtxRetain(pctx: *mut CUcontext, dev: c_int) => MayBlock;
+    cuDevicePrimaryCtxRetain(pctx: *mut CUcontext, dev: c_int) => ClaimsPrimary(dev);
     cuDevicePrimaryCtxSetFlags(dev: c_int, flags: c_uint) => MayBlock;
     cuDevicePrimaryCtxSetFlags_v2(dev: c_int, flags: c_uint) => MayBlock;
     cuDeviceRegisterAsyncNotification(device: c_int, callbackFunc: *mut c_void, userData: *mut c_void, callback: *mut *mut c_void) => MayBlock;
@@ -214,7 +214,7 @@ wrappers! {
     cuGraphicsUnmapResources(count: c_uint, resources: *mut *mut c_void, hStream: CUstream) => Queues(or_default(hStream, CU_STREAM_LEGACY), Other);
     cuGraphicsUnmapResources_ptsz(count: c_uint, resources: *mut *mut c_void, hStream: CUstream) => Queues(or_default(hStream, CU_STREAM_PER_THREAD), Other);
     cuGraphicsUnregisterResource(resource: *mut c_void) => MayBlock;
-    cuGreenCtxCreate(phCtx: *mut *mut c_void, desc: *mut c_void, dev: c_int, flags: c_uint) => MayBlock;
+    cuGreenCtxCreate(phCtx: *mut *mut c_void, desc: *mut c_void, dev: c_int, flags: c_uint) => ClaimsPrimary(dev);
     cuGreenCtxDestroy(hCtx: *mut c_void) => Ends(Ending::Green(hCtx));
     cuGreenCtxGetDevResource(hCtx: *mut c_void, resource: *mut c_void, type_: c_uint) => Reads;
     cuGreenCtxGetId(greenCtx: *mut c_void, greenCtxId: *mut c_ulonglong) => Reads;

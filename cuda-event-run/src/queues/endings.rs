@@ -4,8 +4,20 @@ use super::context::Context;
 use super::{captures, events, follower, kernels, streams};
 use crate::driver::{self, Handle};
 use crate::sync::Counted;
+use cuda_event::internal::Shards;
 use cuda_event::sys::{CUcontext, CUresult};
 use std::ffi::{c_int, c_void};
+use std::sync::{LazyLock, MutexGuard};
+
+/// A primary context that starts again has its old handle. So nobody may retain one between its
+/// release and our look at whether it has ended.
+static CLAIMS: LazyLock<Shards<()>> = LazyLock::new(Shards::default);
+
+pub type ClaimsLock = MutexGuard<'static, ()>;
+
+pub fn lock_claims(device: c_int) -> ClaimsLock {
+    CLAIMS.lock(device as usize)
+}
 
 #[derive(Clone, Copy)]
 pub enum Ending {
@@ -24,6 +36,7 @@ pub struct MayEnd {
     /// Primary contexts that end if theirs was the last claim.
     released: Vec<&'static Context>,
     pauses: Vec<Counted<'static>>,
+    _claims: Vec<ClaimsLock>,
 }
 
 impl MayEnd {
@@ -31,6 +44,11 @@ impl MayEnd {
     ///
     /// `ending` must hold the arguments of the call under way.
     pub unsafe fn new(ending: Ending) -> Self {
+        let _claims = match ending {
+            Ending::Context(_) | Ending::Reset(_) => Vec::new(),
+            Ending::Release(device) => vec![lock_claims(device)],
+            Ending::Green(_) => CLAIMS.each().collect(),
+        };
         let primary = |device| Context::find(driver::primary_context(device)?);
         let (certain, released) = match ending {
             Ending::Context(context) => (Some(Handle::of(context)), Vec::new()),
@@ -43,7 +61,7 @@ impl MayEnd {
                 (unsafe { driver::context_of_green(green) }, all)
             }
         };
-        Self { certain, released, pauses: Vec::new() }
+        Self { certain, released, pauses: Vec::new(), _claims }
     }
 
     /// Call this just before the driver's call.
