@@ -122,6 +122,12 @@ impl Wait {
         let ended = self.stage_changed.wait_while(lock(&self.stage), goes_on);
         drop(unpoisoned(ended));
     }
+
+    /// Returns once the wait can no longer use our events either.
+    pub fn await_return(&self) {
+        let goes_on = |stage: &mut Stage| *stage != Stage::Returned;
+        drop(unpoisoned(self.stage_changed.wait_while(lock(&self.stage), goes_on)));
+    }
 }
 
 /// The waiting thread's side of a wait. It is dropped once the program's call has its answer.

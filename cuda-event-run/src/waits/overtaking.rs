@@ -103,7 +103,7 @@ fn prepare_for(wait: &Wait, change: Change<'_>) {
             | Subject::Turn(waited)
             | Subject::Event(_, queues::Place { queue: waited, .. }),
             ContextEnds(context),
-        ) if waited.is_in(context) => wait.outlast(),
+        ) if waited.is_in(context) => wait.await_return(),
         _ => {}
     }
 }
