@@ -12,8 +12,8 @@ use crate::python::{OwnStack, Stack};
 use crate::queues::endings::{self, ClaimsLock, MayEnd};
 use crate::queues::kernels::{self, Kernel, KnownKernels};
 use crate::queues::{
-    Context, MIN_FULL_LENGTH, Origin, Place, Recorder, StreamId, Work, captures, events, follower,
-    streams,
+    Context, MIN_FULL_LENGTH, Origin, Place, Queue, Recorder, StreamId, Work, captures, events,
+    follower, streams,
 };
 use crate::races::Delayer;
 use crate::sync::{Counted, IS_ACTIVE, lock, shielded};
@@ -183,6 +183,11 @@ impl Call {
                 Effect::WaitsForStream(_) if has_succeeded => {
                     let covered = self.recorder.queue().zip(self.covered);
                     covered.inspect(|(queue, last)| queue.finish_through(*last));
+                }
+                Effect::WaitsForContext(context) if has_succeeded => {
+                    let is_finished =
+                        |it: &Queue| or_current(context).is_some_and(|all| it.is_in(all));
+                    follower::take_unfollowed(is_finished);
                 }
                 Effect::PollsStream(stream) if is_pending => self.note_poll_of_stream(stream),
                 Effect::PollsEvent(event) if is_pending => {
@@ -361,8 +366,7 @@ impl Call {
     fn wait_for_context(&mut self, context: CUcontext) -> Option<CUresult> {
         self.note.enter(self.real, Target::Device, Activity::Waiting);
         self.waiter.begin().then_some(())?;
-        let given = (!context.is_null()).then(|| Handle::of(context));
-        self.waiter.wait(Subject::Context(given.or_else(driver::current_context)?))
+        self.waiter.wait(Subject::Context(or_current(context)?))
     }
 
     fn close_stream(&mut self, stream: CUstream) {
@@ -395,6 +399,10 @@ impl Call {
             _ => follower::longest_busy().into_iter().for_each(|queue| poll(Some(queue))),
         }
     }
+}
+
+fn or_current(context: CUcontext) -> Option<Handle> {
+    (!context.is_null()).then(|| Handle::of(context)).or_else(driver::current_context)
 }
 
 fn lose_sight_of(event: CUevent) {

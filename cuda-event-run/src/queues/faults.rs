@@ -54,10 +54,13 @@ pub fn gather(returned: Option<Returned>) -> Option<Fault> {
     let is_dead = |queue: &Queue| dead.iter().any(|it| std::ptr::eq(*it, queue.context));
     follower::busy_queues(is_dead).iter().for_each(|queue| queue.fail(code));
     let faulted: Vec<_> = lock(&FAULTED).iter().map(|(_, queue)| queue.clone()).collect();
-    let streams = Snapshot::of_all(faulted);
     // Another GPU's window may be shorter, so we also want to have seen some stream stand still.
-    let stood_still = |look| streams.iter().any(|it| it.contents.moved_at <= look);
-    Some(Fault { code, was_seen_in_time: last_look.is_some_and(stood_still), streams })
+    let stood_still = |look| {
+        Snapshot::of_all(faulted.iter().cloned()).iter().any(|it| it.contents.moved_at <= look)
+    };
+    let was_seen_in_time = last_look.is_some_and(stood_still);
+    let streams = Snapshot::of_all(faulted.into_iter().chain(follower::take_unfollowed(is_dead)));
+    Some(Fault { code, was_seen_in_time, streams })
 }
 
 /// A context's first question after its fault would have ended that.

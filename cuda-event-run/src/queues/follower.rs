@@ -4,6 +4,7 @@ use super::queue::{FAULTED, LOOKS, Queue};
 use crate::driver::Relaxed;
 use crate::sync::{self, Pausable, lock};
 use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed as Unordered, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
@@ -19,10 +20,13 @@ const LOOKS_IN_A_ROUND: u32 = 12;
 const IDLE_ROUNDS: u32 = 10;
 /// A queue keeps up if it finishes at least this many operations in a round, and has fewer left.
 const MANY_OPERATIONS: u64 = 256;
+const MAX_UNFOLLOWED: usize = 8;
 const MAX_STOP: Duration = Duration::from_millis(200);
 
 /// The queues by their addresses. One that has emptied stays until the next round.
 static BUSY: LazyLock<Mutex<FxHashMap<usize, Busy>>> = LazyLock::new(Mutex::default);
+/// The latest closed queues whose last operations have no event, and so may still be running.
+static UNFOLLOWED: Mutex<VecDeque<Arc<Queue>>> = Mutex::new(VecDeque::new());
 static THREAD: OnceLock<Thread> = OnceLock::new();
 static IS_PARKED: AtomicBool = AtomicBool::new(false);
 /// While this is set no queue counts as keeping up, so kernels share no events.
@@ -72,6 +76,14 @@ pub fn busy_queues(wanted: impl Fn(&Queue) -> bool) -> Vec<Arc<Queue>> {
     let busy = lock(&BUSY);
     let queues = busy.values().map(|busy| &busy.queue);
     queues.filter(|queue| queue.len() > 0 && wanted(queue)).cloned().collect()
+}
+
+/// Takes the `wanted` ones of the closed queues that may still have work running.
+pub fn take_unfollowed(wanted: impl Fn(&Queue) -> bool) -> Vec<Arc<Queue>> {
+    let mut unfollowed = lock(&UNFOLLOWED);
+    let taken = Vec::from_iter(unfollowed.iter().filter(|queue| wanted(queue)).cloned());
+    unfollowed.retain(|queue| !wanted(queue));
+    taken
 }
 
 /// Returns the queue whose oldest operation is the oldest of all.
@@ -158,6 +170,9 @@ fn end_round() -> bool {
         if queue.is_closed() && queue.last_marked().is_none() {
             // Its last operations shared an event that can no longer be recorded.
             queue.fail(cuda_event::sys::CUresult::CUDA_ERROR_INVALID_HANDLE);
+            let mut unfollowed = lock(&UNFOLLOWED);
+            unfollowed.truncate(MAX_UNFOLLOWED - 1);
+            unfollowed.push_front(queue);
         }
     }
     let mut has_moved = false;
