@@ -357,16 +357,24 @@ impl Call {
     }
 
     fn wait_for_event(&mut self, event: Handle) -> Option<CUresult> {
-        self.note.enter(self.real, Target::Event(event), Activity::Waiting);
+        let note = events::note_of(event);
+        // Another thread may record the event again, and this wait would not follow that.
+        let pending = note.as_ref().and_then(|it| it.record.as_ref()).filter(|it| it.is_pending());
+        let target = pending.map_or(Target::Event(event), |it| Target::Record(it.queue.id));
+        self.note.enter(self.real, target, Activity::Waiting);
         self.waiter.begin().then_some(())?;
-        let note = events::note_of(event).filter(|note| !note.has_wait_flag)?;
-        self.waiter.wait(Subject::Event(event, note.record?))
+        self.waiter.wait(Subject::Event(event, note.filter(|it| !it.has_wait_flag)?.record?))
     }
 
     fn wait_for_context(&mut self, context: CUcontext) -> Option<CUresult> {
-        self.note.enter(self.real, Target::Device, Activity::Waiting);
+        let context = or_current(context);
+        self.note.enter(
+            self.real,
+            context.map_or(Target::Device, Target::Context),
+            Activity::Waiting,
+        );
         self.waiter.begin().then_some(())?;
-        self.waiter.wait(Subject::Context(or_current(context)?))
+        self.waiter.wait(Subject::Context(context?))
     }
 
     fn close_stream(&mut self, stream: CUstream) {

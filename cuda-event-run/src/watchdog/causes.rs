@@ -65,6 +65,10 @@ pub fn streams_behind(waiter: &Waiter, streams: &[Snapshot]) -> Vec<usize> {
             Some(record) => those(streams, |it| Arc::ptr_eq(&it.queue, &record.queue)),
             None => whole_device(),
         },
+        Target::Record(id) => those(streams, |it| it.queue.id == id),
+        Target::Context(context) => {
+            whole_device().into_iter().filter(|it| streams[*it].queue.is_in(context)).collect()
+        }
         Target::Device => whole_device(),
     };
     // A launch can wait for the whole device, to load its kernel.

@@ -110,7 +110,8 @@ pub fn threads<'a>(waiters: impl Iterator<Item = &'a Waiter>, now: Duration) -> 
 fn wait(waiter: &Waiter, now: Duration) -> Wait {
     let target = match waiter.target {
         Target::Stream(stream) => stream.to_string(),
-        Target::Device => "the whole device".into(),
+        Target::Record(stream) => format!("an event recorded on {stream}"),
+        Target::Context(_) | Target::Device => "the whole device".into(),
         Target::Event(event) if events::is_shared(event) => {
             "an event that is shared with another process".into()
         }

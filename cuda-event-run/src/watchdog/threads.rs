@@ -23,6 +23,10 @@ static THREADS: Mutex<Vec<Weak<ThreadNote>>> = Mutex::new(Vec::new());
 pub enum Target {
     Stream(StreamId),
     Event(Handle),
+    /// An event, by the stream of the record that was pending when the wait began.
+    Record(StreamId),
+    Context(Handle),
+    /// Any work of the process.
     Device,
 }
 
@@ -197,23 +201,33 @@ const ACTIVITIES: [Activity; 4] =
 
 #[inline]
 fn encode(target: Target, activity: Activity) -> [usize; 3] {
+    let of_stream = |stream, first_kind: usize| match stream {
+        StreamId::Created(stream) => (first_kind, stream, 0),
+        StreamId::Legacy { context } => (first_kind + 1, context, 0),
+        StreamId::PerThread { context, thread } => (first_kind + 2, context, thread),
+    };
     let (kind, Handle(handle), thread) = match target {
-        Target::Stream(StreamId::Created(stream)) => (0, stream, 0),
-        Target::Stream(StreamId::Legacy { context }) => (1, context, 0),
-        Target::Stream(StreamId::PerThread { context, thread }) => (2, context, thread),
-        Target::Event(event) => (3, event, 0),
-        Target::Device => (4, Handle(0), 0),
+        Target::Stream(stream) => of_stream(stream, 0),
+        Target::Record(stream) => of_stream(stream, 3),
+        Target::Event(event) => (6, event, 0),
+        Target::Context(context) => (7, context, 0),
+        Target::Device => (8, Handle(0), 0),
     };
     [kind * ACTIVITIES.len() + activity as usize, handle, thread as usize]
 }
 
 fn decode([kinds, handle, thread]: [usize; 3]) -> (Target, Activity) {
     let (handle, thread) = (Handle(handle), thread as libc::pthread_t);
+    let stream = |kind| match kind {
+        0 => StreamId::Created(handle),
+        1 => StreamId::Legacy { context: handle },
+        _ => StreamId::PerThread { context: handle, thread },
+    };
     let target = match kinds / ACTIVITIES.len() {
-        0 => Target::Stream(StreamId::Created(handle)),
-        1 => Target::Stream(StreamId::Legacy { context: handle }),
-        2 => Target::Stream(StreamId::PerThread { context: handle, thread }),
-        3 => Target::Event(handle),
+        kind @ 0..3 => Target::Stream(stream(kind)),
+        kind @ 3..6 => Target::Record(stream(kind - 3)),
+        6 => Target::Event(handle),
+        7 => Target::Context(handle),
         _ => Target::Device,
     };
     (target, ACTIVITIES[kinds % ACTIVITIES.len()])
@@ -227,9 +241,8 @@ fn a_call_is_read_as_it_was_noted() {
         StreamId::Legacy { context },
         StreamId::PerThread { context, thread: 7 },
     ];
-    for target in
-        streams.map(Target::Stream).into_iter().chain([Target::Event(context), Target::Device])
-    {
+    let others = [Target::Event(context), Target::Context(context), Target::Device];
+    for target in [streams.map(Target::Stream), streams.map(Target::Record), others].concat() {
         for activity in ACTIVITIES {
             assert_eq!(decode(encode(target, activity)), (target, activity));
         }
