@@ -49,6 +49,7 @@ typedef struct {
 int cuInit(int);
 int cuGetProcAddress_v2(const char *, void *, int, Wide, void *);
 int cuDevicePrimaryCtxRetain(Handle *, int);
+int cuDevicePrimaryCtxRelease_v2(int);
 int cuDevicePrimaryCtxReset_v2(int);
 int cuCtxCreate_v2(Handle *, int, int);
 int cuCtxDestroy_v2(Handle);
