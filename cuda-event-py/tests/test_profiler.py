@@ -417,6 +417,18 @@ def test_an_inner_argument_wins_and_does_not_reach_its_siblings():
         assert vars(span) == vars(dataclasses.replace(span))
 
 
+def test_an_argument_does_not_reach_a_span_that_outlasts_its_scope():
+    profiler = Profiler()
+    with profiler.host_scope("server", port=80):
+        with profiler.host_scope("first", user="one"):
+            (gap := profiler.host_scope("gap")).__enter__()
+        with profiler.host_scope("second"):
+            gap.__exit__(None, None, None)
+    found = {row["name"]: (row["port"], row.get("user")) for row in profiler.drain().records()}
+    others = dict.fromkeys(["server", "gap", "second"], ("80", None))
+    assert found == others | {"first": ("80", "one")}
+
+
 def test_a_handler_gets_each_span_and_may_close_its_own_subscription(stream):
     profiler, names = Profiler(), queue.Queue()
     track = profiler.track("compute", stream)

@@ -548,6 +548,9 @@ class Collected:
     def records(self) -> list[dict[str, object]]:
         """Return the result of `Profile.records`."""
 
+    def holders(self) -> dict[int, int | None]:
+        """Return the id of the innermost span that holds each one whole."""
+
     def summary(self) -> list[SummaryFields]:
         """Return the fields of each `Summary`."""
 

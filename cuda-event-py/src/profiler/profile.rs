@@ -70,6 +70,10 @@ impl Collected {
         spans::records(py, self.0.spans())
     }
 
+    fn holders(&self) -> BTreeMap<u64, Option<u64>> {
+        spans::with_holders(self.0.spans()).map(|(span, holder)| (span.id(), holder)).collect()
+    }
+
     fn summary(&self) -> Vec<SummaryFields<'_>> {
         self.0.summary().iter().map(summary_fields).collect()
     }

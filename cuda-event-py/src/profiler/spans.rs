@@ -93,17 +93,33 @@ pub fn records<'py>(py: Python<'py>, spans: &[Span]) -> PyResult<Vec<Bound<'py, 
     spans.iter().map(record).collect()
 }
 
+/// Returns each span with the id of the innermost one that holds it whole, and holders first. That
+/// is its parent, unless the parent ended before it did.
+pub fn with_holders(spans: &[Span]) -> impl Iterator<Item = (&Span, Option<u64>)> {
+    // A span starts after its parent, so it has the greater id. A track's are listed as they end.
+    let mut parents_first: Vec<_> = spans.iter().enumerate().collect();
+    parents_first.sort_by_key(|(_, span)| span.id());
+    let mut seen = Vec::<(u64, usize, Option<u64>)>::with_capacity(spans.len());
+    parents_first.into_iter().map(move |(end, span)| {
+        let find = |id| seen.binary_search_by_key(&id, |it| it.0).ok().map(|index| seen[index]);
+        let mut holder = span.parent();
+        while let Some((.., outer)) = holder.and_then(find).filter(|it| it.1 < end) {
+            // Only a damaged profile could lead round a loop.
+            holder = outer.filter(|outer| Some(*outer) < holder);
+        }
+        seen.push((span.id(), end, holder));
+        (span, holder)
+    })
+}
+
 /// Returns each span's own arguments and those of the spans around it, by id, if there are any.
 fn inherited_arguments<'py>(
     py: Python<'py>,
     spans: &[Span],
 ) -> PyResult<HashMap<u64, Bound<'py, PyDict>>> {
-    // A span starts after its parent, so it has the greater id.
-    let mut parents_first: Vec<_> = spans.iter().map(|span| (span.id(), span)).collect();
-    parents_first.sort_by_key(|(id, _)| *id);
     let mut found = HashMap::<_, Bound<'py, PyDict>>::new();
-    for (id, span) in parents_first {
-        let mut all = span.parent().and_then(|parent| found.get(&parent)).cloned();
+    for (span, holder) in with_holders(spans) {
+        let mut all = holder.and_then(|holder| found.get(&holder)).cloned();
         if span.args().next().is_some() {
             let own = all.map_or_else(|| Ok(PyDict::new(py)), |inherited| inherited.copy())?;
             for (key, value) in sorted_args(span) {
@@ -112,7 +128,7 @@ fn inherited_arguments<'py>(
             }
             all = Some(own);
         }
-        found.extend(all.map(|all| (id, all)));
+        found.extend(all.map(|all| (span.id(), all)));
     }
     Ok(found)
 }

@@ -8,8 +8,8 @@ import torch
 from launch import launch
 
 import cuda_event
-from cuda_event.torch import Ranks, instrument
-from models import HAS_GPU, Model, decode, drain, sgd, train
+from cuda_event.torch import Ranks, instrument, scope
+from models import HAS_GPU, Model, current_stream, decode, drain, sgd, train
 
 STORED = Path(__file__).parents[1] / "stored"
 # Older versions have FSDP2 only for GPUs.
@@ -97,3 +97,24 @@ def test_quick_passes_outside_steps_do_not_make_a_rank_look_quicker():
         return drain(profiler)
 
     assert Ranks({0: profile(10), 1: profile(0)}).straggler != 1
+
+
+def profile_of_a_loader(seconds, *, has_collective=False):
+    model = Model(0.001)
+    shared, optimizer = torch.nn.parallel.DistributedDataParallel(model), sgd(model)
+    profiler = instrument(shared, optimizer)
+    for _ in range(8):
+        current_stream().spin(seconds)
+        if has_collective:
+            torch.distributed.all_reduce(torch.ones(1))
+        train(shared)
+        with scope(profiler, "update", rank=16):
+            optimizer.step()
+    profiler.remove()
+    return drain(profiler)
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_a_scope_around_the_update_does_not_hide_a_slow_loader():
+    ranks = Ranks({0: profile_of_a_loader(0), 1: profile_of_a_loader(0.05)})
+    assert "straggler: rank 1, most of all in 'between steps'" in str(ranks)

@@ -21,22 +21,26 @@ class Durations:
     def __init__(self, profile: Profile) -> None:
         spans = [it for it in profile.spans if COLLECTIVES in it.args]
         names = {it.id: it.name for it in spans}
+        # A gap between steps may start inside a user's scope, and is no part of that.
+        holders = profile._source.holders()
         if STEP in names.values():
             # One rank may evaluate alone, and those passes must not share a median with its steps'.
-            names |= {it.id: _OUTSIDE for it in spans if (it.name, it.parent) == (FORWARD, None)}
+            passes = (it.id for it in spans if it.name == FORWARD)
+            names |= {it: _OUTSIDE for it in passes if holders[it] is None}
         self.counts = Counter(names.values())
         self.free: dict[tuple[str | None, str], list[float]] = defaultdict(list)
         """The times of the spans with no collective, by their parent's name and their own."""
         waits: Counter[str] = Counter()
         with_blocks: dict[str, set[int | None]] = defaultdict(set)
         for span in spans:
-            parent = names.get(span.parent) if span.parent is not None else None
+            holder = holders[span.id]
+            parent = names.get(holder) if holder is not None else None
             if span.args[COLLECTIVES] == "no":
                 self.free[parent, names[span.id]].append(span.duration)
             else:
                 waits[names[span.id]] += 1
             if parent == span.name.partition("/")[0]:
-                with_blocks[parent].add(span.parent)
+                with_blocks[parent].add(holder)
         self.waiting = {name for name, count in waits.items() if 2 * count >= self.counts[name]}
         """The names that usually hold a collective."""
         # Blocks may have been timed in only some passes, and in more on one rank than on another.
