@@ -118,3 +118,10 @@ def profile_of_a_loader(seconds, *, has_collective=False):
 def test_a_scope_around_the_update_does_not_hide_a_slow_loader():
     ranks = Ranks({0: profile_of_a_loader(0), 1: profile_of_a_loader(0.05)})
     assert "straggler: rank 1, most of all in 'between steps'" in str(ranks)
+    assert "holds collectives" not in str(ranks)
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_a_gap_that_cannot_be_judged_is_named():
+    ranks = Ranks({0: profile_of_a_loader(0, has_collective=True)})
+    assert "'between steps' holds collectives" in str(ranks)

@@ -9,6 +9,7 @@ import torch.distributed
 
 from .._profile import Profile, write_joint_trace
 from ._own_work import Durations, Times, own_work
+from ._steps import BETWEEN_STEPS
 
 # The version of a pickle. A later one must still read every earlier one, and one with no version.
 _FORMAT = 1
@@ -64,10 +65,17 @@ class Ranks:
         rows = [f"{'rank':>6}  {'own work':>12}  {'against the others':>18}"]
         for rank, work in self.work.items():
             rows.append(f"{rank:>6}  {work * 1e3:>10.2f}ms  {lag(self.work, rank):>18.2f}")
+        rows += self._unjudged_gap()
         slow = self.straggler
         if slow is None:
             return "\n".join([*rows, "no straggler"])
         return "\n".join([*rows, f"straggler: rank {slow}, most of all in {self._worst(slow)!r}"])
+
+    def _unjudged_gap(self) -> list[str]:
+        names = {row.name for it in self.profiles.values() for row in it.summary}
+        if BETWEEN_STEPS not in names or any(BETWEEN_STEPS in it for it in self._times.values()):
+            return []
+        return [f"{BETWEEN_STEPS!r} holds collectives, so loading is judged only if it has a scope"]
 
     def _worst(self, rank: int) -> str:
         def excess(name: str) -> float:
