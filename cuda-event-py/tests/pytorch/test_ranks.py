@@ -125,3 +125,9 @@ def test_a_scope_around_the_update_does_not_hide_a_slow_loader():
 def test_a_gap_that_cannot_be_judged_is_named():
     ranks = Ranks({0: profile_of_a_loader(0, has_collective=True)})
     assert "'between steps' holds collectives" in str(ranks)
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_an_argument_called_rank_is_kept_beside_the_column():
+    records = Ranks({3: profile_of_a_loader(0)}).records()
+    assert {(it["rank"], it["arg_rank"]) for it in records if it["name"] == "update"} == {(3, "16")}

@@ -51,9 +51,16 @@ class Ranks:
         return straggler(self.work)
 
     def records(self) -> list[dict[str, object]]:
-        """Return every rank's `Profile.records`, with a column for the rank."""
-        profiles = self.profiles.items()
-        return [row | {"rank": rank} for rank, profile in profiles for row in profile.records()]
+        """Return every rank's `Profile.records`, with a column for the rank.
+
+        An argument of that name becomes `arg_rank`.
+        """
+        records = []
+        for rank, profile in self.profiles.items():
+            for row in profile.records():
+                given = {"arg_rank": row["rank"]} if "rank" in row else {}
+                records.append(row | given | {"rank": rank})
+        return records
 
     def write_chrome_trace(self, path: str | PathLike[str]) -> None:
         """Write one trace of all the ranks, for Perfetto."""
