@@ -202,6 +202,15 @@ def test_lightning_has_its_steps_and_validation_in_its_logs(accumulated, tmp_pat
     assert {"cuda_event/step_ms", "cuda_event/evaluation_ms"} <= set(tensorboard_tags(tmp_path))
 
 
+@pytest.mark.parametrize("interval", [2, 6])
+def test_lightning_counts_a_step_once_when_validation_interrupts_it(interval):
+    options = {"accumulate_grad_batches": 4, "val_check_interval": interval}
+    trainer, logs = lightning_trainer(max_steps=6, log_every_n_steps=3, **options)
+    trainer.fit(InParts(0.01), batches(24), batches(1))
+    figures = logged(logs, "cuda_event/backward_ms")
+    assert len(figures) == 2 and min(figures) > 19.9 * 4
+
+
 class Manual(InParts):
     def __init__(self):
         super().__init__()

@@ -79,6 +79,13 @@ class Job:
             self._collect(drains=True)
             self._first_step, self._unlogged = self._unlogged, {}
 
+    def interrupt_step(self) -> None:
+        """End the span of a step that will go on in another, so that the two count as one."""
+        if self.recorder.steps.is_open:
+            self.recorder.end_step()
+            step = self._unlogged.get(_steps.STEP, _Totals())
+            self._unlogged[_steps.STEP] = step.plus(_Totals(count=-1))
+
     def training_figures(self) -> dict[str, float]:
         """Return the means for a step, since the last call."""
         self._collect(drains=self._steps >= _STEPS_IN_A_PROFILE)

@@ -62,7 +62,7 @@ class ProfilerCallback(CallbackBase, *_BASES):  # type: ignore[misc]
     def on_validation_start(self, trainer: "Trainer", module: "LightningModule") -> None:
         if self._job is not None:
             # It may come in the middle of an accumulation.
-            self._job.end_step()
+            self._job.interrupt_step()
         elif not trainer.sanity_checking:
             self._start(module, None)
 
