@@ -262,6 +262,17 @@ def test_neither_framework_is_imported_until_it_is_asked_for():
     assert run_script(script) == ""
 
 
+def test_the_callback_may_be_imported_first_where_only_pytorch_lightning_is_installed():
+    script = """
+        import sys
+        sys.modules["lightning"] = None
+        from cuda_event.torch.lightning import ProfilerCallback
+        import pytorch_lightning
+        print(issubclass(ProfilerCallback, pytorch_lightning.Callback))
+    """
+    assert run_script(script, PYTHONWARNINGS="ignore") == "True"
+
+
 def test_both_log_the_straggler(tmp_path):
     found = launch(tmp_path, "nccl" if DEVICE == "cuda" else "gloo", 2, "trainer", "lightning")
     assert found == {"trainer": [1], "lightning": [1]}

@@ -3,7 +3,7 @@
 Trainer(callbacks=[cuda_event.torch.lightning.ProfilerCallback()])
 """
 
-import importlib
+import importlib.util
 import sys
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 __all__ = ["ProfilerCallback"]
 
 # Lightning comes under two names, and each refuses the other's callbacks.
-_PACKAGES = [it for it in ("lightning.pytorch", "pytorch_lightning") if it in sys.modules]
-_BASES = [importlib.import_module(it).Callback for it in _PACKAGES or ["lightning.pytorch"]]
+_IMPORTED = [it for it in ("lightning.pytorch", "pytorch_lightning") if it in sys.modules]
+_INSTALLED = "lightning.pytorch" if importlib.util.find_spec("lightning") else "pytorch_lightning"
+_BASES = [importlib.import_module(it).Callback for it in _IMPORTED or [_INSTALLED]]
 
 
 class ProfilerCallback(CallbackBase, *_BASES):  # type: ignore[misc]
