@@ -450,6 +450,18 @@ def test_a_handler_gets_each_span_and_may_close_its_own_subscription(stream):
     assert (subscription.missed, len(profiler.drain().spans)) == (1, 2)
 
 
+def test_a_subscription_ends_only_once_its_handler_has_had_every_span():
+    profiler, names = Profiler(), []
+
+    def slow_handler(spans):
+        time.sleep(0.05)
+        names.extend(span.name for span in spans)
+
+    with profiler.on_spans(slow_handler), profiler.host_scope("last"):
+        pass
+    assert names == ["last"]
+
+
 def test_a_with_block_gives_its_scope() -> None:
     profiler = Profiler()
     with profiler.host_scope("request") as scope:

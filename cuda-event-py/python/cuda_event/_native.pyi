@@ -367,7 +367,7 @@ class Subscription:
     """
 
     def close(self) -> None:
-        """Stop. The handler still gets what was already found, perhaps after this returns."""
+        """Stop, once the handler has had the finished spans. A stall may still come later."""
 
     def __enter__(self) -> Self: ...
     def __exit__(self, *_exception: object) -> None: ...

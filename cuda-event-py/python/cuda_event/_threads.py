@@ -48,14 +48,21 @@ def start_reporting(
 
 def start_delivering(
     subscription: Subscription, handler: Callable[[list[Span]], object], handlers: set[object]
-) -> None:
-    """Start giving `handler` the spans."""
-    _start("cuda-event-spans", subscription, handler, handlers)
+) -> Callable[[], None]:
+    """Start giving `handler` the spans. Return a function that waits until it has had the last."""
+    thread = _start("cuda-event-spans", subscription, handler, handlers)
+
+    def finish() -> None:
+        # A daemon thread does not run again once the interpreter is ending.
+        if thread is not threading.current_thread() and not sys.is_finalizing():
+            thread.join()
+
+    return finish
 
 
 def _start(
     name: str, subscription: Subscription, handler: Callable[[Any], object], handlers: set[object]
-) -> None:
+) -> threading.Thread:
     """Start a thread that calls `handler` until the subscription ends.
 
     `handlers` is the profiler's. The thread holds only weak references, since a handler often
@@ -80,4 +87,6 @@ def _start(
             remaining.discard(weak_entry())
 
     handlers.add(entry)
-    threading.Thread(target=run, name=name, daemon=True).start()
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    thread.start()
+    return thread

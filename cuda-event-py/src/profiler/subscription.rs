@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PySet, PyTuple};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Spans past this many are counted and not queued. Blocking the crate's thread instead would
 /// deadlock a handler that closes its own subscription.
@@ -35,6 +35,8 @@ pub struct Subscription {
     source: Mutex<Option<profiler_types::Subscription>>,
     news: Mutex<Receiver<News>>,
     counts: Arc<Counts>,
+    /// A function that waits until the handler has had the last spans.
+    finish: OnceLock<Py<PyAny>>,
 }
 
 impl Subscription {
@@ -56,8 +58,7 @@ impl Subscription {
                 let _ = sender.send(News::Stall(Box::new(stall.clone())));
             }
         })?;
-        let this = Self { source: Some(source).into(), news: news.into(), counts: Arc::default() };
-        this.start(&START, handler, handlers)
+        Self::new(source, news, Arc::default()).start(&START, handler, handlers)
     }
 
     pub fn to_spans<'py>(
@@ -79,8 +80,15 @@ impl Subscription {
             }
         };
         let source = handler.py().detach(|| profiler.on_spans(hook))?;
-        let this = Self { source: Some(source).into(), news: news.into(), counts };
-        this.start(&START, Some(handler), handlers)
+        Self::new(source, news, counts).start(&START, Some(handler), handlers)
+    }
+
+    fn new(
+        source: profiler_types::Subscription,
+        news: Receiver<News>,
+        counts: Arc<Counts>,
+    ) -> Self {
+        Self { source: Some(source).into(), news: news.into(), counts, finish: OnceLock::new() }
     }
 
     /// The thread that `start` starts also keeps the subscription, so that the caller need not.
@@ -91,7 +99,10 @@ impl Subscription {
         handlers: &Bound<'py, PySet>,
     ) -> Result<Bound<'py, Self>> {
         let this = Bound::new(handlers.py(), self)?;
-        start.call(this.py(), (&this, handler, handlers))?;
+        let finish = start.call(this.py(), (&this, handler, handlers))?;
+        if !finish.is_none() {
+            this.get().finish.get_or_init(|| finish.unbind());
+        }
         Ok(this)
     }
 }
@@ -105,10 +116,11 @@ fn check_callable(handler: &Bound<'_, PyAny>) -> PyResult<()> {
 
 #[pymethods]
 impl Subscription {
-    fn close(&self, py: Python<'_>) {
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
         let source = self.source.lock().unwrap().take();
         self.counts.missed.fetch_add(source.as_ref().map_or(0, |source| source.missed()), Relaxed);
         py.detach(|| drop(source));
+        self.finish.get().map_or(Ok(()), |finish| finish.call0(py).map(drop))
     }
 
     #[getter]
@@ -122,8 +134,8 @@ impl Subscription {
     }
 
     #[pyo3(signature = (*_exception))]
-    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) {
-        self.close(_exception.py());
+    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
+        self.close(_exception.py())
     }
 
     fn _next(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
