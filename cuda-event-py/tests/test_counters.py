@@ -114,13 +114,18 @@ def test_the_sockets_own_timeout_limits_the_handshake_and_bad_sockets_are_named(
     ours, theirs = socket.socketpair()
     with ours, theirs, socket.socket() as internet:
         ours.settimeout(0.05)
-        with raises("TimedOut", "did not answer"):
+        with raises("TimedOut", "the socket is shut now"):
             CounterWriter.offer(ours)
         assert not any(ours.getsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, 16))
         with pytest.raises(ValueError, match="AF_UNIX"):
             CounterReader.accept(internet)
         with pytest.raises(TypeError, match="socket"):
             CounterReader.accept("/run/frames.sock")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("")
+        listener.listen()
+        with pytest.raises(ValueError, match="listening"):
+            CounterReader.accept(listener)
 
 
 def test_two_workers_that_were_forked_from_one_parent_can_meet():

@@ -121,7 +121,8 @@ class CounterWriter:
         """Make a counter, and block until the process at the other end of `sock` accepts it.
 
         `sock` is a Unix stream socket. After its timeout, or 10 seconds if it has none, this raises
-        `Error` of kind "TimedOut". The counter's device is chosen as an `Event`'s is.
+        `Error` of kind "TimedOut", and shuts the socket down. The counter's device is chosen as an
+        `Event`'s is.
         """
 
     def signal(self, stream: StreamLike, value: int, *, device: _Device = None) -> None:

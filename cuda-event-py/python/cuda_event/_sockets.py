@@ -10,4 +10,6 @@ def duplicate(sock: object) -> tuple[int, float | None]:
         raise TypeError(f"expected a socket.socket, not {type(sock)}")
     if (sock.family, sock.type) != (socket.AF_UNIX, socket.SOCK_STREAM):
         raise ValueError("a counter's file can be passed only over an AF_UNIX, SOCK_STREAM socket")
+    if sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+        raise ValueError("this socket is listening; give the connection that its accept() returns")
     return os.dup(sock.fileno()), sock.gettimeout()

@@ -25,6 +25,8 @@ const OFFER: [u8; 8] = *b"cuevcnt1";
 const ACCEPTED: [u8; 8] = *b"cuevcnt+";
 const REFUSED: [u8; 8] = *b"cuevcnt-";
 const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
+const NO_ANSWER: &str = "the other end did not answer within the socket's read timeout, or 10 s if \
+                         it has none; one process must offer while another accepts";
 
 /// Process ids repeat between namespaces, and the hasher's keys repeat after a fork, so it takes both.
 static THIS_PROCESS: LazyLock<[u8; 8]> = LazyLock::new(|| {
@@ -50,8 +52,17 @@ impl<'a> Handshake<'a> {
     pub fn offer(&self, file: &OwnedFd) -> Result<()> {
         self.send(&[OFFER, *THIS_PROCESS].concat(), &[file.as_fd()])?;
         // A late reader would take this offer for the next one, and pair the wrong counters.
-        let withdraw = |_: &Error| _ = self.socket.shutdown(Shutdown::Both);
-        match self.receive(&mut None).inspect_err(withdraw)? {
+        let withdraw = |error: Error| {
+            let _ = self.socket.shutdown(Shutdown::Both);
+            if error.kind() != ErrorKind::TimedOut {
+                return error;
+            }
+            self.error(
+                error.kind(),
+                &format!("{NO_ANSWER}; the socket is shut now, so connect again"),
+            )
+        };
+        match self.receive(&mut None).map_err(withdraw)? {
             ACCEPTED => Ok(()),
             REFUSED => {
                 Err(self
@@ -136,9 +147,7 @@ impl<'a> Handshake<'a> {
             }
             let left = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
             if left == Some(Duration::ZERO) {
-                let advice = "the other end did not answer within the socket's read timeout, or 10 s \
-                              if it has none; one process must offer while another accepts";
-                return Err(self.error(ErrorKind::TimedOut, advice));
+                return Err(self.error(ErrorKind::TimedOut, NO_ANSWER));
             }
             let left = left.and_then(|left| left.try_into().ok());
             // The next attempt meets any error that this does.
@@ -147,7 +156,10 @@ impl<'a> Handshake<'a> {
     }
 
     fn closed(&self) -> Error {
-        self.error(ErrorKind::PeerGone, "the other end closed the socket during the handshake")
+        self.error(
+            ErrorKind::PeerGone,
+            "the socket was closed or shut down, at one end or the other",
+        )
     }
 
     fn faulty(&self, fault: &str) -> Error {
