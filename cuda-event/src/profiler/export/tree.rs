@@ -1,7 +1,7 @@
 //! Arranges a profile's rows as the lines of a tree, with each series of blocks folded into one.
 
 use super::numbered::{joint_name, series};
-use crate::profiler::model::{Row, share};
+use crate::profiler::model::{NameHash, Row, share};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -14,6 +14,8 @@ const MIN_WEIGHT: f64 = 0.002;
 const MIN_WEIGHT_IF_SELDOM: f64 = 0.05;
 /// If more stand out, the rest share a line, as when every other layer is of another kind.
 const MAX_SHOWN_ALONE: usize = 4;
+/// Only this many of the longest rows are searched for scopes that cross.
+const MAX_CROSSING: usize = 256;
 /// Only a damaged profile is deeper.
 const MAX_DEPTH: usize = 32;
 
@@ -51,22 +53,48 @@ pub fn lines(rows: &[Row]) -> Vec<Line> {
     let paths: HashSet<_> = rows.iter().map(|row| row.path.id).collect();
     // A graph's scopes do not nest in those around its launch, so they are compared among themselves.
     let mut tops = BTreeMap::<_, Vec<_>>::new();
+    let crossings = crossings(rows, &paths);
     for row in rows {
-        if paths.contains(&row.path.parent) {
-            tree.children.entry(row.path.parent).or_default().push(row);
-        } else {
-            tops.entry((!row.on_device, row.on_host.count == 0)).or_default().push(row);
+        let crossed = || crossings.get(&row.path.parent).map(|(longer, _)| longer.path.id);
+        match Some(row.path.parent).filter(|it| paths.contains(it)).or_else(crossed) {
+            Some(parent) => tree.children.entry(parent).or_default().push(row),
+            None => tops.entry((!row.on_device, row.on_host.count == 0)).or_default().push(row),
         }
     }
+    let overlapped: HashSet<_> = crossings.values().map(|(_, shorter)| shorter.path.id).collect();
     for rows in tops.into_values() {
-        let total =
-            rows.iter().map(|row| row.all.total).fold(Duration::ZERO, Duration::saturating_add);
+        let apart = rows.iter().filter(|row| !overlapped.contains(&row.path.id));
+        let total = apart.map(|row| row.all.total).fold(Duration::ZERO, Duration::saturating_add);
         for node in fold(&rows, |row| share(row.all.total, total)) {
             let share = (!node.row.is_sampled).then(|| share(node.row.all.total, total));
             tree.add(Line { depth: 0, row: node.row, share, sampling: None }, &node.paths);
         }
     }
     tree.lines
+}
+
+/// Two scopes cross if one starts inside the other and outlasts it, as a step does a scope around
+/// its forward pass. What lies in both has a path around it that no row has. For each such path,
+/// this returns the longer of the two and the shorter.
+fn crossings<'a>(rows: &'a [Row], paths: &HashSet<u64>) -> HashMap<u64, (&'a Row, &'a Row)> {
+    let missing: HashSet<_> =
+        rows.iter().map(|row| row.path.parent).filter(|it| !paths.contains(it)).collect();
+    let mut longest = Vec::from_iter(rows);
+    longest.sort_by_key(|row| Reverse(row.all.total));
+    longest.truncate(MAX_CROSSING);
+    let mut found = HashMap::new();
+    for (place, &longer) in longest.iter().enumerate() {
+        for &shorter in &longest[place + 1..] {
+            for (first, second) in [(longer, shorter), (shorter, longer)] {
+                let is_outside = [0, first.path.parent].contains(&second.path.parent);
+                let path = || first.path.child(NameHash::of(&second.name, second.on_device)).id;
+                if let Some(path) = is_outside.then(path).filter(|it| missing.contains(it)) {
+                    found.insert(path, (longer, shorter));
+                }
+            }
+        }
+    }
+    found
 }
 
 impl Tree<'_> {

@@ -52,6 +52,22 @@ fn blocks_fold_with_their_parts_and_a_slow_one_stands_alone() {
 }
 
 #[test]
+fn what_lies_in_two_scopes_that_cross_stands_under_the_longer_and_counts_once() {
+    let rows = [
+        plain("step", 6000),
+        plain("load", 4000),
+        plain("loss", 2000),
+        plain("loss step forward", 1800),
+        plain("loss step forward block", 1200),
+        plain("update", 700),
+        plain("step update optimizer", 600),
+    ];
+    let expected =
+        ["step 60", ">forward 30", ">>block 20", ">optimizer 10", "load 40", "loss 20", "update 7"];
+    assert_eq!(shown(&rows), expected);
+}
+
+#[test]
 fn a_block_in_which_the_host_lost_its_lead_stands_alone() {
     let block = |index| {
         row(&format!("step b{index}"), &[1000], move |_, span| {

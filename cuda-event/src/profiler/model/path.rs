@@ -31,12 +31,10 @@ impl Path {
     pub fn of(outer: impl IntoIterator<Item = NameHash>, own: NameHash) -> Self {
         let mut last = None;
         let names = outer.into_iter().take(MAX_DEPTH).chain([own]);
-        names.filter(|name| last.replace(*name) != Some(*name)).fold(
-            Self::default(),
-            |outer, name| Self {
-                id: FixedState::default().hash_one((outer.id, name.0)),
-                parent: outer.id,
-            },
-        )
+        names.filter(|name| last.replace(*name) != Some(*name)).fold(Self::default(), Self::child)
+    }
+
+    pub fn child(self, name: NameHash) -> Self {
+        Self { id: FixedState::default().hash_one((self.id, name.0)), parent: self.id }
     }
 }
