@@ -61,7 +61,7 @@ fn each_bad_handshake_has_a_clear_error_and_leaves_nothing_open() -> Outcome {
         assert_fails(outcome, ErrorKind::MalformedHandle, "not a counter's");
     }
     for outcome in against(&|peer| Ok(peer.shutdown(std::net::Shutdown::Both)?))? {
-        assert_fails(outcome, ErrorKind::PeerGone, "closed the socket");
+        assert_fails(outcome, ErrorKind::PeerGone, "was closed");
     }
     let [accepted, offered] = against(&sending(OFFER))?;
     assert_fails(accepted, ErrorKind::MalformedHandle, "no file");
@@ -117,6 +117,6 @@ fn an_offer_that_ran_out_of_time_is_not_followed_by_another() -> Outcome {
     let (gpu, (ours, _theirs)) = (gpu(), UnixStream::pair()?);
     ours.set_read_timeout(Some(SHORT))?;
     assert_fails(CounterWriter::offer(&gpu.ctx, &ours), ErrorKind::TimedOut, "did not answer");
-    assert_fails(CounterWriter::offer(&gpu.ctx, &ours), ErrorKind::PeerGone, "closed the socket");
+    assert_fails(CounterWriter::offer(&gpu.ctx, &ours), ErrorKind::PeerGone, "was closed");
     Ok(())
 }
