@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 __all__ = ["ProfilerCallback"]
 
 # Lightning comes under two names, and each refuses the other's callbacks.
-_IMPORTED = [it for it in ("lightning.pytorch", "pytorch_lightning") if it in sys.modules]
+_NAMES: tuple[str, ...] = ("lightning.pytorch", "pytorch_lightning")
+_IMPORTED = [it for it in _NAMES if it in sys.modules]
 _INSTALLED = "lightning.pytorch" if importlib.util.find_spec("lightning") else "pytorch_lightning"
 _BASES = [importlib.import_module(it).Callback for it in _IMPORTED or [_INSTALLED]]
 
