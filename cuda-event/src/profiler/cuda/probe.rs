@@ -22,14 +22,6 @@ use std::sync::{Arc, Mutex};
 pub struct Probe {
     pub event: Arc<Event>,
     pub waits_ahead: WaitsAhead,
-    /// `None` for the legacy stream.
-    stream_id: Option<u64>,
-}
-
-impl Probe {
-    pub fn same_stream(&self, other: &Self) -> bool {
-        (self.event.context(), self.stream_id) == (other.event.context(), other.stream_id)
-    }
 }
 
 /// The events of one context's probes. They are kept for reuse, since destroying one can block.
@@ -55,19 +47,18 @@ impl Probes {
             let follower = Stream::new(&context)?;
             // SAFETY: both are ours.
             unsafe { driver!(cuEventRecord(event.as_raw(), follower.as_raw())) }?;
-            let waits_ahead = context.waits_ahead_of_legacy();
-            return Ok(Some(Probe { event, waits_ahead, stream_id: None }));
+            return Ok(Some(Probe { event, waits_ahead: context.waits_ahead_of_legacy() }));
         }
         if stream.capturing()? {
             return Ok(None);
         }
-        let (waits_ahead, stream_id) = (stream.waits_ahead()?, Some(stream.id()?));
+        let waits_ahead = stream.waits_ahead()?;
         let event = self.unused_event(&context, EventFlags::DISABLE_TIMING)?;
         let is_usable = record_outside_capture(&event, stream);
         if !matches!(is_usable, Ok(true)) {
             unpoisoned(self.0.lock()).retain(|other| !Arc::ptr_eq(other, &event));
         }
-        Ok(is_usable?.then_some(Probe { event, waits_ahead, stream_id }))
+        Ok(is_usable?.then_some(Probe { event, waits_ahead }))
     }
 
     fn unused_event(&self, context: &Context, flags: EventFlags) -> Result<Arc<Event>> {

@@ -9,6 +9,7 @@ use crate::os::shards::Shards;
 use crate::profiler::model::{EndPoint, SharedTimeline, TrackLabel};
 use crate::timeline::{BorrowedTimeline, Stamp};
 use crate::wait::Sealed;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 #[derive(Default)]
@@ -60,7 +61,13 @@ impl UnrecordedEnds {
         let mut unneeded = take_where(&mut ends, is_covered);
         if unneeded.is_empty() {
             // The list is about to grow, so forget the timelines that have caught up.
-            unneeded = take_where(&mut ends, |end| matches!(end.query(), Ok(true)));
+            let mut behind = BTreeSet::new();
+            unneeded = take_where(&mut ends, |end| {
+                // One question is enough for a timeline that has not.
+                let answer = (!behind.contains(&end.timeline_address)).then(|| end.query());
+                behind.extend(matches!(answer, Some(Ok(false))).then_some(end.timeline_address));
+                matches!(answer, Some(Ok(true)))
+            });
         }
         let number = self.next_number.fetch_add(1, SeqCst);
         ends.push(End { number, timeline_address, point });
@@ -93,7 +100,7 @@ impl UnrecordedEnds {
     }
 }
 
-fn take_where<T>(ends: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool) -> Vec<T> {
+fn take_where<T>(ends: &mut Vec<T>, is_wanted: impl FnMut(&T) -> bool) -> Vec<T> {
     let (taken, kept) = ends.drain(..).partition(is_wanted);
     *ends = kept;
     taken

@@ -34,13 +34,9 @@ impl EndPoint {
     /// Whether two points behind one handle are known to be in one timeline. The driver may give a
     /// destroyed stream's handle to a new one, even while the old work is pending.
     pub fn shares_timeline_with(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Recorded(this), Self::Recorded(other)) => this
-                .marker()
-                .zip(other.marker())
-                .is_none_or(|(this, other)| this.same_stream(other)),
-            (Self::Probed(this), Self::Probed(other)) => this.same_stream(other),
-            _ => false,
-        }
+        // A probe does not know its stream, since asking for the id would spoil a capture that is
+        // just beginning.
+        let (Self::Recorded(this), Self::Recorded(other)) = (self, other) else { return false };
+        this.marker().zip(other.marker()).is_none_or(|(this, other)| this.same_stream(other))
     }
 }
