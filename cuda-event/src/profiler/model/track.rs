@@ -65,6 +65,8 @@ pub struct TrackTable {
     entries: HashMap<TrackKey, Entry>,
     live: usize,
     last_index: usize,
+    /// See `begin_listing`.
+    listings: Arc<()>,
     /// See `take_lost`.
     lost: Option<Arc<str>>,
 }
@@ -101,12 +103,32 @@ impl TrackTable {
         Ok(entry.label.clone())
     }
 
-    /// Comes before each `release`. Returns whether every other `Track` with this key is going too.
+    /// Comes before each `release`. Returns whether a wait is sure to reach another `Track` with
+    /// this key.
     pub fn begin_release(&mut self, key: &TrackKey) -> bool {
+        let is_listed = self.is_listed();
         self.entries.get_mut(key).is_some_and(|entry| {
             entry.leaving += 1;
-            entry.leaving == entry.users
+            entry.users > entry.leaving && !is_listed
         })
+    }
+
+    /// Returns whether a wait is sure to reach the key's timeline, through a track of any name.
+    pub fn reaches_timeline(&self, key: &TrackKey) -> bool {
+        let timeline = |key: &TrackKey| (key.device, key.timeline_address);
+        let reaches =
+            |it: &Entry| it.shares.len() > it.leaving && timeline(&it.label.key) == timeline(key);
+        !self.is_listed() && self.entries.values().any(reaches)
+    }
+
+    /// A wait keeps the result while it marks the tracks that it has listed. Its list lacks newer
+    /// tracks, so meanwhile no track that goes may leave the marking to another.
+    pub fn begin_listing(&self) -> Arc<()> {
+        self.listings.clone()
+    }
+
+    fn is_listed(&self) -> bool {
+        Arc::strong_count(&self.listings) > 1
     }
 
     pub fn release(&mut self, key: &TrackKey, share: Option<&Arc<SharedTimeline>>) {
@@ -150,4 +172,17 @@ impl Entry {
             *lost = Some(self.label.key.name.clone());
         }
     }
+}
+
+#[test]
+fn a_track_leaves_the_marking_to_a_twin_only_if_every_wait_will_find_that() {
+    let key =
+        TrackKey { name: "a".into(), device: None, timeline_address: 1, is_per_thread: false };
+    let mut table = TrackTable::default();
+    (0..4).for_each(|_| drop(table.acquire(key.clone(), None).unwrap()));
+    assert!(table.begin_release(&key));
+    let listing = table.begin_listing();
+    assert!(!table.begin_release(&key));
+    drop(listing);
+    assert_eq!([table.begin_release(&key), table.begin_release(&key)], [true, false]);
 }

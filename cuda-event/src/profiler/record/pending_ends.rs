@@ -51,6 +51,7 @@ fn mark_streams<T: Timeline>(
     should_stop: Option<fn() -> bool>,
     lend: impl FnOnce() -> Vec<Arc<Track<T>>>,
 ) -> Result<Vec<EndPoint>> {
+    let _listing = unpoisoned(pipeline.tracks.lock()).begin_listing();
     let tracks = tracks_to_mark(pipeline);
     let lent = if tracks.iter().any(|it| it.shares.is_empty()) { lend() } else { Vec::new() };
     let (mut points, mut elsewhere) = (Vec::new(), Vec::new());
@@ -124,7 +125,7 @@ fn mark_on_another_thread(
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| points)
 }
 
-/// Marks a track through any of its shares. If all are revoked, the last has left a mark of its own.
+/// Marks a track through any of its shares. If all are revoked, they have left marks of their own.
 fn mark_shared(shares: &[Arc<SharedTimeline>], mut take: impl FnMut(EndPoint)) -> Result<()> {
     let mut pass_on = |marked: Result<Option<EndPoint>>| Ok(marked?.map(&mut take));
     between_captures(|| shares.iter().find_map(|it| it.mark(&mut pass_on)).unwrap_or(Ok(Some(()))))

@@ -148,13 +148,17 @@ impl TrackState {
     fn leave_a_mark(&self) {
         let TrackLabel { key, unmarked, .. } = &*self.label;
         let stream = self.label.stream_number();
-        let is_last = unpoisoned(self.pipeline().tracks.lock()).begin_release(key);
+        let mut tracks = unpoisoned(self.pipeline().tracks.lock());
+        let has_twin = tracks.begin_release(key) && !key.is_per_thread;
         // A graph may have been launched on any track of a device that has captured scopes.
-        let needs_mark =
-            self.device.replay_log.get().is_some() || unmarked.streams().contains(&stream);
-        if !needs_mark || !(is_last || key.is_per_thread) {
+        let may_have_replays = || {
+            self.device.replay_log.get().is_some()
+                && (key.is_per_thread || !tracks.reaches_timeline(key))
+        };
+        if has_twin || !(unmarked.streams().contains(&stream) || may_have_replays()) {
             return;
         }
+        drop(tracks);
         let note = unmarked.before_mark(stream);
         let ends = &self.pipeline().unrecorded_ends;
         if self.share.as_ref().is_some_and(|share| ends.mark(&self.label, share)) {

@@ -519,6 +519,18 @@ fn scopes_that_a_reset_has_destroyed_are_dropped_without_a_question() -> Outcome
 }
 
 #[test]
+fn a_track_leaves_no_mark_for_replays_while_another_is_on_its_stream() -> Outcome {
+    let (sim, profiler) = (sim(), Profiler::new());
+    let stream = Stream::non_blocking(&Context::primary(0)?)?;
+    let lasting = profiler.track("lasting", &stream)?;
+    let _graph = empty_scopes(&lasting, 1)?;
+    let brief = profiler.track("brief", &stream)?;
+    assert_eq!(sim.counted("cuStreamIsCapturing", || drop(brief)), 0);
+    assert_ne!(sim.counted("cuStreamIsCapturing", || drop(lasting)), 0);
+    Ok(())
+}
+
+#[test]
 fn a_wait_fails_if_a_reset_has_cut_a_scope_short() -> Outcome {
     isolated(&[], || {
         let (sim, profiler) = (sim(), Profiler::new());
