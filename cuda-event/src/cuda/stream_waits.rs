@@ -204,7 +204,9 @@ impl BorrowedStream<'_> {
     pub(crate) fn forget_broken_waits(self) -> Result<()> {
         let place = Place::of(self, &*self.state()?)?;
         let mut table = Table::lock();
-        for place in [place, Place::shared(place.context, Kind::NonBlocking)] {
+        // The legacy stream stands in for those that have been dropped.
+        let dropped = Place::shared(place.context, Kind::NonBlocking);
+        for place in [place].into_iter().chain((place.kind == Kind::Legacy).then_some(dropped)) {
             table.waits.entry(place).and_modify(WaitsAhead::forget_broken);
         }
         table.waits.range_mut(place.ordered_with()).for_each(|(_, waits)| waits.forget_broken());

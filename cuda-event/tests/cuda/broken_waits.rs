@@ -85,7 +85,9 @@ fn the_default_stream_and_the_whole_context_pass_it_on() -> Outcome {
         assert_broken(finish_work(&gpu.b));
 
         apart.clear_broken_waits()?;
-        let _gate = Stream::non_blocking(&gpu.ctx)?.hold(SHORT)?;
+        let gate = Stream::non_blocking(&gpu.ctx)?.hold(SHORT)?;
+        eventually(|| gate.has_expired());
+        apart.clear_broken_waits()?;
         gpu.ctx.record_event(&everything)?;
         assert_broken(everything.wait());
         finish_work(default)?;
