@@ -31,12 +31,13 @@ pub enum Ending {
 
 /// Keeps us from using the contexts that a call may end, until we know whether it has.
 pub struct MayEnd {
+    ending: Ending,
     /// The context that ends if the call succeeds.
     pub certain: Option<Handle>,
     /// Primary contexts that end if theirs was the last claim.
     released: Vec<&'static Context>,
     pauses: Vec<Counted<'static>>,
-    _claims: Vec<ClaimsLock>,
+    claims: Vec<ClaimsLock>,
 }
 
 impl MayEnd {
@@ -44,28 +45,30 @@ impl MayEnd {
     ///
     /// `ending` must hold the arguments of the call under way.
     pub unsafe fn new(ending: Ending) -> Self {
-        let _claims = match ending {
-            Ending::Context(_) | Ending::Reset(_) => Vec::new(),
-            Ending::Release(device) => vec![lock_claims(device)],
-            Ending::Green(_) => CLAIMS.each().collect(),
+        let certain = match ending {
+            Ending::Context(context) => Some(Handle::of(context)),
+            Ending::Reset(device) => driver::primary_context(device),
+            Ending::Release(_) => None,
+            // SAFETY: the caller vouches for the handle.
+            Ending::Green(green) => unsafe { driver::context_of_green(green) },
         };
-        let primary = |device| Context::find(driver::primary_context(device)?);
-        let (certain, released) = match ending {
-            Ending::Context(context) => (Some(Handle::of(context)), Vec::new()),
-            Ending::Reset(device) => (driver::primary_context(device), Vec::new()),
-            Ending::Release(device) => (None, Vec::from_iter(primary(device))),
-            Ending::Green(green) => {
-                let mut all = Context::all();
-                all.retain(|it| driver::primary_context(it.device) == Some(it.handle));
-                // SAFETY: the caller vouches for the handle.
-                (unsafe { driver::context_of_green(green) }, all)
-            }
-        };
-        Self { certain, released, pauses: Vec::new(), _claims }
+        Self { ending, certain, released: Vec::new(), pauses: Vec::new(), claims: Vec::new() }
     }
 
-    /// Call this just before the driver's call.
+    /// Call this just before the driver's call, once nothing else is to be waited for.
     pub fn pause(&mut self) {
+        match self.ending {
+            Ending::Context(_) | Ending::Reset(_) => {}
+            Ending::Release(device) => {
+                self.claims.push(lock_claims(device));
+                self.released.extend(driver::primary_context(device).and_then(Context::find));
+            }
+            Ending::Green(_) => {
+                self.claims.extend(CLAIMS.each());
+                self.released = Context::all();
+                self.released.retain(|it| driver::primary_context(it.device) == Some(it.handle));
+            }
+        }
         for context in self.released.iter().copied().chain(self.certain.and_then(Context::find)) {
             self.pauses.extend([context.records.pause(), context.questions.pause()]);
         }
