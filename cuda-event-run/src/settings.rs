@@ -56,7 +56,8 @@ impl Settings {
         let limit = |of: fn(&Self) -> Option<Duration>| match (self.abort, outer.abort) {
             (true, false) => of(&self),
             (false, true) => of(outer),
-            _ => of(&self).or(of(outer)),
+            (true, true) => of(&self).into_iter().chain(of(outer)).min(),
+            (false, false) => of(&self).or(of(outer)),
         };
         Self {
             stall: limit(|it| it.stall),
@@ -120,6 +121,8 @@ mod tests {
         let aborting = Settings { stall: long, abort: true, ..Settings::default() };
         assert_eq!(reporting.clone().within(&aborting), aborting);
         assert_eq!(aborting.clone().within(&reporting), aborting);
+        let strict = Settings { stall: short, ..aborting.clone() };
+        assert_eq!(aborting.within(&strict), strict);
         let inner = Settings { stall: long, ..Settings::default() };
         assert_eq!(inner.within(&reporting), Settings { stall: long, ..reporting });
     }
