@@ -368,7 +368,10 @@ class Subscription:
     """
 
     def close(self) -> None:
-        """Stop, once the handler has had the finished spans. A stall may still come later."""
+        """Stop, once the handler has had the finished spans. A stall may still come later.
+
+        So do not call it while holding a lock that a handler of spans needs.
+        """
 
     def __enter__(self) -> Self: ...
     def __exit__(self, *_exception: object) -> None: ...
