@@ -133,6 +133,7 @@ pub enum Doubt {
     SharedEvent,
     EarlyStart,
     NobodyLooked,
+    LateFault,
 }
 
 impl Suspects {

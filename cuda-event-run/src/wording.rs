@@ -45,7 +45,9 @@ pub fn place(state: &State, suspects: &Suspects) -> Option<String> {
     let first = format!("in {}, on {}", operation.name, state.streams.get(*stream)?.name);
     Some(match &suspects.doubts[..] {
         _ if suspects.only().is_some() => first,
-        [Doubt::EarlyStart] => format!("probably {first}, but {}", Doubt::EarlyStart),
+        [doubt @ (Doubt::EarlyStart | Doubt::LateFault)] => {
+            format!("probably {first}, but {doubt}")
+        }
         doubts => {
             let doubts: Vec<String> = doubts.iter().map(Doubt::to_string).collect();
             let count = suspects.listed.len().saturating_add(suspects.unlisted);
@@ -235,6 +237,9 @@ pub fn advice(trouble: &Trouble) -> String {
             Some(first) if first.operation.kind == Kind::Graph && suspects.only().is_some() => {
                 "run with --dump, to name the kernel inside the graph"
             }
+            Some(_) if suspects.doubts.contains(&Doubt::LateFault) => {
+                "run it under compute-sanitizer, to name the one kernel"
+            }
             Some(_) if suspects.only().is_none() => "run with --dump, to name the one kernel",
             _ => FaultKind::of(CUresult(*code)).map_or("run with --dump", |kind| kind.advice),
         },
@@ -252,6 +257,7 @@ impl fmt::Display for Doubt {
             Self::SeveralThreads => "several threads launched into one stream at once",
             Self::SharedEvent => "quick launches share one progress event",
             Self::EarlyStart => "the next kernel may start before the last has ended",
+            Self::LateFault => "such a fault can show one kernel late",
             Self::NobodyLooked => "we could not look in time",
         })
     }

@@ -11,13 +11,13 @@ from reports import TROUBLES, launches, marked, trouble
 TRIES = 30
 
 
-def report_seen_in_time(scenario):
+def report_seen_in_time(scenario, kind="a trap or another failure", code=719):
     """Check each try, until one has been seen in time."""
     for _ in range(TRIES):
         *lines, error = trouble(scenario).stderr.splitlines()
         report = "\n".join(lines)
-        assert error == "error 719" and report.count("cuda-event [") == 1, report
-        assert "fault: a trap or another failure (error 719)" in lines[0]
+        assert error == f"error {code}" and report.count("cuda-event [") == 1, report
+        assert f"fault: {kind} (error {code})" in lines[0]
         if "could not look in time" not in report:
             return report
         assert "in one of" in lines[0]
@@ -52,6 +52,13 @@ def test_a_kernel_that_may_have_started_early_is_a_suspect_too():
     report = report_seen_in_time("fault_before_an_early_start")
     assert "probably in fault" in report
     assert launches(report) == [marked("faulty"), marked("early")]
+
+
+@simulated_only
+def test_the_kernel_before_a_misaligned_address_is_a_suspect_too():
+    report = report_seen_in_time("fault_that_shows_late", "a misaligned address", 716)
+    assert "probably in fault" in report and "can show one kernel late" in report
+    assert launches(report) == [marked("faulty"), marked("stores last")]
 
 
 @simulated_only

@@ -8,5 +8,5 @@ pub use crate::os::lock::unpoisoned;
 pub use crate::os::shards::Shards;
 pub use crate::os::threads::shielded;
 pub use crate::profiler::summary_alone;
-pub use crate::stall::{Report, Watch};
+pub use crate::stall::{Report, Watch, can_show_late};
 pub use crate::text::{Plain, shortened};

@@ -33,7 +33,8 @@ impl Sim {
 
     pub fn usable(&self, id: Handle) -> Result {
         let context = self.contexts.values().find(|context| context.id == id);
-        if context.ok_or(CONTEXT_IS_DESTROYED)?.faulted { Err(LAUNCH_FAILED) } else { Ok(()) }
+        let code = || self.setting("fault code").map_or(LAUNCH_FAILED, |code| code as _);
+        if context.ok_or(CONTEXT_IS_DESTROYED)?.faulted { Err(code()) } else { Ok(()) }
     }
 
     pub fn synchronize(&self, id: Handle) -> Result {

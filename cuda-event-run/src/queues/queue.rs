@@ -116,6 +116,8 @@ pub struct Contents {
     pub finished_at: u64,
     /// The frames of the last that has finished, among those that had any.
     pub finished_stack: Stack,
+    /// The last kernel or graph that has finished.
+    pub finished_launch: Option<Operation>,
     /// The count of looks when the oldest was found to be the oldest.
     pub moved_at: u64,
 }
@@ -214,11 +216,12 @@ impl Queue {
         state.failure.as_ref().map_or(&state.contents, |failure| &failure.1).clone()
     }
 
-    /// Returns the contents, with only the oldest operations.
+    /// Returns the contents, with only the oldest unfinished operations.
     pub fn front(&self, most: usize) -> Contents {
         let contents = &self.settled().contents;
         let operations = contents.operations.iter().take(most).cloned().collect();
-        Contents { operations, finished_stack: contents.finished_stack.clone(), ..*contents }
+        let finished_stack = contents.finished_stack.clone();
+        Contents { operations, finished_stack, finished_launch: None, ..*contents }
     }
 
     /// Adds an operation that the driver has taken. Returns its number, and whether it is the only one.
@@ -299,10 +302,19 @@ impl Queue {
     fn settled(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         let count = (state.finished - state.contents.finished) as usize;
-        let Contents { operations, finished, finished_communications, finished_stack, .. } =
-            &mut state.contents;
+        let Contents {
+            operations,
+            finished,
+            finished_communications,
+            finished_stack,
+            finished_launch,
+            ..
+        } = &mut state.contents;
         if count > 0 {
             *finished += count as u64;
+            if let Some(launch) = operations.range(..count).rfind(|it| it.work.is_launch()) {
+                *finished_launch = Some(launch.clone());
+            }
             self.context.reuse(operations.drain(..count).filter_map(|operation| {
                 *finished_communications +=
                     u64::from(matches!(operation.work, Work::Kernel(it) if it.is_communication));

@@ -9,6 +9,7 @@ use crate::queues::kernels::Kernel;
 use crate::queues::{self, Snapshot, Work, events};
 use crate::state::*;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const MAX_LISTED_SUSPECTS: usize = 8;
@@ -46,6 +47,28 @@ pub fn suspects(streams: &[Snapshot], Causes { mut operations, doubts }: Causes)
     };
     let listed: Vec<_> = operations.iter().take(MAX_LISTED_SUSPECTS).map(describe).collect();
     Suspects { unlisted: operations.len() - listed.len(), listed, doubts }
+}
+
+/// Adds the launch before each stream's suspects, for a fault that can show one kernel late.
+pub fn add_finished_launches(suspects: &mut Suspects, streams: &[Snapshot]) {
+    let suspected = BTreeSet::from_iter(suspects.listed.iter().map(|it| it.stream));
+    for stream in suspected {
+        let Some(launch) = &streams[stream].contents.finished_launch else { continue };
+        let (kind, name) = name_of(&launch.work);
+        let operation = Operation { kind, name, origin: origin(&launch.origin) };
+        let suspect = Suspect { stream, operation };
+        if suspects.listed.contains(&suspect) {
+            continue;
+        }
+        if suspects.listed.len() < MAX_LISTED_SUSPECTS {
+            suspects.listed.push(suspect);
+        } else {
+            suspects.unlisted += 1;
+        }
+        if !suspects.doubts.contains(&Doubt::LateFault) {
+            suspects.doubts.push(Doubt::LateFault);
+        }
+    }
 }
 
 fn operation(stream: &Snapshot, index: usize) -> Operation {

@@ -14,7 +14,7 @@ use crate::settings::Settings;
 use crate::state::{Fault, Kind, Operation, State, Trouble};
 use crate::waits::totals;
 use crate::{output, sync, wording};
-use cuda_event::internal::Watch;
+use cuda_event::internal::{Watch, can_show_late};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -128,7 +128,10 @@ impl Watchdog {
         let Some(fault) = faults::gather(returned) else { return };
         let reading = self.dumps.as_mut().map(Dumps::read);
         let dumped = reading.iter().flatten().next().map_or(&[][..], |(_, names)| names);
-        let suspects = describe::suspects(&fault.streams, causes::of_fault(&fault, dumped));
+        let mut suspects = describe::suspects(&fault.streams, causes::of_fault(&fault, dumped));
+        if can_show_late(fault.code) {
+            describe::add_finished_launches(&mut suspects, &fault.streams);
+        }
         let failed_call = call.map(|call| Operation {
             kind: Kind::Other,
             name: describe::plain_name(call.name).into(),

@@ -171,6 +171,14 @@ def fault_while(host):
     main.synchronize()
 
 
+def fault_that_shows_late():
+    simulate("fault code", 716)
+    main.spin(0.01)  # stores last
+    fault_on(main)
+    innocent(main)
+    main.synchronize()
+
+
 def fault_behind_a_wait():
     side.spin(0.01)
     fault_on(side)

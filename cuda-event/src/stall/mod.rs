@@ -20,3 +20,9 @@ mod watch;
 
 pub use report::Report;
 pub use watch::Watch;
+
+/// Whether the device may get past the kernel at fault, and stop only in the next. An H100 and an
+/// H200 each did so now and then for a misaligned store at the end of a kernel.
+pub fn can_show_late(fault: crate::sys::CUresult) -> bool {
+    fault == crate::sys::CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
+}

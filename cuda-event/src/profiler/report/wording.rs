@@ -1,9 +1,11 @@
 //! Fills in a `Stall`, and words its report.
 
 use super::stall::{Stall, StallCause};
+use crate::error::ErrorCode;
 use crate::profiler::follow::{DeviceProgress, Fault, Lane, Progress};
 use crate::profiler::model::{Label, Running};
-use crate::stall::Watch;
+use crate::stall::{Watch, can_show_late};
+use crate::sys::CUresult;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,8 +68,11 @@ pub(super) fn fault(watch: &Watch, progress: &Progress, fault: &Fault) -> Stall 
     let label = running.last().map(|scope| &scope.label).or(waiting.first()).cloned();
     // With scopes running on several tracks, any of them may be to blame.
     let scope = running.last().filter(|_| is_one_track).cloned();
+    let may_be_late =
+        matches!(error.code(), Some(ErrorCode::Driver(code)) if can_show_late(CUresult(code)));
+    let at = if may_be_late { "in or just before" } else { "in" };
     let report = match &scope {
-        Some(scope) => watch.report(format_args!("device fault in {}: {error}", scope.place())),
+        Some(scope) => watch.report(format_args!("device fault {at} {}: {error}", scope.place())),
         None => {
             watch.report(format!("device fault: {error}")).list("running", running.iter().rev())
         }

@@ -361,6 +361,22 @@ fn a_fault_during_sleep_is_reported_after(
 }
 
 #[test]
+fn a_misaligned_address_is_not_put_on_the_running_scope_alone() -> Outcome {
+    isolated(&[], || {
+        let (sim, profiler, (sender, stalls)) = (sim(), Profiler::new(), mpsc::channel());
+        let stream = Stream::new(&Context::primary(0)?)?;
+        let (track, _misaligned) = (profiler.track("a", &stream)?, sim.set("fault code", 716u32));
+        let _watch = profiler.on_stall(LONG, move |stall| _ = sender.send(stall.to_string()))?;
+        let _scope = track.scope("next")?;
+        eventually(|| profiler.running().unwrap().len() == 1);
+        Kernels::load(stream.context())?.fault(&stream)?;
+        let report = stalls.recv_timeout(LONG)?;
+        assert!(report.contains("device fault in or just before next"), "{report}");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_fault_that_a_scope_meets_wakes_the_watchdog() -> Outcome {
     a_fault_during_sleep_is_reported_after(|_, track| track.scope("next").map(drop))
 }
