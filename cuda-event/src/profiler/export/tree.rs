@@ -77,8 +77,11 @@ pub fn lines(rows: &[Row]) -> Vec<Line> {
 /// its forward pass. What lies in both has a path around it that no row has. For each such path,
 /// this returns the longer of the two and the shorter.
 fn crossings<'a>(rows: &'a [Row], paths: &HashSet<u64>) -> HashMap<u64, (&'a Row, &'a Row)> {
-    let missing: HashSet<_> =
-        rows.iter().map(|row| row.path.parent).filter(|it| !paths.contains(it)).collect();
+    let parents = rows.iter().map(|row| row.path.parent);
+    let missing: HashSet<_> = parents.filter(|it| *it != 0 && !paths.contains(it)).collect();
+    if missing.is_empty() {
+        return HashMap::new();
+    }
     let mut longest = Vec::from_iter(rows);
     longest.sort_by_key(|row| Reverse(row.all.total));
     longest.truncate(MAX_CROSSING);
