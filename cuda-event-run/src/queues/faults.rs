@@ -11,6 +11,7 @@ use super::snapshot::Snapshot;
 use crate::driver::Relaxed;
 use crate::sync::lock;
 use cuda_event::sys::CUresult;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -54,13 +55,12 @@ pub fn gather(returned: Option<Returned>) -> Option<Fault> {
     let is_dead = |queue: &Queue| dead.iter().any(|it| std::ptr::eq(*it, queue.context));
     follower::busy_queues(is_dead).iter().for_each(|queue| queue.fail(code));
     let faulted: Vec<_> = lock(&FAULTED).iter().map(|(_, queue)| queue.clone()).collect();
+    let streams = Snapshot::of_all([faulted.clone(), follower::take_unfollowed(is_dead)].concat());
+    let was_followed = |it: &&Snapshot| faulted.iter().any(|queue| Arc::ptr_eq(queue, &it.queue));
     // Another GPU's window may be shorter, so we also want to have seen some stream stand still.
-    let stood_still = |look| {
-        Snapshot::of_all(faulted.iter().cloned()).iter().any(|it| it.contents.moved_at <= look)
-    };
-    let was_seen_in_time = last_look.is_some_and(stood_still);
-    let streams = Snapshot::of_all(faulted.into_iter().chain(follower::take_unfollowed(is_dead)));
-    Some(Fault { code, was_seen_in_time, streams })
+    let stood_still =
+        |look| streams.iter().filter(was_followed).any(|it| it.contents.moved_at <= look);
+    Some(Fault { code, was_seen_in_time: last_look.is_some_and(stood_still), streams })
 }
 
 /// A context's first question after its fault would have ended that.
