@@ -118,15 +118,17 @@ impl Wait {
 
     /// Returns once the wait can no longer use the program's handle.
     pub fn outlast(&self) {
-        let goes_on = |stage: &mut Stage| !matches!(stage, Stage::Covered | Stage::Returned);
-        let ended = self.stage_changed.wait_while(lock(&self.stage), goes_on);
-        drop(unpoisoned(ended));
+        self.await_any_of(&[Stage::Covered, Stage::Returned]);
     }
 
     /// Returns once the wait can no longer use our events either.
     pub fn await_return(&self) {
-        let goes_on = |stage: &mut Stage| *stage != Stage::Returned;
-        drop(unpoisoned(self.stage_changed.wait_while(lock(&self.stage), goes_on)));
+        self.await_any_of(&[Stage::Returned]);
+    }
+
+    fn await_any_of(&self, stages: &[Stage]) {
+        let ended = self.stage_changed.wait_while(lock(&self.stage), |it| !stages.contains(it));
+        drop(unpoisoned(ended));
     }
 }
 
