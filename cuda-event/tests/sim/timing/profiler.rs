@@ -13,6 +13,11 @@ fn empty_scopes(track: &Track<&Stream>, count: usize) -> Result<Graph, Error> {
     Graph::capture(track.timeline(), || (0..count).try_for_each(|_| track.scope("layer").map(drop)))
 }
 
+fn reset_the_device() -> Result<(), Error> {
+    // SAFETY: the simulated driver answers for the handles that the profiler still has.
+    unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }
+}
+
 #[test]
 fn it_polls_only_while_a_scope_is_pending_or_captured() -> Outcome {
     let (sim, profiler) = (sim(), Profiler::new());
@@ -418,8 +423,7 @@ fn replays_give_spans_in_a_context_that_has_been_reset() -> Outcome {
             let profile = profiler.drain()?;
             assert_eq!((profile.spans().len(), profile.dropped()), (5, 0));
             drop((graph, stream));
-            // SAFETY: the simulated driver answers for the handles that the profiler still has.
-            unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+            reset_the_device()?;
         }
         Ok(())
     })
@@ -486,8 +490,7 @@ fn neither_a_wait_nor_a_drop_marks_a_stream_that_a_reset_has_destroyed() -> Outc
         let track = profiler.track("a", &stream)?;
         profiler.set_enabled(false);
         drop(track.scope("off")?);
-        // SAFETY: the simulated driver answers for the handles that the profiler still has.
-        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        reset_the_device()?;
         let _restarted = Context::primary(0)?;
         let uses = sim.counted("cuStreamIsCapturing", || {
             let waited = profiler.wait_for_stream_scopes(LONG);
@@ -524,8 +527,7 @@ fn scopes_that_a_reset_has_destroyed_are_dropped_without_a_question() -> Outcome
         let stream = Stream::non_blocking(&Context::primary(0)?)?;
         let track = profiler.track("a", &stream)?;
         std::mem::forget(track.scope("open")?);
-        // SAFETY: the simulated driver answers for the handles that the profiler still has.
-        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        reset_the_device()?;
         assert_eq!(profiler.snapshot()?.dropped(), 1);
         let before = sim.count("events used after their context");
         drop((track, profiler));
@@ -554,8 +556,7 @@ fn a_wait_fails_if_a_reset_has_cut_a_scope_short() -> Outcome {
         let track = profiler.track("a", &stream)?;
         let _not_ready = ["cuEventQuery", "cuEventElapsedTime_v2"].map(|it| sim.set(it, 600u32));
         drop(track.scope("pending")?);
-        // SAFETY: the simulated driver answers for the handles that the profiler still has.
-        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        reset_the_device()?;
         assert_fails(profiler.wait_for_stream_scopes(LONG), ErrorKind::ContextDestroyed, "reset");
         Ok(())
     })
@@ -572,8 +573,7 @@ fn an_end_from_before_a_reset_is_never_asked_about() -> Outcome {
             stream.mark()?.wait()
         };
         end_a_scope_on("old")?;
-        // SAFETY: only the profiler has anything of that context left.
-        unsafe { cuda!(cuDevicePrimaryCtxReset(0)) }?;
+        reset_the_device()?;
         let before = sim.count("events used after their context");
         // Some of these tracks keep their ends in the same list as the old one.
         (0..100).try_for_each(|number| end_a_scope_on(&number.to_string()))?;
