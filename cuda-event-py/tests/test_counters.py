@@ -114,7 +114,11 @@ def test_the_sockets_own_timeout_limits_the_handshake_and_bad_sockets_are_named(
     ours, theirs = socket.socketpair()
     with ours, theirs, socket.socket() as internet:
         ours.settimeout(0.05)
-        with raises("TimedOut", "the socket is shut now"):
+        advice = (
+            "did not answer within the socket's read timeout, or 10 s if it has none; "
+            "one process must offer while another accepts; the socket is shut now"
+        )
+        with raises("TimedOut", advice):
             CounterWriter.offer(ours)
         assert not any(ours.getsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, 16))
         with pytest.raises(ValueError, match="AF_UNIX"):
