@@ -16,6 +16,7 @@ from building import HERE
 from commands import COMMAND
 
 RANK_PROGRAM = HERE / "programs/rank.py"
+ENDINGS = ["killed", "killed_with_children", "exited"]
 marked = functools.partial(reports.marked, program=RANK_PROGRAM)
 
 
@@ -39,9 +40,9 @@ class Job(contextlib.AbstractContextManager):
     def __init__(self, folder, size=4, name=None):
         self.log = folder / f"{uuid.uuid4()}.log"
         self.size, self.ranks = size, {}
-        meeting = self.log.with_suffix(".words")
-        meeting.write_bytes(bytes(4096))
-        self.environment = os.environ | {"MEETING": str(meeting)}
+        self.meeting = self.log.with_suffix(".words")
+        self.meeting.write_bytes(bytes(4096))
+        self.environment = os.environ | {"MEETING": str(self.meeting)}
         self.variables = {"WORLD_SIZE": str(size), "TORCHELASTIC_RUN_ID": name or self.log.stem}
 
     def start_rank(self, rank, options, words, hosts="one"):
@@ -65,10 +66,19 @@ class Job(contextlib.AbstractContextManager):
             )
 
     def start(self, failure, planted_on, *options, hosts="one", ranks=None, program=RANK_PROGRAM):
-        for rank in ranks or range(self.size):
+        # A rank that ends at once is known to its neighbours only if their first survey finds it.
+        ends_at_once = program == RANK_PROGRAM and failure in ENDINGS
+        first = planted_on if ends_at_once and hosts != "many" else None
+        for rank in sorted(ranks or range(self.size), key=lambda rank: rank != first):
             words = [sys.executable, "-B", program, failure, planted_on]
             self.start_rank(rank, options, words, hosts)
+            if rank == first:
+                self.wait_until_started(rank)
         return self
+
+    def wait_until_started(self, rank):
+        """It then sleeps at the job's first meeting, until all the other ranks have come."""
+        until(lambda: any(self.meeting.read_bytes()[4 * rank : 4 * rank + 4]), self.text)
 
     def text(self):
         return self.log.read_text()
