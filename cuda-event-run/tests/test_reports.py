@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 
 import pytest
 from building import HERE, SHARED, build
@@ -64,6 +65,20 @@ def test_a_rank_tells_what_has_become_of_the_others_on_its_host(failure, part, t
         job.start(failure, 3, *STALL, "--reports", folder, hosts="many", ranks=[0, 1])
         job.start(failure, 3, "--reports", folder, hosts="some", ranks=[2, 3])
         assert culprits(job.verdict()) == [3] and part in job.verdict()
+
+
+@simulated_only
+def test_a_rank_learns_of_a_neighbour_that_has_started_after_it(tmp_path, folder):
+    with Job(tmp_path) as job:
+        job.start("killed", 3, *STALL, "--reports", folder, hosts="many", ranks=[0])
+        began = time.monotonic()
+        for rank in [2, 3]:
+            job.start("killed", 3, "--reports", folder, hosts="some", ranks=[rank])
+            job.wait_until_started(rank)
+        # Rank 2 surveys its host again before its age has doubled.
+        time.sleep(time.monotonic() - began + 4)
+        job.start("killed", 3, *STALL, "--reports", folder, hosts="many", ranks=[1])
+        assert culprits(job.verdict()) == [3] and "was killed" in job.verdict()
 
 
 @simulated_only

@@ -24,6 +24,9 @@ use std::time::{Duration, Instant};
 /// A verdict covers the faults that follow it this soon, since one mistake often hits many ranks.
 /// If its trouble was fatal, it covers the waits that begin this soon, or within the limit.
 const AFTERMATH: Duration = Duration::from_secs(10);
+/// We can tell that a neighbour has died only if we have seen it alive, and it may start late or be
+/// blocked during a survey. So we survey again, at times that double to keep the cost down.
+const SECOND_SURVEY_AFTER: Duration = Duration::from_secs(1);
 const MAX_INQUIRIES: usize = 3;
 /// Each rank may have a log of its own.
 const JUDGED_ELSEWHERE: &str =
@@ -148,7 +151,12 @@ impl Thread {
         if let Some(Err(error)) = has_peers.then(|| self.join()) {
             output::print(self.watch.report(format!("--reports is of no use: {error:#}")));
         }
+        let (joined, mut survey_after) = (Instant::now(), SECOND_SURVEY_AFTER);
         loop {
+            if has_peers && joined.elapsed() >= survey_after {
+                self.survey.renew(&self.job);
+                survey_after = 2 * joined.elapsed();
+            }
             self.awaits_verdict.store(false, SeqCst);
             match inbox.recv_timeout(if has_peers { self.times.period } else { Duration::MAX }) {
                 Ok(Message::Trouble { answer, is_fatal, sender }) => {
