@@ -107,6 +107,17 @@ def test_the_exit_of_a_ranks_first_program_is_not_taken_for_its_own(is_shared, t
         assert culprits(job.verdict()) == [1] and "is stopped" in job.verdict()
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_rank_whose_launcher_has_started_its_next_program_is_not_gone(is_shared, tmp_path):
+    options = [*STALL, *["--reports", tmp_path / "reports"] * is_shared]
+    with Job(tmp_path, size=2) as job:
+        job.start_rank(1, options, ["cat"])
+        job.start("stopped", 1, *options, ranks=[0]).wait_until_started(0)
+        job.ranks[1].communicate()
+        job.start("stopped", 1, *options, ranks=[1])
+        assert f"process {job.ranks[1].pid}) is stopped" in job.verdict()
+
+
 def test_a_rank_with_no_work_is_not_blamed_while_nobody_waits_for_long(tmp_path):
     with Job(tmp_path).start("stuck_loader", 0, "--silence=1.5", ranks=[0]) as job:
         assert "culprit" not in job.start("apart", 0, "--silence=1.5", ranks=[1, 2, 3]).verdict()

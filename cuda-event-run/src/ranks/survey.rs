@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 #[derive(Default)]
 pub struct Survey {
     ranks: BTreeMap<u32, Vec<Entry>>,
-    /// The process that the launcher started for each rank, even if that has since ended.
+    /// The process that the launcher started last for each rank, even if that has since ended.
     roots: BTreeMap<u32, Entry>,
     /// The processes that are not of the job, each with the program that it ran then.
     strangers: HashSet<(u32, u64, String, u64)>,
@@ -46,8 +46,12 @@ impl Survey {
             }
         }
         for &rank in self.ranks.keys() {
-            if let Some(root) = self.root(rank).cloned() {
-                self.roots.entry(rank).or_insert(root);
+            let Some(root) = self.root(rank).cloned() else { continue };
+            // A script may run a rank's programs one after another. A process that we knew before
+            // is an orphan, even if the launcher has adopted it.
+            let is_new = !known.contains_key(&(root.id, root.started));
+            if self.roots.get(&rank).is_none_or(|last| is_new && last.parent == root.parent) {
+                self.roots.insert(rank, root);
             }
         }
     }
