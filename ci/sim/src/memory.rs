@@ -29,6 +29,7 @@ impl Sim {
             self.freeing.extend(context);
             return Err(SLEEP);
         }
+        self.pause_after("frees until a pause");
         self.freeing.retain(|freeing| Ok(*freeing) != context);
         self.on_device.remove(&address);
         self.memory.remove(&address).map(drop).ok_or_else(|| self.stale_handle())

@@ -59,6 +59,15 @@ impl Sim {
         self.settings.get(name).copied()
     }
 
+    /// Counts the setting down. At zero, it sleeps as a thread does that has lost its core.
+    pub fn pause_after(&mut self, countdown: &str) {
+        match self.settings.remove(countdown) {
+            Some(1) => std::thread::sleep(std::time::Duration::from_millis(4)),
+            Some(calls) => _ = self.settings.insert(countdown.into(), calls - 1),
+            None => {}
+        }
+    }
+
     /// Where a real driver might crash.
     pub fn stale_handle(&mut self) -> Code {
         self.count("stale handles");

@@ -166,7 +166,10 @@ entry_points! {
         sim.refuse_under_global_capture()?;
         sim.query(stream)?
     }
-    fn cuStreamSynchronize(sim, stream: Handle) { sim.synchronize_stream(stream)? }
+    fn cuStreamSynchronize(sim, stream: Handle) {
+        sim.synchronize_stream(stream)?;
+        sim.pause_after("waits until a pause")
+    }
     fn cuStreamSynchronize_ptsz(sim, stream: Handle) { sim.synchronize_stream(per_thread(stream))? }
     fn cuStreamWaitValue32_v2(sim, stream: Handle, address: usize, value: u32, _flags: u32) {
         sim.submit(stream, Work::WaitValue { address, value })?
