@@ -7,8 +7,10 @@ use super::sampler::{Sampler, median};
 use crate::error::{Error, Result};
 use std::time::Duration;
 
-/// The most rounds of trials, with the closure and without it.
+/// The rounds of trials, with the closure and without it, unless it is clear sooner.
 const TRIALS: usize = 5;
+/// A pause of the host in a free looks like work. So we try this often to confirm a single reading.
+const MAX_TRIALS: usize = 25;
 /// An overhang varies by less than this many seconds when no other stream has work.
 const OVERHANG_NOISE: f64 = 10e-6;
 /// With no closure, an overhang of this many seconds is another thread's work.
@@ -111,26 +113,23 @@ pub(crate) fn check_streams<E: From<Error>>(
     }
     // Holding the device keeps another stream's kernels from finishing while the host queues. A copy
     // cannot be held, so it shows best when the timed stream is not held either.
-    let mut ways = [kernels, None].map(|holder| (holder, Overhang::UNKNOWN, Overhang::UNKNOWN));
+    let mut ways = [kernels, None].map(|holder| (holder, Overhang::UNKNOWN, Overhang::UNKNOWN, 0));
     let (mut all_without, mut busy, mut left_work) = (Vec::new(), 0, None::<f64>);
-    for _ in 0..TRIALS {
-        // The last free has held up other threads, so they get a moment to queue their work again.
-        let moment = kernels.map(|kernels| kernels.occupy(MOMENT)).transpose()?;
-        let without = others.overhang(Duration::ZERO, || Ok::<(), Error>(()))?.seconds;
-        drop(moment);
-        // Under a sanitizer, every call of the driver is slow and varies more.
-        let slowness = 2.0 * others.call_time;
-        let noise = OVERHANG_NOISE.max(slowness);
-        busy += usize::from(without > BUSY_OVERHANG.max(4.0 * slowness));
+    for trial in 1..=MAX_TRIALS {
+        let (without, is_busy) = look_without_batch(&mut others, kernels)?;
+        let noise = OVERHANG_NOISE.max(slowness(&others));
+        busy += usize::from(is_busy);
         all_without.push(without);
-        let mut is_clear = busy == 0;
+        let (mut is_clear, mut is_unconfirmed) = (busy == 0, false);
         left_work = None;
-        for (holder, at_once, delayed) in &mut ways {
+        for (holder, at_once, delayed, readings_on_time) in &mut ways {
             let mut queue = || {
                 let _occupied = holder.map(|kernels| kernels.occupy(hold_limit)).transpose()?;
                 queue_batch()
             };
-            at_once.keep_better(others.overhang(Duration::ZERO, &mut queue)?);
+            let reading = others.overhang(Duration::ZERO, &mut queue)?;
+            *readings_on_time += usize::from(!reading.was_late);
+            at_once.keep_better(reading);
             let excess = at_once.seconds - median(all_without.iter().copied());
             is_clear &= excess <= noise && !at_once.was_late;
             if excess > noise {
@@ -139,17 +138,48 @@ pub(crate) fn check_streams<E: From<Error>>(
                 delayed.keep_better(others.overhang(DELAY, &mut queue)?);
                 if excess > MAX_TIDYING || at_once.seconds - delayed.seconds > noise {
                     left_work = Some(excess.max(left_work.unwrap_or_default()));
+                    is_unconfirmed |= *readings_on_time == 1;
                 }
             }
         }
         if is_clear {
             return Ok(Streams::Quiet);
         }
+        if trial >= TRIALS && !is_unconfirmed {
+            break;
+        }
     }
     Ok(match left_work {
-        _ if 2 * busy > TRIALS => Streams::MostlyBusy,
+        _ if 2 * busy > all_without.len() => Streams::MostlyBusy,
         Some(excess) => Streams::LeftWork(excess),
-        None if busy > 0 => Streams::SometimesBusy,
+        None if busy > 1 || busy == 1 && is_busy_again(&mut others, kernels)? => {
+            Streams::SometimesBusy
+        }
         None => Streams::Quiet,
     })
+}
+
+/// Under a sanitizer, every call of the driver is slow and varies more.
+fn slowness(others: &OtherStreams<'_>) -> f64 {
+    2.0 * others.call_time
+}
+
+/// Returns the overhang in seconds, and whether it is long enough to be another thread's work.
+fn look_without_batch(
+    others: &mut OtherStreams<'_>,
+    kernels: Option<&Kernels<'_>>,
+) -> Result<(f64, bool)> {
+    // The last free has held up other threads, so they get a moment to queue their work again.
+    let _moment = kernels.map(|kernels| kernels.occupy(MOMENT)).transpose()?;
+    let seconds = others.overhang(Duration::ZERO, || Ok::<(), Error>(()))?.seconds;
+    Ok((seconds, seconds > BUSY_OVERHANG.max(4.0 * slowness(others))))
+}
+
+fn is_busy_again(others: &mut OtherStreams<'_>, kernels: Option<&Kernels<'_>>) -> Result<bool> {
+    for _ in TRIALS..MAX_TRIALS {
+        if look_without_batch(others, kernels)?.1 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

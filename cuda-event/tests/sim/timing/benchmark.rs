@@ -140,6 +140,36 @@ fn work_on_another_stream_is_found_when_the_closure_waits_for_that_stream() -> O
 }
 
 #[test]
+fn one_pause_in_a_free_is_not_taken_for_other_work() -> Outcome {
+    let sim = sim();
+    let context = Context::primary(0)?;
+    let (timed, side) = (Stream::non_blocking(&context)?, Stream::non_blocking(&context)?);
+    let kernels = Kernels::load(&context)?;
+    let run = |paused_free: u32, left: Option<Duration>| {
+        let (waits, mut trials, mut lateness) = (sim.count("cuStreamSynchronize"), 0, None);
+        let _pause = sim.set("frees until a pause", paused_free);
+        once().batch(1).cold_l2(false).run(&timed, || {
+            // Only the check of the other streams makes that call. Its first trial alone is on time.
+            trials += u32::from(sim.count("cuStreamSynchronize") > waits);
+            drop(lateness.take());
+            lateness = (2..=20).contains(&trials).then(|| sim.set("waits until a pause", 1u32));
+            left.map_or(Ok(()), |time| kernels.spin(&side, time))?;
+            kernels.spin(&timed, Duration::from_micros(50))
+        })
+    };
+    for paused_free in 1..=4 {
+        // A busy host may add a second pause, but not on every try.
+        let is_clear = |it: Measurement| !it.to_string().contains("shared");
+        let is_ever_clear = (0..5).any(|_| run(paused_free, None).is_ok_and(is_clear));
+        assert!(is_ever_clear, "with a pause in free {paused_free}: {:?}", run(paused_free, None));
+    }
+    // Real work is still found if only one trial in several is on time.
+    let refusal = (0..5).find_map(|_| run(0, Some(Duration::from_millis(2))).err());
+    assert_fails(refusal.map_or(Ok(()), Err), ErrorKind::Unreliable, "on another stream");
+    Ok(())
+}
+
+#[test]
 fn cold_calls_take_each_place_in_a_cycle_of_four_launches() -> Outcome {
     let sim = sim();
     let stream = Stream::new(&Context::primary(0)?)?;
