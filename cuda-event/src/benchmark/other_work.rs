@@ -117,7 +117,7 @@ pub(crate) fn check_streams<E: From<Error>>(
     let (mut all_without, mut busy, mut left_work) = (Vec::new(), 0, None::<f64>);
     for trial in 1..=MAX_TRIALS {
         let (without, is_busy) = look_without_batch(&mut others, kernels)?;
-        let noise = OVERHANG_NOISE.max(slowness(&others));
+        let noise = OVERHANG_NOISE.max(others.slowness());
         busy += usize::from(is_busy);
         all_without.push(without);
         let (mut is_clear, mut is_unconfirmed) = (busy == 0, false);
@@ -159,11 +159,6 @@ pub(crate) fn check_streams<E: From<Error>>(
     })
 }
 
-/// Under a sanitizer, every call of the driver is slow and varies more.
-fn slowness(others: &OtherStreams<'_>) -> f64 {
-    2.0 * others.call_time
-}
-
 /// Returns the overhang in seconds, and whether it is long enough to be another thread's work.
 fn look_without_batch(
     others: &mut OtherStreams<'_>,
@@ -172,7 +167,7 @@ fn look_without_batch(
     // The last free has held up other threads, so they get a moment to queue their work again.
     let _moment = kernels.map(|kernels| kernels.occupy(MOMENT)).transpose()?;
     let seconds = others.overhang(Duration::ZERO, || Ok::<(), Error>(()))?.seconds;
-    Ok((seconds, seconds > BUSY_OVERHANG.max(4.0 * slowness(others))))
+    Ok((seconds, seconds > BUSY_OVERHANG.max(4.0 * others.slowness())))
 }
 
 fn is_busy_again(others: &mut OtherStreams<'_>, kernels: Option<&Kernels<'_>>) -> Result<bool> {

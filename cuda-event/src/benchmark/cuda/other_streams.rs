@@ -41,13 +41,18 @@ pub struct OtherStreams<'a> {
     /// It keeps the driver's block of small allocations mapped, since unmapping one is slow.
     _neighbour: Allocation<'a>,
     /// The fewest seconds that an allocation has taken, which shows how slow the driver's calls are.
-    pub call_time: f64,
+    call_time: f64,
 }
 
 impl<'a> OtherStreams<'a> {
     pub fn new(timed_stream: BorrowedStream<'a>) -> Result<Self> {
         let _neighbour = Allocation::new(timed_stream, SMALL)?;
         Ok(Self { timed_stream, _neighbour, call_time: f64::MAX })
+    }
+
+    /// Returns the seconds by which a call may vary. Under a sanitizer, every call is slow.
+    pub fn slowness(&self) -> f64 {
+        2.0 * self.call_time
     }
 
     /// Whether other processes' kernels can run at the same time as ours, rather than in turns.
